@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.18)
+project(ulna VERSION 0.1.0 LANGUAGES C)
+
+option(ULNA_BUILD_TESTS "Build the C tests, which need cmocka" OFF)
+option(ULNA_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
+option(ULNA_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
+                    -Wvla -Wno-missing-field-initializers)
+if(ULNA_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+if(ULNA_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+add_subdirectory(src)
+
+if(ULNA_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()

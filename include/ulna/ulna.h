@@ -1,0 +1,257 @@
+/* Ulna's interface for running models: load, plan, run, free.
+ *
+ * Lifetimes nest: a context outlives its models, a model its plans, a plan its sessions.
+ * Contexts, models and plans may be shared between threads; a session serves one run at a time.
+ * An options struct may be NULL or zeroed for the defaults; otherwise set its `size` to its sizeof.
+ * `error` may be NULL. Every `_free` accepts NULL.
+ */
+#ifndef ULNA_ULNA_H
+#define ULNA_ULNA_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ULNA_API __attribute__((visibility("default")))
+
+#define ULNA_VERSION "0.1.0"
+
+/* The version of the library that is running, which may differ from ULNA_VERSION. */
+ULNA_API const char *ulna_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum ulna_status {
+    ULNA_OK = 0,
+    ULNA_INVALID_ARGUMENT, /* the caller's options, tensors or run-time data are wrong */
+    ULNA_INVALID_MODEL,    /* the model is damaged, foreign or contradicts itself */
+    ULNA_UNSUPPORTED,      /* the model is valid, but needs something that Ulna lacks */
+    ULNA_OUT_OF_MEMORY,
+    ULNA_SYSTEM_ERROR, /* the operating system refused a file or a thread */
+    ULNA_CANCELLED,    /* a layer callback stopped the run */
+} ulna_status;
+
+enum { ULNA_MESSAGE_SIZE = 1024 };
+
+/* Written only by a call that fails. */
+typedef struct ulna_error {
+    ulna_status status;
+    char message[ULNA_MESSAGE_SIZE];
+} ulna_error;
+
+/* ---- Tensors ---- */
+
+typedef enum ulna_type {
+    ULNA_FLOAT32 = 0,
+    ULNA_FLOAT16,
+    ULNA_BFLOAT16,
+    ULNA_FLOAT64,
+    ULNA_INT8,
+    ULNA_UINT8,
+    ULNA_INT16,
+    ULNA_UINT16,
+    ULNA_INT32,
+    ULNA_UINT32,
+    ULNA_INT64,
+    ULNA_UINT64,
+    ULNA_BOOL, /* one byte, 0 or 1 */
+    ULNA_INT4, /* two to a byte, the first in the low bits */
+    ULNA_UINT4,
+    ULNA_TYPE_COUNT
+} ulna_type;
+
+enum {
+    ULNA_MAX_RANK = 8,
+    ULNA_UNKNOWN = -1, /* a rank or dimension that is settled only by a run's inputs */
+};
+
+typedef struct ulna_shape {
+    int32_t rank;
+    int64_t dims[ULNA_MAX_RANK];
+} ulna_shape;
+
+/* An integer q stands for (q - zero_point) * scale. */
+typedef struct ulna_quantization {
+    size_t count; /* 0: plain numbers; 1: one scale for the tensor; more: one a slice of `axis` */
+    const float *scales;
+    const int32_t *zero_points;
+    int32_t axis;
+} ulna_quantization;
+
+/* A dense row-major tensor or, with no data, the description of one. It owns nothing.
+ * Data is aligned to its element type. */
+typedef struct ulna_tensor {
+    const char *name;
+    ulna_type type;
+    ulna_shape shape;
+    ulna_quantization quantization;
+    void *data;
+} ulna_tensor;
+
+/* The type's name as NumPy spells it, such as "float32". */
+ULNA_API const char *ulna_type_name(ulna_type type);
+
+/* The number of elements, or of bytes; 0 while any part of the shape is unknown. */
+ULNA_API size_t ulna_shape_count(const ulna_shape *shape);
+ULNA_API size_t ulna_tensor_size(const ulna_tensor *tensor);
+
+/* The real number that an element stands for, and the nearest element to a real number. */
+ULNA_API double ulna_tensor_get(const ulna_tensor *tensor, size_t index);
+ULNA_API void ulna_tensor_set(const ulna_tensor *tensor, size_t index, double value);
+
+/* A shape as people read it, such as "[?,224,224,3]". */
+typedef struct ulna_shape_text {
+    char text[ULNA_MAX_RANK * 21 + 3];
+} ulna_shape_text;
+
+ULNA_API ulna_shape_text ulna_shape_format(const ulna_shape *shape);
+
+/* ---- Contexts: memory, threads and the log ---- */
+
+typedef struct ulna_context ulna_context;
+
+/* Called from any thread that calls the library. `allocate` returns NULL on failure. */
+typedef struct ulna_allocator {
+    void *(*allocate)(void *user, size_t size, size_t alignment);
+    void (*release)(void *user, void *memory);
+    void *user;
+} ulna_allocator;
+
+typedef enum ulna_log_level { ULNA_LOG_INFO, ULNA_LOG_WARNING } ulna_log_level;
+
+typedef struct ulna_context_options {
+    size_t size;
+    size_t threads; /* the caller's included; 0: one for each processor that the process may use */
+    ulna_allocator allocator;
+    void (*log)(void *user, ulna_log_level level, const char *message);
+    void *log_user;
+} ulna_context_options;
+
+ULNA_API ulna_status ulna_context_create(const ulna_context_options *options,
+                                         ulna_context **context, ulna_error *error);
+ULNA_API void ulna_context_free(ulna_context *context);
+ULNA_API size_t ulna_context_threads(const ulna_context *context);
+
+/* The instruction set that `cpu` uses, such as "avx2": the best that the processor has, capped by
+ * the environment variable ULNA_MAX_ISA as it stood when the context was made. */
+ULNA_API const char *ulna_context_instruction_set(const ulna_context *context);
+
+/* ---- Models ---- */
+
+typedef struct ulna_model ulna_model;
+
+/* One way to call a model. Tensors are in the file's own order and layout. */
+typedef struct ulna_signature {
+    const char *name;
+    size_t input_count;
+    const ulna_tensor *inputs;
+    const char *const *input_keys; /* the signature's names for them; else the tensors' own */
+    size_t output_count;
+    const ulna_tensor *outputs;
+    const char *const *output_keys;
+} ulna_signature;
+
+/* Loads a model, knowing its format from its content. With a NULL context the model makes a default
+ * one of its own. The file is mapped: replace it by renaming, never by writing over it. */
+ULNA_API ulna_status ulna_model_load(ulna_context *context, const char *path, ulna_model **model,
+                                     ulna_error *error);
+
+/* The same from memory, which is borrowed until the model is freed. */
+ULNA_API ulna_status ulna_model_load_bytes(ulna_context *context, const void *bytes, size_t size,
+                                           ulna_model **model, ulna_error *error);
+ULNA_API void ulna_model_free(ulna_model *model);
+
+/* Every model has a signature 0, its main one. Returns NULL past the last. */
+ULNA_API const ulna_signature *ulna_model_signature(const ulna_model *model, size_t index);
+
+/* ---- Plans: a model rewritten for its back ends, and its packed weights ---- */
+
+typedef struct ulna_plan ulna_plan;
+
+typedef struct ulna_plan_options {
+    size_t size;
+    /* Back ends in order of preference, separated by commas; "cpu" by default. A layer that none of
+     * them takes goes to `cpu`, then `reference`, with a warning in the log. */
+    const char *backends;
+    /* Rewrites to leave out, separated by commas, or "all". */
+    const char *disabled_rewrites;
+    /* Shapes that replace the model's own for the inputs so named; only `name` and `shape` are
+     * read. A dimension given as ULNA_UNKNOWN may then change from run to run. */
+    const ulna_tensor *input_shapes;
+    size_t input_shape_count;
+} ulna_plan_options;
+
+ULNA_API ulna_status ulna_plan_create(const ulna_model *model, const ulna_plan_options *options,
+                                      ulna_plan **plan, ulna_error *error);
+ULNA_API void ulna_plan_free(ulna_plan *plan);
+
+/* The model's signature with the shapes that this plan takes and gives. */
+ULNA_API const ulna_signature *ulna_plan_signature(const ulna_plan *plan, size_t index);
+
+/* The names that `disabled_rewrites` accepts. Returns NULL past the last. */
+ULNA_API const char *ulna_rewrite_name(size_t index);
+
+/* ---- Sessions ---- */
+
+typedef struct ulna_session ulna_session;
+
+/* One step of a run: a layer of the model, or several that a back end fused. */
+typedef struct ulna_layer {
+    const char *name;          /* the model's own name for it */
+    const char *operator_name; /* as the model's format spells it */
+    const char *backend;
+    const char *kernel;
+    uint64_t nanoseconds;
+    uint64_t multiply_adds;
+    size_t input_count; /* an absent optional input has no data */
+    const ulna_tensor *inputs;
+    size_t output_count;
+    const ulna_tensor *outputs;
+} ulna_layer;
+
+/* Called after each step. It may overwrite the outputs' data, which later steps then read, and
+ * keeps no pointer past its return. Returning false cancels the run. */
+typedef bool (*ulna_layer_callback)(void *user, const ulna_layer *layer);
+
+typedef struct ulna_buffer {
+    void *data;
+    size_t size;
+} ulna_buffer;
+
+typedef struct ulna_run_options {
+    size_t size;
+    size_t signature;
+    /* One for each output, overlapping nothing else. An output whose buffer has data is written
+     * there; the run fails if it does not fit. The others stay in the session's memory. */
+    const ulna_buffer *output_buffers;
+    ulna_layer_callback on_layer;
+    void *user;
+} ulna_run_options;
+
+ULNA_API ulna_status ulna_session_create(const ulna_plan *plan, ulna_session **session,
+                                         ulna_error *error);
+ULNA_API void ulna_session_free(ulna_session *session);
+
+/* Runs once on inputs given in the signature's order, of which `type`, `shape` and `data` are read.
+ * A run with shapes that the session has lately seen allocates nothing. A run that fails leaves
+ * recurrent state as it was. */
+ULNA_API ulna_status ulna_session_run(ulna_session *session, const ulna_tensor *inputs,
+                                      size_t input_count, const ulna_run_options *options,
+                                      ulna_error *error);
+
+/* An output of the last run, valid until the next begins: copy it to use it as an input. Returns
+ * NULL past the last output, or if that run failed. */
+ULNA_API const ulna_tensor *ulna_session_output(const ulna_session *session, size_t index);
+
+/* Returns recurrent state and variables to their first values. */
+ULNA_API void ulna_session_reset(ulna_session *session);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,159 @@
+/* Allocation: single blocks, buffers that grow, and regions that are freed as a whole. */
+#include "base/memory.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arithmetic.h"
+
+enum { REGION_BLOCK_SIZE = 16384, FIRST_ARRAY_CAPACITY = 4 };
+
+/* Stands in the first ULNA_ALIGNMENT bytes of each block. */
+struct ulna_region_block {
+    struct ulna_region_block *previous;
+};
+
+static void *system_allocate(void *user, size_t size, size_t alignment) {
+    (void)user;
+    void *memory = NULL;
+    return posix_memalign(&memory, alignment, size) == 0 ? memory : NULL;
+}
+
+static void system_release(void *user, void *memory) {
+    (void)user;
+    free(memory);
+}
+
+ulna_allocator ulna_system_allocator(void) {
+    return (ulna_allocator){.allocate = system_allocate, .release = system_release};
+}
+
+void *ulna_allocate(const ulna_allocator *allocator, size_t size) {
+    if (size > PTRDIFF_MAX) {
+        return NULL;
+    }
+    return allocator->allocate(allocator->user, ulna_max_size(size, 1), ULNA_ALIGNMENT);
+}
+
+void *ulna_allocate_zeroed(const ulna_allocator *allocator, size_t count, size_t size) {
+    size_t total = 0;
+    void *memory =
+        ulna_checked_multiply(count, size, &total) ? ulna_allocate(allocator, total) : NULL;
+    return memory == NULL ? NULL : memset(memory, 0, total);
+}
+
+void ulna_release(const ulna_allocator *allocator, void *memory) {
+    if (memory != NULL) {
+        allocator->release(allocator->user, memory);
+    }
+}
+
+bool ulna_buffer_reserve(const ulna_allocator *allocator, ulna_buffer *buffer, size_t size,
+                         size_t kept) {
+    if (buffer->data != NULL && size <= buffer->size) {
+        return true;
+    }
+    /* A buffer that is being appended to doubles, so that appending stays linear. */
+    const size_t capacity = ulna_max_size(size, 2 * kept);
+    void *data = ulna_allocate(allocator, capacity);
+    if (data == NULL) {
+        return false;
+    }
+    if (buffer->data != NULL) {
+        memcpy(data, buffer->data, kept);
+    }
+    ulna_release(allocator, buffer->data);
+    *buffer = (ulna_buffer){data, capacity};
+    return true;
+}
+
+static unsigned char *add_block(ulna_region *region, size_t size) {
+    size_t total = 0;
+    if (!ulna_checked_add(size, (size_t)ULNA_ALIGNMENT, &total)) {
+        return NULL;
+    }
+    struct ulna_region_block *block = ulna_allocate(region->allocator, total);
+    if (block == NULL) {
+        return NULL;
+    }
+    block->previous = region->blocks;
+    region->blocks = block;
+    return (unsigned char *)block + ULNA_ALIGNMENT;
+}
+
+static bool deserves_own_block(size_t size) {
+#if defined(__SANITIZE_ADDRESS__)
+    /* The sanitizer sees an overrun only where it crosses the end of a block. */
+    (void)size;
+    return true;
+#else
+    return size > REGION_BLOCK_SIZE / 4;
+#endif
+}
+
+static void *take(ulna_region *region, size_t size, size_t alignment) {
+    if (deserves_own_block(size)) {
+        return add_block(region, size);
+    }
+    size_t gap = -(uintptr_t)region->next % alignment;
+    if (region->next == NULL || gap + size > region->remaining) {
+        unsigned char *block = add_block(region, REGION_BLOCK_SIZE);
+        if (block == NULL) {
+            return NULL;
+        }
+        region->next = block;
+        region->remaining = REGION_BLOCK_SIZE;
+        gap = 0;
+    }
+    unsigned char *memory = region->next + gap;
+    region->next = memory + size;
+    region->remaining -= gap + size;
+    return memory;
+}
+
+void *ulna_region_array(ulna_region *region, size_t count, size_t size) {
+    size_t total = 0;
+    if (!ulna_checked_multiply(count, size, &total)) {
+        return NULL;
+    }
+    void *memory = take(region, total, alignof(max_align_t));
+    return memory == NULL ? NULL : memset(memory, 0, total);
+}
+
+void *ulna_region_bytes(ulna_region *region, size_t size) {
+    return take(region, size, ULNA_ALIGNMENT);
+}
+
+void *ulna_region_copy(ulna_region *region, const void *source, size_t size) {
+    void *memory = take(region, size, alignof(max_align_t));
+    return memory == NULL || size == 0 ? memory : memcpy(memory, source, size);
+}
+
+char *ulna_region_text(ulna_region *region, const char *text, size_t length) {
+    char *copy = ulna_region_array(region, length + 1, 1);
+    return copy == NULL || length == 0 ? copy : memcpy(copy, text, length);
+}
+
+void *ulna_region_grow(ulna_region *region, void *array, size_t count, size_t size) {
+    /* Capacities are powers of two, so the count alone says when the array is full. */
+    const bool is_full =
+        count == 0 || (count >= FIRST_ARRAY_CAPACITY && (count & (count - 1)) == 0);
+    if (!is_full) {
+        return array;
+    }
+    void *larger = ulna_region_array(region, ulna_max_size(2 * count, FIRST_ARRAY_CAPACITY), size);
+    return larger == NULL || count == 0 ? larger : memcpy(larger, array, count * size);
+}
+
+void ulna_region_clear(ulna_region *region) {
+    /* The region itself may live in one of its blocks. */
+    const ulna_allocator *allocator = region->allocator;
+    struct ulna_region_block *block = region->blocks;
+    *region = (ulna_region){.allocator = allocator};
+    while (block != NULL) {
+        struct ulna_region_block *previous = block->previous;
+        ulna_release(allocator, block);
+        block = previous;
+    }
+}

@@ -1,0 +1,73 @@
+/* What the processor offers: instruction sets, and how many cores this process may use. */
+#include "base/processor.h"
+
+#include <sched.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+
+#if defined(__x86_64__)
+
+static const char *const NAMES[ULNA_ISA_COUNT] = {"portable", "avx2", "avx512"};
+
+/* The built-in also checks that the operating system saves the registers. */
+static ulna_instruction_set detect(void) {
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
+        return ULNA_ISA_PORTABLE;
+    }
+    const bool has_avx512 =
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+    return has_avx512 ? ULNA_ISA_AVX512 : ULNA_ISA_AVX2;
+}
+
+#elif defined(__aarch64__)
+
+static const char *const NAMES[ULNA_ISA_COUNT] = {"portable", "neon"};
+
+static ulna_instruction_set detect(void) {
+    return ULNA_ISA_NEON;
+}
+
+#else
+
+static const char *const NAMES[ULNA_ISA_COUNT] = {"portable"};
+
+static ulna_instruction_set detect(void) {
+    return ULNA_ISA_PORTABLE;
+}
+
+#endif
+
+const char *ulna_instruction_set_name(ulna_instruction_set set) {
+    return NAMES[set];
+}
+
+ulna_status ulna_choose_instruction_set(const char *cap, ulna_instruction_set *set,
+                                        ulna_error *error) {
+    *set = detect();
+    if (cap == NULL || cap[0] == '\0') {
+        return ULNA_OK;
+    }
+    for (int candidate = 0; candidate < ULNA_ISA_COUNT; candidate++) {
+        if (strcmp(cap, NAMES[candidate]) == 0) {
+            *set = (ulna_instruction_set)ulna_min(*set, candidate);
+            return ULNA_OK;
+        }
+    }
+    return ulna_fail(error, ULNA_INVALID_ARGUMENT,
+                     "ULNA_MAX_ISA is '%s', which is no instruction set of this architecture; they "
+                     "run from '%s' to '%s'",
+                     cap, NAMES[0], NAMES[ULNA_ISA_COUNT - 1]);
+}
+
+size_t ulna_usable_processors(void) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+        return (size_t)CPU_COUNT(&allowed);
+    }
+    /* The machine has more processors than a cpu_set_t holds. */
+    return (size_t)ulna_max(sysconf(_SC_NPROCESSORS_ONLN), 1);
+}

@@ -1,0 +1,27 @@
+/* What the processor offers: instruction sets, and how many cores this process may use. */
+#ifndef ULNA_BASE_PROCESSOR_H
+#define ULNA_BASE_PROCESSOR_H
+
+#include <ulna/ulna.h>
+
+/* Each includes those before it. */
+typedef enum ulna_instruction_set {
+    ULNA_ISA_PORTABLE,
+#if defined(__x86_64__)
+    ULNA_ISA_AVX2,   /* with FMA and F16C */
+    ULNA_ISA_AVX512, /* F, BW, DQ, VL and VNNI */
+#elif defined(__aarch64__)
+    ULNA_ISA_NEON,
+#endif
+    ULNA_ISA_COUNT
+} ulna_instruction_set;
+
+const char *ulna_instruction_set_name(ulna_instruction_set set);
+
+/* The best that the processor has, but none above `cap`, a name that may be NULL or empty. */
+ulna_status ulna_choose_instruction_set(const char *cap, ulna_instruction_set *set,
+                                        ulna_error *error);
+
+size_t ulna_usable_processors(void);
+
+#endif

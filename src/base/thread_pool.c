@@ -1,0 +1,203 @@
+/* Worker threads that share out the numbered tasks of one job at a time.
+ *
+ * Each thread is dealt a contiguous share of the tasks, so from layer to layer it meets the rows
+ * that are already in its cache. One that runs out steals from the far end of another's share. The
+ * caller waits for tasks, never for workers, so a worker that is asleep or has lost its core holds
+ * nothing up. Workers spin briefly between jobs, then sleep.
+ *
+ * Ordering: the caller writes the job, then releases the shares. A thread reads the job only after
+ * it has acquired a task from a share, and the job cannot change until that thread has released the
+ * task through `unfinished`.
+ */
+#include "base/thread_pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/memory.h"
+
+enum {
+    SPIN_NANOSECONDS = 200000, /* bridges the serial steps of a run, but not two camera frames */
+    SPINS_BETWEEN_YIELDS = 256,
+    SHARE_BITS = 32,
+};
+
+typedef struct member {
+    /* The tasks left in its share: the first in the low half, the end in the high half. */
+    alignas(ULNA_ALIGNMENT) _Atomic uint64_t share;
+    ulna_thread_pool *pool;
+    pthread_t thread;
+} member;
+
+struct ulna_thread_pool {
+    const ulna_allocator *allocator;
+    size_t threads;
+    size_t started; /* members that are running, the caller included */
+    pthread_mutex_t mutex;
+    pthread_cond_t wake;
+    alignas(ULNA_ALIGNMENT) atomic_bool in_use;
+    alignas(ULNA_ALIGNMENT) atomic_uint generation; /* rises with each job */
+    atomic_uint sleepers;
+    atomic_bool stopping;
+    ulna_task_function function;
+    const void *job;
+    alignas(ULNA_ALIGNMENT) _Atomic uint32_t unfinished;
+    member members[];
+};
+
+/* Yielding now and then lets a thread with real work have the core when there are too few. */
+static void relax(unsigned spins) {
+    if (spins % SPINS_BETWEEN_YIELDS == 0) {
+        sched_yield();
+    }
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+static bool claim(member *owner, bool from_front, uint32_t *task) {
+    uint64_t share = atomic_load_explicit(&owner->share, memory_order_relaxed);
+    for (;;) {
+        const uint32_t first = (uint32_t)share;
+        const uint32_t end = (uint32_t)(share >> SHARE_BITS);
+        if (first == end) {
+            return false;
+        }
+        const uint64_t rest = from_front ? share + 1 : share - (UINT64_C(1) << SHARE_BITS);
+        if (atomic_compare_exchange_weak_explicit(&owner->share, &share, rest, memory_order_acquire,
+                                                  memory_order_relaxed)) {
+            *task = from_front ? first : end - 1;
+            return true;
+        }
+    }
+}
+
+static void work(ulna_thread_pool *pool, size_t self) {
+    uint32_t done = 0;
+    for (size_t distance = 0; distance < pool->threads; distance++) {
+        member *owner = &pool->members[(self + distance) % pool->threads];
+        uint32_t task = 0;
+        while (claim(owner, distance == 0, &task)) {
+            pool->function(pool->job, task, self);
+            done++;
+        }
+    }
+    if (done > 0) {
+        atomic_fetch_sub_explicit(&pool->unfinished, done, memory_order_release);
+    }
+}
+
+static void await_generation_after(ulna_thread_pool *pool, unsigned seen) {
+    uint64_t deadline = 0;
+    for (unsigned spins = 1; atomic_load(&pool->generation) == seen; spins++) {
+        relax(spins);
+        if (spins == SPINS_BETWEEN_YIELDS) {
+            deadline = ulna_nanoseconds() + SPIN_NANOSECONDS;
+        } else if (spins % SPINS_BETWEEN_YIELDS == 0 && ulna_nanoseconds() > deadline) {
+            pthread_mutex_lock(&pool->mutex);
+            atomic_fetch_add(&pool->sleepers, 1);
+            while (atomic_load(&pool->generation) == seen) {
+                pthread_cond_wait(&pool->wake, &pool->mutex);
+            }
+            atomic_fetch_sub(&pool->sleepers, 1);
+            pthread_mutex_unlock(&pool->mutex);
+        }
+    }
+}
+
+/* Both counters are sequentially consistent: either a worker that is about to sleep sees the new
+ * generation, or this sees the sleeper. */
+static void announce(ulna_thread_pool *pool) {
+    atomic_fetch_add(&pool->generation, 1);
+    if (atomic_load(&pool->sleepers) > 0) {
+        pthread_mutex_lock(&pool->mutex);
+        pthread_cond_broadcast(&pool->wake);
+        pthread_mutex_unlock(&pool->mutex);
+    }
+}
+
+static void *serve(void *argument) {
+    member *self = argument;
+    ulna_thread_pool *pool = self->pool;
+    for (;;) {
+        const unsigned seen = atomic_load(&pool->generation);
+        if (atomic_load(&pool->stopping)) {
+            return NULL;
+        }
+        work(pool, (size_t)(self - pool->members));
+        await_generation_after(pool, seen);
+    }
+}
+
+ulna_status ulna_thread_pool_create(const ulna_allocator *allocator, size_t threads,
+                                    ulna_thread_pool **pool, ulna_error *error) {
+    ulna_thread_pool *made =
+        ulna_allocate_zeroed(allocator, 1, sizeof *made + threads * sizeof(member));
+    if (made == NULL) {
+        return ulna_fail_memory(error);
+    }
+    made->allocator = allocator;
+    made->threads = threads;
+    made->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    made->wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    for (made->started = 1; made->started < threads; made->started++) {
+        member *worker = &made->members[made->started];
+        worker->pool = made;
+        const int cause = pthread_create(&worker->thread, NULL, serve, worker);
+        if (cause != 0) {
+            ulna_thread_pool_free(made);
+            return ulna_fail(error, ULNA_SYSTEM_ERROR, "cannot start %zu threads: %s", threads,
+                             strerror(cause));
+        }
+    }
+    *pool = made;
+    return ULNA_OK;
+}
+
+void ulna_thread_pool_free(ulna_thread_pool *pool) {
+    if (pool == NULL) {
+        return;
+    }
+    atomic_store(&pool->stopping, true);
+    announce(pool);
+    for (size_t index = 1; index < pool->started; index++) {
+        pthread_join(pool->members[index].thread, NULL);
+    }
+    pthread_cond_destroy(&pool->wake);
+    pthread_mutex_destroy(&pool->mutex);
+    ulna_release(pool->allocator, pool);
+}
+
+void ulna_thread_pool_run(ulna_thread_pool *pool, ulna_task_function function, const void *job,
+                          uint32_t count) {
+    if (count < 2 || pool->threads == 1 ||
+        atomic_exchange_explicit(&pool->in_use, true, memory_order_acquire)) {
+        for (uint32_t task = 0; task < count; task++) {
+            function(job, task, 0);
+        }
+        return;
+    }
+    pool->function = function;
+    pool->job = job;
+    atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
+    for (size_t index = 0; index < pool->threads; index++) {
+        const uint64_t first = (uint64_t)count * index / pool->threads;
+        const uint64_t end = (uint64_t)count * (index + 1) / pool->threads;
+        atomic_store_explicit(&pool->members[index].share, end << SHARE_BITS | first,
+                              memory_order_release);
+    }
+    announce(pool);
+    work(pool, 0);
+    for (unsigned spins = 1; atomic_load_explicit(&pool->unfinished, memory_order_acquire) != 0;
+         spins++) {
+        relax(spins);
+    }
+    atomic_store_explicit(&pool->in_use, false, memory_order_release);
+}

@@ -1,0 +1,186 @@
+/* Turning built graphs into a model's entries, with their signatures and state. */
+#include "builder/builder.h"
+
+ulna_status ulna_builder_open(ulna_model *model, ulna_builder **builder, ulna_error *error) {
+    ulna_builder *made = ulna_region_array(&model->region, 1, sizeof *made);
+    ulna_construction *construction = ulna_region_array(&model->region, 1, sizeof *construction);
+    ulna_graph *graph = ulna_graph_create(&model->region);
+    if (made == NULL || construction == NULL || graph == NULL) {
+        return ulna_fail_memory(error);
+    }
+    construction->model = model;
+    *made = (ulna_builder){.construction = construction, .graph = graph, .name = ""};
+    *builder = made;
+    return ULNA_OK;
+}
+
+ulna_status ulna_builder_create(ulna_context *context, ulna_builder **builder, ulna_error *error) {
+    *builder = NULL;
+    ulna_model *model = NULL;
+    ULNA_TRY(ulna_model_create(context, &model, error));
+    const ulna_status status = ulna_builder_open(model, builder, error);
+    if (status != ULNA_OK) {
+        ulna_model_free(model);
+    }
+    return status;
+}
+
+void ulna_builder_free(ulna_builder *builder) {
+    if (builder != NULL && !builder->is_body) {
+        ulna_model_free(builder->construction->model);
+    }
+}
+
+static ulna_value *new_state_value(ulna_graph *graph, const ulna_tensor *state) {
+    ulna_tensor description = *state;
+    description.data = NULL;
+    return ulna_graph_new_value(graph, &description);
+}
+
+ulna_value *ulna_builder_state(ulna_builder *builder, size_t index) {
+    const ulna_model *model = builder->construction->model;
+    if (builder->is_body || index >= model->state_count) {
+        return ulna_builder_fail(builder, ULNA_INVALID_ARGUMENT, "this graph has no state %zu",
+                                 index);
+    }
+    while (builder->state_count <= index) {
+        struct ulna_state_values *states = ulna_region_grow(builder->graph->region, builder->states,
+                                                            builder->state_count, sizeof *states);
+        ulna_value *value = new_state_value(builder->graph, &model->states[builder->state_count]);
+        if (states == NULL || value == NULL) {
+            return ulna_builder_fail(builder, ULNA_OUT_OF_MEMORY, "out of memory");
+        }
+        states[builder->state_count++] = (struct ulna_state_values){value, value};
+        builder->states = states;
+    }
+    return builder->states[index].current;
+}
+
+ulna_value *ulna_add_state(ulna_builder *builder, const ulna_tensor *initial) {
+    ulna_value *start = initial->data == NULL ? ulna_add_blank_constant(builder, initial)
+                                              : ulna_add_constant(builder, initial);
+    if (ulna_builder_failed(builder)) {
+        return start;
+    }
+    if (initial->data == NULL && ulna_is_quantized(&start->tensor)) {
+        for (size_t index = 0; index < ulna_shape_count(&start->tensor.shape); index++) {
+            ulna_tensor_set(&start->tensor, index, 0);
+        }
+    }
+    ulna_model *model = builder->construction->model;
+    ulna_tensor *states =
+        ulna_region_grow(&model->region, model->states, model->state_count, sizeof *states);
+    if (states == NULL) {
+        return ulna_builder_fail(builder, ULNA_OUT_OF_MEMORY, "out of memory");
+    }
+    states[model->state_count++] = start->tensor;
+    model->states = states;
+    return ulna_builder_state(builder, model->state_count - 1);
+}
+
+void ulna_assign_state(ulna_builder *builder, ulna_value *state, ulna_value *next) {
+    size_t index = 0;
+    while (index < builder->state_count && builder->states[index].current != state) {
+        index++;
+    }
+    if (index == builder->state_count || next == NULL || next->graph != builder->graph) {
+        ulna_builder_fail(
+            builder, ULNA_INVALID_ARGUMENT,
+            "only a state of this graph can be assigned, and only a value of this graph");
+    } else if (!ulna_same_encoding(&state->tensor, &next->tensor) ||
+               !ulna_shapes_compatible(&state->tensor.shape, &next->tensor.shape)) {
+        ulna_builder_fail(builder, ULNA_INVALID_MODEL,
+                          "state '%.200s' is %s%s, and cannot hold %s%s or change its quantisation",
+                          state->tensor.name, ulna_type_name(state->tensor.type),
+                          ulna_shape_format(&state->tensor.shape).text,
+                          ulna_type_name(next->tensor.type),
+                          ulna_shape_format(&next->tensor.shape).text);
+    } else {
+        builder->states[index].next = next;
+    }
+}
+
+static ulna_tensor *describe(ulna_builder *builder, ulna_value *const *values, size_t count,
+                             const char *const *names) {
+    ulna_tensor *tensors = ulna_builder_array(builder, count, sizeof *tensors);
+    for (size_t index = 0; tensors != NULL && index < count; index++) {
+        tensors[index] = values[index]->tensor;
+        tensors[index].data = NULL;
+        tensors[index].name = names == NULL ? tensors[index].name : names[index];
+    }
+    return tensors;
+}
+
+static const char *const *default_keys(ulna_builder *builder, const ulna_tensor *tensors,
+                                       size_t count) {
+    const char **keys = ulna_builder_array(builder, count, sizeof *keys);
+    for (size_t index = 0; keys != NULL && tensors != NULL && index < count; index++) {
+        keys[index] = tensors[index].name;
+    }
+    return keys;
+}
+
+/* Gives an entry its part in the states that it does not have yet: the builder's values, or else
+ * ones that it passes through. */
+static bool append_states(const ulna_model *model, ulna_entry *entry, const ulna_builder *builder) {
+    ulna_graph *graph = entry->graph;
+    for (size_t index = graph->input_count - entry->signature.input_count;
+         index < model->state_count; index++) {
+        const bool is_built = graph == builder->graph && index < builder->state_count;
+        ulna_value *current = is_built ? builder->states[index].current
+                                       : new_state_value(graph, &model->states[index]);
+        if (current == NULL || !ulna_graph_append_input(graph, current) ||
+            !ulna_graph_append_output(graph, is_built ? builder->states[index].next : current)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+ulna_status ulna_builder_close(ulna_builder *builder, const char *name,
+                               const char *const *input_keys, const char *const *output_keys,
+                               ulna_error *error) {
+    ULNA_TRY(ulna_builder_status(builder, error));
+    ulna_model *model = builder->construction->model;
+    ulna_graph *graph = builder->graph;
+    ulna_signature signature = {.name = name,
+                                .input_count = graph->input_count,
+                                .output_count = graph->results.input_count};
+    signature.inputs = describe(builder, graph->inputs, signature.input_count, NULL);
+    signature.outputs =
+        describe(builder, graph->results.inputs, signature.output_count, builder->output_names);
+    signature.input_keys = input_keys != NULL
+                               ? input_keys
+                               : default_keys(builder, signature.inputs, signature.input_count);
+    signature.output_keys = output_keys != NULL
+                                ? output_keys
+                                : default_keys(builder, signature.outputs, signature.output_count);
+    ulna_entry *entries =
+        ulna_region_grow(&model->region, model->entries, model->entry_count, sizeof *entries);
+    if (entries == NULL || ulna_builder_failed(builder)) {
+        return ulna_fail_memory(error);
+    }
+    entries[model->entry_count++] = (ulna_entry){signature, graph};
+    model->entries = entries;
+    for (size_t index = 0; index < model->entry_count; index++) {
+        if (!append_states(model, &entries[index], builder)) {
+            return ulna_fail_memory(error);
+        }
+    }
+    return ULNA_OK;
+}
+
+ulna_status ulna_builder_finish(ulna_builder *builder, ulna_model **model, ulna_error *error) {
+    *model = NULL;
+    if (builder->is_body) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT,
+                         "a body is finished by the node that takes it");
+    }
+    const ulna_status status = ulna_builder_close(builder, "main", NULL, NULL, error);
+    if (status != ULNA_OK) {
+        ulna_builder_free(builder);
+        return status;
+    }
+    *model = builder->construction->model;
+    return ULNA_OK;
+}
