@@ -38,7 +38,8 @@ typedef enum ulna_op {
     ULNA_OP_DEPTH_SHUFFLE, /* image: blocks of pixels to or from channels */
     ULNA_OP_BATCH_SHUFFLE, /* x, block*: blocks of the axes after the first to or from batches */
 
-    /* Indexing. A negative index counts from the end; one out of range fails the run. */
+    /* Indexing. A negative index counts from the end; one out of range fails the run. A gather's
+     * result may be encoded unlike x, as when rows of a quantised table are looked up as floats. */
     ULNA_OP_GATHER,           /* x, indices */
     ULNA_OP_GATHER_ELEMENTS,  /* x, indices */
     ULNA_OP_GATHER_ND,        /* x, indices */
@@ -65,11 +66,40 @@ typedef enum ulna_op {
 
     ULNA_OP_POOL,   /* image */
     ULNA_OP_RESIZE, /* x, sizes*, [scales]: one of each an axis; scales default to sizes / dims */
+    /* image, grid [batch, places..., spatial axes]: samples the image at each point of the grid,
+     * whose coordinates run from -1 to 1 and name the innermost spatial axis first. */
+    ULNA_OP_GRID_SAMPLE,
+    /* image, regions [n, 4] as (left, top, right, bottom), batches [n] -> [n, height, width,
+     * channels]
+     */
+    ULNA_OP_ROI_ALIGN,
+    /* x [..., 1 (real) or 2 (real, imaginary)], [length*] -> [..., 2]: the discrete Fourier
+     * transform along an axis, which is first cut or padded with zeros to the length. */
+    ULNA_OP_FOURIER,
+
+    /* Recurrences. Their inputs are listed by ulna_recurrence_input, and they give: the hidden
+     * state at every step [time, batch, outputs], the last one, and an LSTM's last cell state. */
+    ULNA_OP_RECURRENCE,   /* in float32; the weights may be of any encoding */
+    ULNA_OP_INTEGER_LSTM, /* TFLite's fixed-point LSTM: 8-bit weights and hidden state, 16-bit cell
+                           */
 
     /* Searches. Where the count depends on the data, the result has room for the most there can be,
      * a last output holds the count (an int64 scalar), and a SLICE trims it. */
     ULNA_OP_TOP_K,   /* x, k* -> values, indices (int64 by default); the first index wins a tie */
     ULNA_OP_NONZERO, /* x -> coordinates [elements, rank], count */
+    /* x -> distinct slices of its first axis, the place of each one's first use, which of them each
+     * slice of x is (this one needs no trimming), how often each is used, count. All but the first
+     * are int64 by default. */
+    ULNA_OP_UNIQUE,
+    /* boxes [batch, n, 4], scores [batch, classes, n], most* (a class), [overlap threshold], [score
+     * threshold], [sigma] -> chosen [batch * classes * min(most, n), 3] as (batch, class, box),
+     * their scores, count. Non-max suppression, which is soft where sigma is above 0; the rest is
+     * zeros. */
+    ULNA_OP_SUPPRESS,
+    /* SSD's post-processing: encoded boxes [1, n, 4 or more], scores [1, n, classes, perhaps after
+     * a background], anchors [n, 4] -> boxes [1, room, 4], classes [1, room], scores [1, room],
+     * count [1], all float32 by default. `room` is most_detections * classes_per_detection. */
+    ULNA_OP_DETECT,
 
     /* Control flow. Bodies see nothing but their own inputs. */
     ULNA_OP_IF, /* condition, arguments...: runs body 0 if true, else body 1, on the arguments */
@@ -333,6 +363,108 @@ typedef struct ulna_resize_attributes {
     bool antialias;        /* the filter widens when shrinking */
 } ulna_resize_attributes;
 
+typedef enum ulna_border { ULNA_BORDER_ZEROS, ULNA_BORDER_EDGE, ULNA_BORDER_REFLECT } ulna_border;
+
+typedef struct ulna_grid_sample_attributes {
+    ulna_interpolation interpolation;
+    ulna_border border;
+    bool align_corners; /* -1 and 1 are the corner pixels' centres; else their outer edges */
+} ulna_grid_sample_attributes;
+
+typedef struct ulna_roi_align_attributes {
+    int32_t height;
+    int32_t width;
+    int32_t samples; /* along each side of a bin; 0: one for each pixel that it covers */
+    float scale;     /* from the regions' coordinates to the image's */
+    bool half_pixel; /* regions move back by half a pixel; else they are at least a pixel wide */
+    bool maximum;    /* of the weighted taps, as ONNX has it; else the samples' mean */
+} ulna_roi_align_attributes;
+
+typedef struct ulna_fourier_attributes {
+    int32_t axis; /* of x, and not its last */
+    bool inverse;
+    bool one_sided; /* keeps only the first length / 2 + 1 frequencies */
+} ulna_fourier_attributes;
+
+/* With g gates of `units` each. The inputs from ULNA_RECURRENCE_CELL on may be absent. */
+typedef enum ulna_recurrence_input {
+    ULNA_RECURRENCE_GATES,   /* [time, batch, g * units]: x times its weights, plus the bias */
+    ULNA_RECURRENCE_WEIGHTS, /* [g * units, outputs]: for the hidden state */
+    ULNA_RECURRENCE_HIDDEN,  /* [batch, outputs]: the state to start from */
+    ULNA_RECURRENCE_CELL,    /* [batch, units]: the same; every LSTM has it */
+    ULNA_RECURRENCE_LENGTHS, /* [batch]: past its length a sequence keeps its state and gives 0 */
+    /* [units]: a GRU's candidate adds it to its recurrent product */
+    ULNA_RECURRENCE_CANDIDATE_BIAS,
+    ULNA_RECURRENCE_PEEPHOLES, /* [g, units]: times the cell state; the cell gate's row is unused */
+    ULNA_RECURRENCE_NORM_SCALE,      /* [g, units]: normalises each gate, then multiplies it */
+    ULNA_RECURRENCE_NORM_BIAS,       /* [g, units]: is added after that */
+    ULNA_RECURRENCE_PROJECTION,      /* [outputs, units] */
+    ULNA_RECURRENCE_PROJECTION_BIAS, /* [outputs] */
+    ULNA_RECURRENCE_INPUT_COUNT
+} ulna_recurrence_input;
+
+/* An LSTM's gates, in order. */
+typedef enum ulna_gate {
+    ULNA_GATE_INPUT,
+    ULNA_GATE_FORGET,
+    ULNA_GATE_CELL,
+    ULNA_GATE_OUTPUT,
+    ULNA_GATE_COUNT
+} ulna_gate;
+
+typedef enum ulna_cell {
+    ULNA_CELL_SIMPLE, /* one gate, through the first activation */
+    /* Update, reset and candidate gates. The reset gate multiplies the hidden state before the
+     * candidate's product or, in the second kind, that product and its bias. */
+    ULNA_CELL_GRU,
+    ULNA_CELL_GRU_RESET_AFTER,
+    ULNA_CELL_LSTM,
+    ULNA_CELL_COUPLED_LSTM, /* lacks the input gate, which is 1 - forget */
+} ulna_cell;
+
+/* The steps of an integer LSTM's inner values. */
+typedef struct ulna_lstm_scales {
+    float gates[ULNA_GATE_COUNT]; /* before layer normalisation, and read only with it */
+    float hidden;                 /* before the projection; 0: as the hidden state */
+    int32_t hidden_zero_point;
+} ulna_lstm_scales;
+
+/* A clip bounds a magnitude; 0 means none. */
+typedef struct ulna_recurrence_attributes {
+    ulna_cell cell;
+    bool batch_major; /* sequences are [batch, time, ...] */
+    bool reverse;
+    /* Of the gates, of the candidate (an LSTM's cell gate), and of an LSTM's cell state. An integer
+     * LSTM ignores them for sigmoid, tanh and tanh. */
+    ulna_unary_attributes activations[3];
+    float gate_clip; /* before a gate's activation */
+    float cell_clip;
+    float projection_clip;
+    ulna_lstm_scales scales;
+} ulna_recurrence_attributes;
+
+typedef struct ulna_unique_attributes {
+    bool sorted; /* else in order of first use */
+} ulna_unique_attributes;
+
+/* A box goes if its intersection over union with a chosen one is above the overlap threshold (0
+ * when absent), or its score is not above the score threshold. */
+typedef struct ulna_suppress_attributes {
+    bool centered;  /* boxes are (centre, centre, size, size); else two opposite corners */
+    bool inclusive; /* an overlap that equals the threshold suppresses too, as in TFLite */
+} ulna_suppress_attributes;
+
+typedef struct ulna_detect_attributes {
+    int32_t classes;
+    int32_t most_detections;
+    int32_t classes_per_detection;
+    int32_t detections_per_class; /* for the regular kind */
+    bool regular;                 /* suppresses class by class; else by each box's best score */
+    float score_threshold;
+    float overlap_threshold;
+    float scales[4]; /* that divide an encoded box's y, x, height and width */
+} ulna_detect_attributes;
+
 typedef struct ulna_top_k_attributes {
     int32_t axis;
     bool smallest;
@@ -362,7 +494,14 @@ typedef union ulna_attributes {
     ulna_matmul_attributes matmul;
     ulna_pool_attributes pool;
     ulna_resize_attributes resize;
+    ulna_grid_sample_attributes grid_sample;
+    ulna_roi_align_attributes roi_align;
+    ulna_fourier_attributes fourier;
+    ulna_recurrence_attributes recurrence;
     ulna_top_k_attributes top_k;
+    ulna_unique_attributes unique;
+    ulna_suppress_attributes suppress;
+    ulna_detect_attributes detect;
     ulna_loop_attributes loop;
 } ulna_attributes;
 
