@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.18)
 project(ulna VERSION 0.1.0 LANGUAGES C)
 
+option(ULNA_BUILD_CLI "Build the ulna program, which needs the libraries in cli/CMakeLists.txt" OFF)
+option(ULNA_BUILD_PYTHON "Build the Python extension, which needs Python's headers" OFF)
 option(ULNA_BUILD_TESTS "Build the C tests, which need cmocka" OFF)
 option(ULNA_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
 option(ULNA_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
@@ -27,6 +29,14 @@ if(ULNA_SANITIZE)
 endif()
 
 add_subdirectory(src)
+
+if(ULNA_BUILD_CLI)
+  add_subdirectory(cli)
+endif()
+
+if(ULNA_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(ULNA_BUILD_TESTS)
   enable_testing()
