@@ -1,0 +1,75 @@
+/* Showing each layer of a run to a Python function.
+ *
+ * The function gets copies, so an array that it keeps never points into a session's memory. What it
+ * writes to the outputs' copies is stored back when it returns.
+ */
+#include "binding.h"
+
+static PyObject *describe_all(const ulna_tensor *tensors, size_t count) {
+    PyObject *descriptions = PyList_New((Py_ssize_t)count);
+    for (size_t index = 0; descriptions != NULL && index < count; index++) {
+        if (!ulna_py_put(descriptions, index, ulna_py_describe(&tensors[index]))) {
+            Py_CLEAR(descriptions);
+        }
+    }
+    return descriptions;
+}
+
+/* A tuple, which the function cannot change, with None in place of what is not copied. */
+static PyObject *copy_all(const ulna_tensor *tensors, size_t count, bool wants_data) {
+    PyObject *arrays = PyTuple_New((Py_ssize_t)count);
+    for (size_t index = 0; arrays != NULL && index < count; index++) {
+        const ulna_tensor *tensor = &tensors[index];
+        PyObject *array =
+            wants_data && tensor->data != NULL ? ulna_py_copy_array(tensor) : Py_NewRef(Py_None);
+        if (array == NULL || PyTuple_SetItem(arrays, (Py_ssize_t)index, array) < 0) {
+            Py_CLEAR(arrays);
+        }
+    }
+    return arrays;
+}
+
+static bool store_outputs(PyObject *arrays, const ulna_layer *layer) {
+    for (size_t index = 0; index < layer->output_count; index++) {
+        const ulna_tensor *output = &layer->outputs[index];
+        PyObject *array = PyTuple_GetItem(arrays, (Py_ssize_t)index);
+        if (array == Py_None) {
+            continue;
+        }
+        if (!ulna_py_is_dense_array(array, output->type) ||
+            (size_t)PyArray_SIZE((PyArrayObject *)array) != ulna_shape_count(&output->shape)) {
+            return ulna_py_refuse("the layer callback changed the size or type of '%s'",
+                                  output->name);
+        }
+        if (!ulna_py_store_array(array, output)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool show(const ulna_py_observer *observer, const ulna_layer *layer) {
+    PyObject *outputs = copy_all(layer->outputs, layer->output_count, observer->wants_data);
+    if (outputs == NULL) {
+        return false;
+    }
+    PyObject *result = PyObject_CallFunction(
+        observer->function, "(NNNNKK)NNNO", ulna_py_text(layer->name),
+        ulna_py_text(layer->operator_name), ulna_py_text(layer->backend),
+        ulna_py_text(layer->kernel), (unsigned long long)layer->nanoseconds,
+        (unsigned long long)layer->multiply_adds, describe_all(layer->inputs, layer->input_count),
+        copy_all(layer->inputs, layer->input_count, observer->wants_data),
+        describe_all(layer->outputs, layer->output_count), outputs);
+    const bool shown = result != NULL && store_outputs(outputs, layer);
+    Py_XDECREF(result);
+    Py_DECREF(outputs);
+    return shown;
+}
+
+/* An exception cancels the run, and stays set on this thread until the run returns. */
+bool ulna_py_observe_layer(void *user, const ulna_layer *layer) {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    const bool shown = show(user, layer);
+    PyGILState_Release(state);
+    return shown;
+}

@@ -1,0 +1,97 @@
+/* The module ulna._native, and the conversions that all its functions use. */
+#define ULNA_IMPORTS_NUMPY
+#include "binding.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+PyObject *ulna_py_text(const char *text) {
+    const char *bytes = text != NULL ? text : "";
+    return PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)strlen(bytes), "backslashreplace");
+}
+
+static const char *exception_name(ulna_status status) {
+    switch (status) {
+    case ULNA_INVALID_ARGUMENT:
+        return "InvalidArgumentError";
+    case ULNA_INVALID_MODEL:
+        return "InvalidModelError";
+    case ULNA_UNSUPPORTED:
+        return "UnsupportedError";
+    case ULNA_OUT_OF_MEMORY:
+        return "OutOfMemoryError";
+    case ULNA_SYSTEM_ERROR:
+        return "SystemCallError";
+    default:
+        return "Error";
+    }
+}
+
+void ulna_py_raise(const ulna_error *error) {
+    PyObject *errors = PyImport_ImportModule("ulna._errors");
+    if (errors == NULL) {
+        return;
+    }
+    PyObject *exception = PyObject_CallMethod(errors, exception_name(error->status), "N",
+                                              ulna_py_text(error->message));
+    if (exception != NULL) {
+        PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+        Py_DECREF(exception);
+    }
+    Py_DECREF(errors);
+}
+
+bool ulna_py_refuse(const char *format, ...) {
+    ulna_error error = {.status = ULNA_INVALID_ARGUMENT};
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(error.message, sizeof error.message, format, arguments);
+    va_end(arguments);
+    ulna_py_raise(&error);
+    return false;
+}
+
+bool ulna_py_put(PyObject *list, size_t index, PyObject *item) {
+    return item != NULL && PyList_SetItem(list, (Py_ssize_t)index, item) == 0;
+}
+
+static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return ulna_py_text(ulna_version());
+}
+
+static PyObject *rewrite_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    size_t count = 0;
+    while (ulna_rewrite_name(count) != NULL) {
+        count++;
+    }
+    PyObject *names = PyList_New((Py_ssize_t)count);
+    for (size_t index = 0; names != NULL && index < count; index++) {
+        if (!ulna_py_put(names, index, ulna_py_text(ulna_rewrite_name(index)))) {
+            Py_CLEAR(names);
+        }
+    }
+    return names;
+}
+
+static PyMethodDef functions[] = {
+    {"version", version, METH_NOARGS, NULL},
+    {"rewrite_names", rewrite_names, METH_NOARGS, "The names that `disabled_rewrites` accepts."},
+    {"create_plan", ulna_py_create_plan, METH_VARARGS, NULL},
+    {"describe_plan", ulna_py_describe_plan, METH_O, NULL},
+    {"create_session", ulna_py_create_session, METH_O, NULL},
+    {"run", (PyCFunction)(void (*)(void))ulna_py_run, METH_FASTCALL, NULL},
+    {"reset", ulna_py_reset, METH_O, NULL},
+    {NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ulna._native",
+                                 .m_methods = functions};
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): Python's choice. */
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void) {
+    return PyArray_ImportNumPyAPI() < 0 ? NULL : PyModuleDef_Init(&definition);
+}
+/* NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming) */

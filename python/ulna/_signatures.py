@@ -1,0 +1,120 @@
+"""Matching what a caller gives to what a model takes. A run needs none of it for exact arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ulna._errors import InvalidArgumentError
+from ulna._tensors import Quantization, TensorInfo
+
+if TYPE_CHECKING:
+    from ulna import _native
+
+Feed: TypeAlias = Mapping[str, Any] | Sequence[Any]
+
+MAX_RANK = 8
+
+
+def quoted(names: Iterable[object]) -> str:
+    return ", ".join(map(repr, names)) or "none"
+
+
+class Ports:
+    """A signature's inputs or outputs, found by their tensors' names or the signature's keys."""
+
+    def __init__(self, role: str, ports: _native.Ports) -> None:
+        self.role = role
+        self.tensors: list[TensorInfo] = []
+        self.positions: dict[str, int] = {}
+        for position, (_, (name, shape, dtype, encoding)) in enumerate(ports):
+            while name in self.positions:  # A file need not name its tensors apart.
+                name += f"#{position}"
+            self.positions[name] = position
+            self.tensors.append(TensorInfo(name, shape, dtype, Quantization.of(encoding)))
+        self.names = tuple(self.positions)
+        self.keys = [key for key, _ in ports]
+        self.positions = {key: position for position, key in enumerate(self.keys)} | self.positions
+
+    def position(self, name: str) -> int:
+        if name not in self.positions:
+            raise InvalidArgumentError(
+                f"the model has no {self.role} {name!r}; it has {quoted(self.names)}"
+            )
+        return self.positions[name]
+
+
+class Signature:
+    """One way to call a model."""
+
+    def __init__(self, index: int, name: str, inputs: _native.Ports, outputs: _native.Ports):
+        self.index = index
+        self.name = name
+        self.inputs = Ports("input", inputs)
+        self.outputs = Ports("output", outputs)
+
+    def conform(self, feed: Feed) -> list[NDArray[Any]]:
+        """The feed as dense arrays of the inputs' types, in their order."""
+        if isinstance(feed, Mapping):
+            feed = self._in_order(feed)
+        elif not isinstance(feed, list | tuple):
+            raise InvalidArgumentError(
+                f"inputs are given as a dict by name or a list in order, not {type(feed).__name__}"
+            )
+        if len(feed) != len(self.inputs.names):
+            raise InvalidArgumentError(
+                f"{len(feed)} inputs were given; the model takes {quoted(self.inputs.names)}"
+            )
+        return list(map(_as_array, feed, self.inputs.tensors))
+
+    def _in_order(self, feed: Mapping[str, Any]) -> list[Any]:
+        given = {self.inputs.position(name): value for name, value in feed.items()}
+        if len(given) != len(feed):
+            raise InvalidArgumentError(f"one input is given twice among {quoted(feed)}")
+        if missing := [name for at, name in enumerate(self.inputs.names) if at not in given]:
+            raise InvalidArgumentError(f"no value was given for input {quoted(missing)}")
+        return [given[position] for position in sorted(given)]
+
+
+def _as_array(value: Any, wanted: TensorInfo) -> NDArray[Any]:
+    try:
+        speaks_only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        array = np.from_dlpack(value) if speaks_only_dlpack else np.asarray(value)
+    except ValueError as error:
+        raise InvalidArgumentError(f"input {wanted.name!r} is not an array: {error}") from error
+    if array.ndim > MAX_RANK:
+        raise InvalidArgumentError(f"input {wanted.name!r} has more than {MAX_RANK} dimensions")
+    if type(value) in (list, tuple, range, bool, int, float):
+        array = _from_numbers(array, wanted)
+    elif not np.can_cast(array.dtype, wanted.dtype, "equiv"):
+        raise _wrong_type(array, wanted)
+    return np.require(array, wanted.dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+
+
+def _from_numbers(array: NDArray[Any], wanted: TensorInfo) -> NDArray[Any]:
+    """Python's numbers have no width, so they take the input's: floats round, integers must fit."""
+    kinds = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}[wanted.dtype.kind]
+    if array.size > 0 and array.dtype.kind not in kinds:
+        raise _wrong_type(array, wanted)
+    with np.errstate(over="ignore"):
+        narrowed = array.astype(wanted.dtype)
+    lost = np.isinf(narrowed) & ~np.isinf(array) if wanted.dtype.kind == "f" else narrowed != array
+    if lost.any():
+        raise InvalidArgumentError(
+            f"input {wanted.name!r} is {wanted.dtype}, which cannot hold {array[lost][0]}"
+        )
+    return narrowed
+
+
+def _wrong_type(array: NDArray[Any], wanted: TensorInfo) -> InvalidArgumentError:
+    remedy = (
+        f"convert it with .astype(numpy.{wanted.dtype})"
+        if wanted.quantization is None
+        else "it is quantised, and .quantize() on its entry in get_inputs() encodes real numbers"
+    )
+    return InvalidArgumentError(
+        f"input {wanted.name!r} must be {wanted.dtype}, not {array.dtype}; {remedy}"
+    )
