@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+# ONNX Runtime reads this when it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 
 
