@@ -17,6 +17,7 @@ from ulna._errors import (
 from ulna._layers import Layer
 from ulna._native import rewrite_names
 from ulna._session import InferenceSession
+from ulna._signatures import Feed
 from ulna._tensors import Quantization, Tensor, TensorInfo
 
 __version__ = _native.version()
@@ -24,6 +25,7 @@ __version__ = _native.version()
 __all__ = [
     "Error",
     "FallbackWarning",
+    "Feed",
     "InferenceSession",
     "InvalidArgumentError",
     "InvalidModelError",

@@ -1,0 +1,1 @@
+"""Benchmarks, which docs/python.md describes. They are no part of the installed package."""

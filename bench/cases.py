@@ -1,0 +1,69 @@
+"""A model with seeded inputs of fixed shapes, the same for every engine."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import ulna
+
+SETTINGS = tomllib.loads(Path(__file__).with_name("inputs.toml").read_text())
+OPEN_DIMENSION = 224
+INDEX_LIMIT = 10  # Plain integers are mostly indices, so they stay small.
+
+
+@dataclass(frozen=True)
+class Case:
+    path: Path
+    inputs: dict[str, NDArray[Any]]
+
+    def open(self, threads: int, **options: Any) -> ulna.InferenceSession:
+        shapes = {name: array.shape for name, array in self.inputs.items()}
+        return ulna.InferenceSession(self.path, threads=threads, input_shapes=shapes, **options)
+
+
+def _fixed_shape(info: ulna.TensorInfo) -> list[int]:
+    if info.shape is None:
+        raise ValueError(f"input {info.name!r} has no rank; give its shape in bench/inputs.toml")
+    return [
+        size if size is not None else OPEN_DIMENSION if axis > 0 else 1
+        for axis, size in enumerate(info.shape)
+    ]
+
+
+def _smooth_noise(shape: list[int], random: np.random.Generator) -> NDArray[np.float64]:
+    """Numbers from 0 to 1 that vary slowly along every axis, as in pictures and sounds."""
+    values = random.standard_normal(shape)
+    for axis in range(values.ndim):
+        values = values.cumsum(axis)
+    return np.asarray((values - values.min()) / (np.ptp(values) or 1))
+
+
+def seeded_input(
+    info: ulna.TensorInfo, random: np.random.Generator, setting: Mapping[str, Any]
+) -> NDArray[Any]:
+    shape = setting.get("shape") or _fixed_shape(info)
+    if "value" in setting:
+        return np.full(shape, setting["value"], info.dtype)
+    if info.dtype.kind == "f":
+        return _smooth_noise(shape, random).astype(info.dtype)
+    if info.quantization is None and info.dtype != np.uint8:
+        return random.integers(0, INDEX_LIMIT, shape).astype(info.dtype)
+    limits = np.iinfo(info.dtype)
+    return np.interp(_smooth_noise(shape, random), [0, 1], [limits.min, limits.max]).astype(
+        info.dtype
+    )
+
+
+def make_case(path: Path) -> Case:
+    random = np.random.default_rng(0)
+    settings = SETTINGS.get(path.name, {})
+    inputs = ulna.InferenceSession(path, threads=1).get_inputs()
+    return Case(
+        path,
+        {each.name: seeded_input(each, random, settings.get(each.name, {})) for each in inputs},
+    )

@@ -1,0 +1,34 @@
+"""What a case asks of the processor, as Ulna's layers report it."""
+
+from dataclasses import dataclass
+
+import ulna
+from bench.cases import Case
+from bench.peak import Peak
+
+
+@dataclass(frozen=True)
+class Workload:
+    float_multiply_adds: int
+    integer_multiply_adds: int
+    outputs: list[ulna.TensorInfo]
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.integer_multiply_adds > 0
+
+    def floor(self, peak: Peak) -> float:
+        """The seconds that the multiply-adds alone take at the peak."""
+        return self.float_multiply_adds / peak.fp32 + self.integer_multiply_adds / peak.int8
+
+
+def multiplies_integers(layer: ulna.Layer) -> bool:
+    return any(each.dtype.itemsize == 1 for each in layer.inputs)
+
+
+def measure_workload(case: Case) -> Workload:
+    session = case.open(threads=1)
+    layers = session.profile(case.inputs)
+    total = sum(layer.multiply_adds for layer in layers)
+    integer = sum(layer.multiply_adds for layer in layers if multiplies_integers(layer))
+    return Workload(total - integer, integer, session.get_outputs())
