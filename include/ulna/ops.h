@@ -61,11 +61,11 @@ typedef enum ulna_op {
      * quantised weights is "dynamic range": each batch of an image, or row of a matrix, is
      * quantised to 8 bits as it arrives. */
     ULNA_OP_CONVOLUTION, /* image, weights [outputs, window..., inputs / groups], [bias] */
-    ULNA_OP_TRANSPOSED_CONVOLUTION, /* the same, [shape*]: the result's, with SAME padding to fit */
+    ULNA_OP_TRANSPOSED_CONVOLUTION, /* the same, [shape*]: the result's; the pads then fit it */
     ULNA_OP_MATMUL, /* a, b, [bias, one a column]: as NumPy's matmul, with ranks from 1 */
 
     ULNA_OP_POOL,   /* image */
-    ULNA_OP_RESIZE, /* x, sizes*, [scales]: one of each an axis; scales default to sizes / dims */
+    ULNA_OP_RESIZE, /* x, sizes*, [scales*]: one of each an axis; scales default to sizes / dims */
     /* image, grid [batch, places..., spatial axes]: samples the image at each point of the grid,
      * whose coordinates run from -1 to 1 and name the innermost spatial axis first. */
     ULNA_OP_GRID_SAMPLE,
@@ -124,7 +124,9 @@ typedef enum ulna_unary_function {
     ULNA_RSQRT,
     ULNA_RECIPROCAL,
     ULNA_EXP,
+    ULNA_EXPM1, /* exp(x) - 1 */
     ULNA_LOG,
+    ULNA_LOG1P, /* log(1 + x) */
     ULNA_SIN,
     ULNA_COS,
     ULNA_TAN,

@@ -30,6 +30,14 @@ typedef struct ulna_copy_sink {
     void (*accept)(struct ulna_copy_sink *sink, const ulna_copy *copy);
 } ulna_copy_sink;
 
+/* A copy of a block of that shape from the start of input 0 to the start of the output, which have
+ * the other two shapes. The source broadcasts. */
+ulna_copy ulna_block_copy(const ulna_shape *block, const ulna_shape *source,
+                          const ulna_shape *target);
+
+/* Exchanges the strides of the source and the target. */
+void ulna_reverse_copy(ulna_copy *copy);
+
 /* Hands a copy to the sink in its simplest form: none if it is empty; otherwise of rank at least 1,
  * with axes in falling order of target stride, and none that could be dropped or merged. */
 void ulna_emit_copy(ulna_copy_sink *sink, const ulna_copy *copy);

@@ -20,8 +20,9 @@ typedef struct ulna_primitive {
     const char *name;
     size_t required_inputs; /* this many, from the first, must be present */
     size_t most_inputs;
-    uint32_t shape_inputs; /* a bit for each input whose contents settle the outputs' shapes */
-    bool is_view;          /* the output is the first input's bytes, so it needs no kernel */
+    uint32_t shape_inputs;    /* a bit for each input whose contents settle the outputs' shapes */
+    bool is_view;             /* the output is the first input's bytes, so it needs no kernel */
+    bool takes_unknown_ranks; /* `infer` is called even while an input's rank is unknown */
 
     /* NULL: one. It sees the node's attributes, bodies and input count, but not yet its inputs. */
     size_t (*count_outputs)(const ulna_node *node);

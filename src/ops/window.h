@@ -30,4 +30,30 @@ typedef struct ulna_geometry {
 /* Of a fully known CONVOLUTION, TRANSPOSED_CONVOLUTION or POOL. */
 ulna_geometry ulna_node_geometry(const ulna_node *node);
 
+/* Checks the window of such a node, and sets its output's shape but for the channels. */
+ulna_status ulna_infer_window(const ulna_node *node, ulna_error *error);
+
+/* From `first` up to, but not including, `end`, which is never below it. */
+typedef struct ulna_tap_range {
+    int64_t first;
+    int64_t end;
+} ulna_tap_range;
+
+/* The taps of one output place that meet the input. Not for a transposed convolution. */
+ulna_tap_range ulna_window_taps(const ulna_window_axis *axis, int64_t place);
+
+/* One axis's factor of a pool's divisor. A window with no tap on the input gives real 0. */
+int64_t ulna_pool_divisor(const ulna_window_axis *axis, int64_t place, bool counts_padding);
+
+/* The batch and the place along each axis of an output pixel, counted over the whole output. */
+typedef struct ulna_pixel {
+    int64_t batch;
+    int64_t places[ULNA_MAX_SPATIAL_RANK];
+} ulna_pixel;
+
+ulna_pixel ulna_output_pixel(const ulna_geometry *geometry, size_t index);
+
+/* The index of an input pixel's first channel. */
+size_t ulna_input_offset(const ulna_geometry *geometry, const ulna_pixel *pixel);
+
 #endif

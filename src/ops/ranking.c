@@ -1,0 +1,68 @@
+/* Keys that compare as values do, and a heap of them. */
+#include "ops/ranking.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "graph/elements.h"
+
+static const uint64_t SIGN = UINT64_C(1) << 63;
+
+uint64_t ulna_real_key(double value) {
+    if (isnan(value)) {
+        return UINT64_MAX;
+    }
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return value < 0 ? ~bits : bits | SIGN;
+}
+
+uint64_t ulna_element_key(const ulna_tensor *tensor, size_t index) {
+    if (tensor->type == ULNA_FLOAT32) {
+        return ulna_real_key(((const float *)tensor->data)[index]);
+    }
+    if (ulna_is_float(tensor) || tensor->quantization.count > 1) {
+        return ulna_real_key(ulna_tensor_get(tensor, index));
+    }
+    return (uint64_t)ulna_get_integer(tensor, index) ^ (tensor->type == ULNA_UINT64 ? 0 : SIGN);
+}
+
+static bool goes_first(const ulna_heap *heap, ulna_ranked a, ulna_ranked b) {
+    if (a.key != b.key) {
+        return a.key > b.key;
+    }
+    const int order = heap->break_tie == NULL ? 0 : heap->break_tie(heap->user, a.index, b.index);
+    return order == 0 ? a.index < b.index : order > 0;
+}
+
+static void sink(ulna_heap *heap, size_t place) {
+    ulna_ranked *items = heap->items;
+    const ulna_ranked item = items[place];
+    for (size_t child = 2 * place + 1; child < heap->count; child = 2 * place + 1) {
+        child += child + 1 < heap->count && goes_first(heap, items[child + 1], items[child]);
+        if (!goes_first(heap, items[child], item)) {
+            break;
+        }
+        items[place] = items[child];
+        place = child;
+    }
+    items[place] = item;
+}
+
+void ulna_heap_arrange(ulna_heap *heap) {
+    for (size_t place = heap->count / 2; place > 0; place--) {
+        sink(heap, place - 1);
+    }
+}
+
+ulna_ranked ulna_heap_take(ulna_heap *heap) {
+    const ulna_ranked first = heap->items[0];
+    heap->items[0] = heap->items[--heap->count];
+    sink(heap, 0);
+    return first;
+}
+
+void ulna_heap_demote(ulna_heap *heap, uint64_t key) {
+    heap->items[0].key = key;
+    sink(heap, 0);
+}
