@@ -70,7 +70,8 @@ static ulna_flat_table open_table(ulna_flatbuffer *buffer, uint64_t position) {
     const int64_t distance = ulna_flat_integer_at(elements(buffer, position, 1, OFFSET_SIZE), 0);
     const uint64_t vtable = position - (uint64_t)distance;
     const uint64_t size = read_unsigned(buffer, vtable, VTABLE_ENTRY_SIZE);
-    if (distance == 0 || size < VTABLE_HEADER_SIZE || elements(buffer, vtable, size, 1).count == 0) {
+    if (distance == 0 || size < VTABLE_HEADER_SIZE ||
+        elements(buffer, vtable, size, 1).count == 0) {
         buffer->is_damaged = true;
         return (ulna_flat_table){.buffer = buffer};
     }

@@ -1,8 +1,8 @@
 /* Reading FlatBuffers in place, with every access checked.
  *
- * An access that would leave the buffer marks it as damaged and gives the field's default, an absent
- * table or an empty vector. So a reader needs no check at each step, only one before it trusts what
- * it has read.
+ * An access that would leave the buffer marks it as damaged and gives the field's default, an
+ * absent table or an empty vector. So a reader needs no check at each step, only one before it
+ * trusts what it has read.
  */
 #ifndef ULNA_FORMATS_FLATBUFFER_H
 #define ULNA_FORMATS_FLATBUFFER_H

@@ -83,7 +83,8 @@ static reference find(ulna_flatbuffer *buffer, const char *key) {
     const reference map = refer(buffer, end - 2 - root_width, root_width, end - 2);
     const uint64_t count = map.type == TYPE_MAP ? count_of(map) : 0;
     const uint64_t keys = follow(buffer, start_of(map) - 3 * map.width, map.width);
-    const size_t key_width = (size_t)read_unsigned(buffer, start_of(map) - 2 * map.width, map.width);
+    const size_t key_width =
+        (size_t)read_unsigned(buffer, start_of(map) - 2 * map.width, map.width);
     for (uint64_t index = 0; index < count && !buffer->is_damaged; index++) {
         if (key_is(buffer, follow(buffer, keys + index * key_width, key_width), key)) {
             return element_of(map, index);

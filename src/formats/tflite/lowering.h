@@ -66,6 +66,7 @@ extern const ulna_tflite_row ULNA_TFLITE_MOVEMENT[];
 extern const ulna_tflite_row ULNA_TFLITE_PRODUCTS[];
 extern const ulna_tflite_row ULNA_TFLITE_RECURRENT[];
 extern const ulna_tflite_row ULNA_TFLITE_REDUCTIONS[];
+extern const ulna_tflite_row ULNA_TFLITE_RESOURCES[];
 extern const ulna_tflite_row ULNA_TFLITE_SIGNAL[];
 
 /* ---- For whoever holds the operators ---- */
@@ -114,6 +115,18 @@ ulna_tensor ulna_tflite_encoding(const ulna_tflite_operator *op);
 /* The same bytes under another encoding, or as plain numbers; x itself if nothing changes. */
 ulna_value *ulna_tflite_reinterpret(ulna_builder *builder, ulna_value *x, const ulna_tensor *like);
 ulna_value *ulna_tflite_raw(ulna_builder *builder, ulna_value *x);
+
+/* Weights as a product with x reads them: old converters stored the int8 weights of a float layer
+ * under the type uint8. NULL stays NULL. */
+ulna_value *ulna_tflite_weights(ulna_builder *builder, ulna_value *weights, const ulna_tensor *x);
+
+/* The window that options describe: `padding` is their Padding, and each step is a field's number,
+ * outermost spatial axis first. `dilations` may be NULL. */
+ulna_window ulna_tflite_window(const ulna_tflite_operator *op, size_t padding, size_t axes,
+                               const size_t *strides, const size_t *dilations);
+
+/* Any integers as an int64 vector. */
+ulna_value *ulna_tflite_vector(ulna_builder *builder, ulna_value *integers);
 
 /* Between complex numbers and float32 with a last axis of [real, imaginary]. */
 ulna_value *ulna_tflite_split_complex(ulna_builder *builder, ulna_value *complex);
