@@ -1,0 +1,69 @@
+"""Models of a layer or two, for testing what surrounds the engine."""
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from onnx import TensorProto, helper, numpy_helper
+
+FLOAT = TensorProto.FLOAT
+
+
+def onnx_model(nodes, inputs, outputs, constants=None):
+    """Nodes are (operator, inputs, output[, attributes]); the rest map names to (type, shape)."""
+    graph = helper.make_graph(
+        [
+            helper.make_node(kind, names, [result], **dict(*rest))
+            for kind, names, result, *rest in nodes
+        ],
+        "test",
+        [helper.make_tensor_value_info(name, *each) for name, each in inputs.items()],
+        [helper.make_tensor_value_info(name, *each) for name, each in outputs.items()],
+        [numpy_helper.from_array(array, name) for name, array in (constants or {}).items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+    return model.SerializeToString()
+
+
+def arithmetic(shape=(2, 3)):
+    """difference = a - b, and product = difference * b."""
+    return onnx_model(
+        [("Sub", ["a", "b"], "difference"), ("Mul", ["difference", "b"], "product")],
+        {"a": (FLOAT, shape), "b": (FLOAT, shape)},
+        {"product": (FLOAT, shape), "difference": (FLOAT, shape)},
+    )
+
+
+def cast(source, target, shape=("n",)):
+    return onnx_model(
+        [("Cast", ["x"], "y", {"to": target})], {"x": (source, shape)}, {"y": (target, shape)}
+    )
+
+
+def matrix_product(size):
+    """y = x @ weights, for square matrices."""
+    weights = np.random.default_rng(0).standard_normal((size, size), np.float32)
+    shape = (size, size)
+    nodes = [("MatMul", ["x", "weights"], "y")]
+    return onnx_model(nodes, {"x": (FLOAT, shape)}, {"y": (FLOAT, shape)}, {"weights": weights})
+
+
+def tflite_with_signatures():
+    """Signatures 'negate' and 'magnitude', each from the key 'x' to the key 'y'."""
+    model = schema.ModelT(version=3, buffers=[schema.BufferT()])
+    model.operatorCodes, model.subgraphs, model.signatureDefs = [], [], []
+    operators = {"negate": schema.BuiltinOperator.NEG, "magnitude": schema.BuiltinOperator.ABS}
+    for index, (name, code) in enumerate(operators.items()):
+        tensors = [schema.TensorT([2], name=f"{name}_{role}") for role in ("input", "output")]
+        model.operatorCodes.append(schema.OperatorCodeT(code, None, 1, code))
+        model.subgraphs.append(
+            schema.SubGraphT(tensors, [0], [1], [schema.OperatorT(index, [0], [1])], name)
+        )
+        keys = [schema.TensorMapT("x", 0)], [schema.TensorMapT("y", 1)]
+        model.signatureDefs.append(schema.SignatureDefT(*keys, name, index))
+    return pack_tflite(model)
+
+
+def pack_tflite(model):
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())

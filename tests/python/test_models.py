@@ -1,0 +1,152 @@
+"""Every real .tflite model meets the numerical contract, whole and layer by layer."""
+
+import os
+import platform
+from functools import cached_property
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import agreement
+import ulna
+from litert_oracle import Oracle
+from real_models import MODELS, parameter
+
+pytestmark = pytest.mark.filterwarnings("error::ulna.FallbackWarning")
+
+INSTRUCTION_SETS = {"x86_64": ["avx2", "avx512"], "aarch64": ["neon"]}
+VIEWS = {"RESHAPE", "SQUEEZE"}
+SATURATING = {"SOFTMAX", "LOGISTIC"}
+
+
+def models_named(*endings):
+    return [parameter(name) for name in MODELS if name.endswith(endings)]
+
+
+class Subject:
+    """A model with its inputs, and what LiteRT makes of them."""
+
+    def __init__(self, model, shared):
+        self.path = model.path(shared)
+        self.feeds = model.feeds(shared)
+        self.oracle = Oracle(self.path)
+        self.producers = {name: each for each in self.oracle.operators for name in each.outputs}
+
+    @cached_property
+    def expected(self):
+        return self.oracle.trace(self.feeds)
+
+    def open(self, backend, threads=2, **options):
+        return ulna.InferenceSession(self.path, backends=[backend], threads=threads, **options)
+
+    def trace(self, session, feed, replacements=None):
+        """The file's tensors as a run computes them, each then replaced for the layers after it."""
+        computed = {}
+
+        def on_layer(layer):
+            for output in layer.outputs:
+                if output.name in self.producers:
+                    computed[output.name] = output.data.copy()
+                    if replacements is not None and output.name in replacements:
+                        output.data[...] = replacements[output.name].reshape(output.shape)
+
+        session.run(None, feed, on_layer=on_layer)
+        return computed
+
+
+@pytest.fixture
+def subject(model, shared):
+    return Subject(model, shared)
+
+
+def test_every_model_is_covered(shared):
+    assert sorted(path.stem for path in (shared / "models").glob("*.tflite")) == sorted(MODELS)
+
+
+def assert_layer_agrees(operator, actual, expected, name):
+    hybrid = operator.has_float_input_and_integer_weights
+    agreement.assert_agrees(
+        actual,
+        expected,
+        quantized=expected.dtype in (np.int8, np.uint8, np.int16),
+        relative=agreement.DYNAMIC_RANGE if hybrid else agreement.LAYER,
+        what=f"{operator.kind} '{name}'",
+    )
+
+
+@pytest.mark.parametrize("model", models_named(""))
+def test_each_layer_agrees_with_litert_given_the_same_inputs(subject, backend):
+    session = subject.open(backend, disabled_rewrites="all")
+    computing = {name for name, each in subject.producers.items() if each.kind not in VIEWS}
+    for feed, expected in zip(subject.feeds, subject.expected, strict=True):
+        computed = subject.trace(session, feed, expected)
+        assert computing - computed.keys() == set()
+        for name, actual in computed.items():
+            assert_layer_agrees(subject.producers[name], actual, expected[name], name)
+
+
+@pytest.mark.parametrize("model", models_named("fp32", "fp16", "dynrange"))
+def test_a_float_model_agrees_with_litert(model, subject, backend):
+    bound = agreement.DYNAMIC_RANGE if model.name.endswith("dynrange") else agreement.MODEL
+    session = subject.open(backend)
+    assert [each.name for each in session.get_outputs()] == subject.oracle.output_names
+    for feed, expected in zip(subject.feeds, subject.expected, strict=True):
+        for name, actual in zip(subject.oracle.output_names, session.run(None, feed), strict=True):
+            agreement.assert_agrees(actual, expected[name], relative=bound, what=name)
+
+    last = [subject.producers[name] for name in subject.oracle.output_names]
+    if logits := [each.inputs[0] for each in last if each.kind in SATURATING]:
+        unfused = subject.open(backend, disabled_rewrites="all")
+        computed = subject.trace(unfused, subject.feeds[0])
+        for name in logits:
+            agreement.assert_close(computed[name], subject.expected[0][name], bound, name)
+
+
+def cpu_sessions(subject):
+    """At each instruction set that this processor has, on one thread and on more, fused and not."""
+    for name in ["portable", *INSTRUCTION_SETS.get(platform.machine(), [])]:
+        for threads, disabled in [(1, None), (3, None), (1, "all"), (2, "all")]:
+            with mock.patch.dict(os.environ, ULNA_MAX_ISA=name):
+                session = subject.open("cpu", threads, disabled_rewrites=disabled)
+            if session.instruction_set == name:
+                yield f"{name}, {threads} threads, rewrites off: {disabled}", session
+
+
+@pytest.mark.parametrize("model", models_named("int8"))
+def test_8_bit_layers_are_bit_identical_on_every_back_end(subject):
+    reference = subject.open("reference", disabled_rewrites="all")
+    traces = [subject.trace(reference, feed) for feed in subject.feeds]
+    for setting, session in cpu_sessions(subject):
+        for feed, expected in zip(subject.feeds, traces, strict=True):
+            computed = subject.trace(session, feed, expected)
+            names = [name for name in computed.keys() & expected if computed[name].itemsize == 1]
+            assert names
+            for name in sorted(names, key=list(expected).index):
+                agreement.assert_identical(computed[name], expected[name], f"{name} ({setting})")
+
+
+@pytest.mark.parametrize("model", models_named(""))
+def test_results_depend_on_neither_threads_nor_runs_before_a_reset(model, subject):
+    alone, shared_out = subject.open("cpu", threads=1), subject.open("cpu", threads=3)
+    expected = [alone.run(None, feed) for feed in subject.feeds]
+    shared_out.run(None, {name: np.flip(x) for name, x in subject.feeds[-1].items()})
+    if model.stateful:
+        shared_out.reset()
+    for feed, outputs in zip(subject.feeds, expected, strict=True):
+        for actual, wanted in zip(shared_out.run(None, feed), outputs, strict=True):
+            agreement.assert_identical(actual, wanted)
+
+
+@pytest.mark.parametrize("model", [parameter(name) for name in MODELS if MODELS[name].stateful])
+def test_state_carries_over_from_run_to_run(subject, backend):
+    session = subject.open(backend, disabled_rewrites="all")
+    first, second = (subject.trace(session, subject.feeds[0]) for _ in range(2))
+    assert any(not np.array_equal(first[name], second[name]) for name in first)
+
+
+@pytest.mark.parametrize("model", models_named(""))
+def test_no_layer_falls_back_to_reference(model, shared):
+    layers = ulna.InferenceSession(model.path(shared)).profile(model.feeds(shared)[0])
+    assert layers
+    assert [(each.operator, each.name) for each in layers if each.backend == "reference"] == []

@@ -1,0 +1,108 @@
+"""Real models give LiteRT's answer, and the right one, for real pictures."""
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+
+import agreement
+import ulna
+from litert_oracle import Oracle
+from real_models import MODELS, parameter
+
+MACAW, HOTDOG, UNIFORM = 89, 935, 653
+COCO_PERSON, COCO_CAT, PASCAL_CAT, CIFAR_CAT = 0, 16, 8, 3
+CONFIDENT = 0.6
+
+
+@pytest.fixture
+def both(shared, backend):
+    """Gives the real numbers that Ulna and LiteRT output for a picture."""
+
+    def run(model, picture):
+        feed = model.feeds(shared, picture)[0]
+        session = ulna.InferenceSession(model.path(shared), backends=[backend])
+        infos = session.get_outputs()
+        (trace,) = Oracle(model.path(shared)).trace([feed])
+        actual = [
+            info.dequantize(x) for info, x in zip(infos, session.run(None, feed), strict=True)
+        ]
+        return actual, [info.dequantize(trace[info.name]) for info in infos]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("model", "picture", "label"),
+    [
+        parameter("imagenet-mobilenetv1-025-fp32", "macaw.jpg", MACAW),
+        parameter("imagenet-mobilenetv2-int8", "macaw.jpg", MACAW),
+        parameter("imagenet-mobilenetv2-int8", "hotdog.jpg", HOTDOG),
+        parameter("imagenet-mobilenetv2-uint8", "macaw.jpg", MACAW),
+        parameter("imagenet-mobilenetv2-uint8", "grace-hopper.bmp", UNIFORM),
+        parameter("cifar10-resnet8-fp32", "cat.jpg", CIFAR_CAT),
+        parameter("cifar10-resnet8-int8", "cat.jpg", CIFAR_CAT),
+        parameter("mnist-lstm-fp32", "digit-7.png", 7),
+        parameter("mnist-lstm-int8", "digit-7.png", 7),
+        parameter("persondetect-mobilenetv1-int8", "person-96x96.bmp", 1),
+        parameter("persondetect-mobilenetv1-int8", "no-person-96x96.bmp", 0),
+        parameter("vww-mobilenetv1-int8", "grace-hopper.bmp", 1),
+        parameter("vww-mobilenetv1-int8", "cat.jpg", 0),
+    ],
+)
+def test_a_classifier_names_the_picture(both, model, picture, label):
+    (actual,), (expected,) = both(model, picture)
+    assert actual.argmax() == expected.argmax() == label
+
+
+def overlap(one, other):
+    """Intersection over union of two boxes given by their corners."""
+    shared_area = np.prod(np.maximum(np.minimum(one, other)[2:] - np.maximum(one, other)[:2], 0))
+    areas = [np.prod(box[2:] - box[:2]) for box in (one, other)]
+    return shared_area / (sum(areas) - shared_area)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("picture", "label"), [("cat.jpg", COCO_CAT), ("grace-hopper.bmp", COCO_PERSON)]
+)
+def test_a_detector_with_post_processing_finds_the_same_box(both, picture, label):
+    actual, expected = both(MODELS["detect-ssd-mobilenetv1-uint8"], picture)
+    for _, classes, scores, _ in (actual, expected):
+        assert classes[0, 0] == label
+        assert scores[0, 0] > CONFIDENT
+    assert overlap(actual[0][0, 0], expected[0][0, 0]) > 0.9
+
+
+@pytest.mark.slow
+def test_a_detector_without_post_processing_favours_the_same_anchor(both):
+    (scores, boxes), (wanted_scores, wanted_boxes) = both(
+        MODELS["detect-ssd-mobilenetv3-int8"], "cat.jpg"
+    )
+    # Class 0 is the background.
+    anchor, label = np.unravel_index(scores[0, :, 1:].argmax(), scores[0, :, 1:].shape)
+    assert label == COCO_CAT
+    assert wanted_scores[0, anchor, label + 1] == wanted_scores[0, :, 1:].max()
+    # Offsets are in tenths of the anchor's size.
+    assert np.abs(boxes[0, anchor] - wanted_boxes[0, anchor]).max() < 0.5
+
+
+@pytest.mark.slow
+def test_a_segmenter_outlines_the_same_cat(both):
+    (actual,), (expected,) = both(MODELS["segment-deeplabv3-uint8"], "cat.jpg")
+    cat, wanted = actual == PASCAL_CAT, expected == PASCAL_CAT
+    assert wanted.mean() > 0.1
+    assert (cat & wanted).sum() / (cat | wanted).sum() > 0.95
+
+
+@pytest.mark.slow
+def test_mediapipes_custom_operator_agrees_with_xnnpack(shared, backend):
+    model = MODELS["segment-selfie-fp16"]
+    (feed,) = model.feeds(shared)
+    interpreter = Interpreter(str(model.path(shared)))
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], *feed.values())
+    interpreter.invoke()
+    expected = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+    (mask,) = ulna.InferenceSession(model.path(shared), backends=[backend]).run(None, feed)
+    agreement.assert_close(mask, expected, agreement.MODEL)
+    assert 0.2 < (mask > 0.5).mean() < 0.8
