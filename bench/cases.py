@@ -25,6 +25,15 @@ class Case:
         shapes = {name: array.shape for name, array in self.inputs.items()}
         return ulna.InferenceSession(self.path, threads=threads, input_shapes=shapes, **options)
 
+    def nudged(self) -> "Case":
+        """With half the elements of each 8-bit input moved by one step."""
+        random = np.random.default_rng(0)
+        inputs = {
+            name: x ^ random.integers(0, 2, x.shape, x.dtype) if x.itemsize == 1 else x
+            for name, x in self.inputs.items()
+        }
+        return Case(self.path, inputs)
+
 
 def _fixed_shape(info: ulna.TensorInfo) -> list[int]:
     if info.shape is None:

@@ -17,14 +17,15 @@ Outputs: TypeAlias = Sequence[NDArray[Any]]
 
 FLOAT_BOUND = 1e-3
 HALF_BOUND = 2e-2
-QUANTIZED_BOUND = 0.25  # Roundings compound: LiteRT's own kernels differ by tens of steps.
+QUANTIZED_BOUND = 0.2
+WIDEST_BOUND = 0.9  # An output of zeros is off by 1.
 ABSOLUTE_BOUND = 1e-5
 
 
 def _error(actual: NDArray[Any], expected: NDArray[Any], info: ulna.TensorInfo) -> float:
     """Relative, in the L2 norm, past one step; for plain integers, the share that differ."""
     if info.quantization is None and info.dtype.kind != "f":
-        return float(np.mean(actual != expected))
+        return np.count_nonzero(actual != expected) / max(actual.size, 1)
     slack = ABSOLUTE_BOUND if info.quantization is None else info.quantization.scales.max()
     real, wanted = (info.dequantize(each).astype(np.float64) for each in (actual, expected))
     excess = np.maximum(np.abs(real - wanted) - slack, 0)
@@ -32,27 +33,40 @@ def _error(actual: NDArray[Any], expected: NDArray[Any], info: ulna.TensorInfo) 
     return float(np.linalg.norm(excess) / size)
 
 
-def difference(actual: Outputs, expected: Outputs, workload: Workload) -> str | None:
-    if len(actual) != len(expected):
-        return f"{len(actual)} outputs, not {len(expected)}"
-    for one, other, info in zip(actual, expected, workload.outputs, strict=True):
-        if one.shape != other.shape:
-            return f"{info.name} has shape {one.shape}, not {other.shape}"
-        float_bound = HALF_BOUND if info.dtype == np.float16 else FLOAT_BOUND
-        bound = QUANTIZED_BOUND if workload.is_quantized else float_bound
-        if one.size > 0 and not (error := _error(one, other, info)) <= bound:
-            return f"{info.name} is off by {error:.2g}, past {bound:g}"
-    return None
+def bounds_for(workload: Workload, plain: Outputs = (), nudged: Outputs = ()) -> list[float]:
+    """The error allowed in each output.
+
+    Roundings compound in a quantised model, in some far more than in others. One engine's results
+    for an input, and for that input nudged by a step, show how much.
+    """
+    if not workload.is_quantized:
+        return [HALF_BOUND if x.dtype == np.float16 else FLOAT_BOUND for x in workload.outputs]
+    bounds = [QUANTIZED_BOUND] * len(workload.outputs)
+    for at, (one, other, info) in enumerate(zip(plain, nudged, workload.outputs, strict=False)):
+        if one.shape == other.shape:
+            bounds[at] = min(bounds[at] + 2 * _error(one, other, info), WIDEST_BOUND)
+    return bounds
 
 
-def find_wrong(results: Mapping[str, Outputs], workload: Workload) -> dict[str, str]:
+def find_wrong(
+    results: Mapping[str, Outputs], infos: Sequence[ulna.TensorInfo], bounds: Sequence[float]
+) -> dict[str, str]:
     """The engines that differ from the one with which fewest differ, the earliest on a tie."""
+
+    def difference(actual: Outputs, expected: Outputs) -> str | None:
+        shapes = [[each.shape for each in outputs] for outputs in (actual, expected)]
+        if shapes[0] != shapes[1]:
+            return f"the shapes are {shapes[0]}, not {shapes[1]}"
+        for one, other, info, bound in zip(actual, expected, infos, bounds, strict=False):
+            if not (error := _error(one, other, info)) <= bound:
+                return f"{info.name} is off by {error:.2g}, past {bound:.2g}"
+        return None
 
     def dissent(standard: str) -> dict[str, str]:
         return {
             engine: f"differs from {standard}: {found}"
             for engine, outputs in results.items()
-            if (found := difference(outputs, results[standard], workload))
+            if (found := difference(outputs, results[standard]))
         }
 
     return min(map(dissent, results), key=len, default={})

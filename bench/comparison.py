@@ -1,16 +1,16 @@
 """Timing the engines side by side on one model."""
 
 import statistics
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from bench.cases import Case, make_case
-from bench.checks import find_wrong
+from bench.checks import Outputs, bounds_for, find_wrong
 from bench.engines import ENGINES
 from bench.peak import Peak
-from bench.workers import EngineError, Worker, load, time_loaded
+from bench.workers import EngineError, Result, Worker, load, time_loaded
 from bench.workload import Workload, measure_workload
 
 FASTEST = "fastest"
@@ -60,20 +60,45 @@ def _describe(path: Path) -> tuple[Case, Workload]:
     return case, measure_workload(case)
 
 
-def _each_engine(
-    row: Row, engines: list[str], rounds: int, step: Callable[[str], Any]
-) -> dict[str, list[Any]]:
-    """What `step` gives in each round, in rotating order. An engine that fails drops out."""
-    results: dict[str, list[Any]] = {engine: [] for engine in engines}
-    for turn in range(rounds):
-        first = turn % max(len(engines), 1)
-        for engine in engines[first:] + engines[:first]:
-            try:
-                if engine not in row.left_out:
-                    results[engine].append(step(engine))
-            except EngineError as error:
-                row.left_out[engine] = str(error)
-    return {engine: found for engine, found in results.items() if engine not in row.left_out}
+@dataclass(frozen=True)
+class _Contest:
+    row: Row
+    workers: Mapping[str, Worker]
+
+    def take_turns(
+        self, rounds: int, function: Callable[..., Result], *arguments: object
+    ) -> dict[str, list[Result]]:
+        """Each engine's results in each round, in rotating order. One that fails drops out."""
+        left_out, order = self.row.left_out, deque(self.workers)
+        results: dict[str, list[Result]] = {name: [] for name in order}
+        for _ in range(rounds):
+            for name in [name for name in order if name not in left_out]:
+                try:
+                    results[name].append(self.workers[name].call(function, name, *arguments))
+                except EngineError as error:
+                    left_out[name] = str(error)
+            order.rotate()
+        return {name: found for name, found in results.items() if name not in left_out}
+
+    def first_outputs(self, case: Case) -> dict[str, Outputs]:
+        loads = self.take_turns(1, load, case, self.row.threads)
+        return {name: outputs for name, [(_, outputs)] in loads.items()}
+
+    def check(self, case: Case, workload: Workload) -> None:
+        results = self.first_outputs(case)
+        wrong = find_wrong(results, workload.outputs, bounds_for(workload))
+        if wrong and workload.is_quantized and (nudged := self.first_outputs(case.nudged())):
+            judge = next(iter(nudged))
+            bounds = bounds_for(workload, results[judge], nudged[judge])
+            wrong = find_wrong(results, workload.outputs, bounds)
+        self.row.left_out |= wrong
+        self.row.checked = len(results) - len(wrong) > 1
+
+    def time(self, case: Case, schedule: Schedule) -> None:
+        loads = self.take_turns(schedule.loads, load, case, self.row.threads)
+        for name, rounds in self.take_turns(schedule.rounds, time_loaded, schedule.seconds).items():
+            self.row.latency[name] = statistics.median(map(statistics.median, rounds))
+            self.row.first_result[name] = statistics.median(seconds for seconds, _ in loads[name])
 
 
 def compare(
@@ -86,21 +111,8 @@ def compare(
         row.left_out["ulna"] = str(error)
         return row
     row.quantized, row.floor = workload.is_quantized, workload.floor(peak)
-
-    engines = [name for name in workers if path.suffix in ENGINES[name].suffixes]
-    loads = _each_engine(
-        row, engines, schedule.loads, lambda name: workers[name].call(load, name, case, threads)
-    )
-    row.left_out |= find_wrong({name: found[-1][1] for name, found in loads.items()}, workload)
-    row.checked = len(engines) - len(row.left_out) > 1
-
-    rounds = _each_engine(
-        row,
-        engines,
-        schedule.rounds,
-        lambda name: workers[name].call(time_loaded, schedule.seconds),
-    )
-    for name, found in rounds.items():
-        row.latency[name] = statistics.median(map(statistics.median, found))
-        row.first_result[name] = statistics.median(seconds for seconds, _ in loads[name])
+    able = {name: each for name, each in workers.items() if path.suffix in ENGINES[name].suffixes}
+    contest = _Contest(row, able)
+    contest.check(case, workload)  # It also leaves the cost of imports out of the timed loads.
+    contest.time(case, schedule)
     return row

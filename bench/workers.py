@@ -22,7 +22,7 @@ class EngineError(Exception):
 
 
 # Inside a worker: the case in hand, whose arrays an engine may have bound, and its runner.
-_loaded: list[tuple[Case, Runner]] = []
+_loaded: dict[str, tuple[Case, Runner]] = {}
 
 
 def load(engine: str, case: Case, threads: int) -> tuple[float, list[NDArray[Any]]]:
@@ -32,12 +32,12 @@ def load(engine: str, case: Case, threads: int) -> tuple[float, list[NDArray[Any
     runner = ENGINES[engine].load(case, threads)
     outputs = runner.read(runner.run())
     seconds = time.perf_counter() - start
-    _loaded.append((case, runner))
+    _loaded[engine] = case, runner
     return seconds, [np.array(each) for each in outputs]
 
 
-def time_loaded(seconds: float) -> list[float]:
-    _, runner = _loaded[0]
+def time_loaded(engine: str, seconds: float) -> list[float]:
+    _, runner = _loaded[engine]
     return sample(runner.run, seconds)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import ulna
-from bench.checks import find_wrong
+from bench.checks import bounds_for, find_wrong
 from bench.comparison import mean_ratios, ratios
 from bench.workers import EngineError, Worker
 from bench.workload import Workload
@@ -52,7 +52,15 @@ def test_ratios_say_how_much_faster_ulna_is():
     ],
 )
 def test_the_engine_that_differs_is_found(results, wrong):
-    assert list(find_wrong(results, SCORES)) == wrong
+    assert list(find_wrong(results, SCORES.outputs, bounds_for(SCORES))) == wrong
+
+
+def test_a_sensitive_quantised_model_gets_a_wider_bound_that_zeros_still_miss():
+    workload = Workload(0, 1, SCORES.outputs)
+    (steady,), (sensitive,) = (bounds_for(workload, RIGHT, x) for x in (RIGHT, [-RIGHT[0]]))
+    assert steady < sensitive
+    results = {"litert": RIGHT, "ulna": [RIGHT[0] * 0]}
+    assert list(find_wrong(results, workload.outputs, [sensitive])) == ["ulna"]
 
 
 def test_a_worker_survives_its_engines_crash():
