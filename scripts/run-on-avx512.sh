@@ -16,8 +16,7 @@ END
     exit 2
 }
 
-scripts=$(dirname "$(realpath "$0")")
-kernel=$scripts/../build/avx512/vmlinuz
+guest=$(dirname "$(realpath "$0")")/../build/avx512
 environment=()
 files=()
 output_folder=
@@ -40,17 +39,21 @@ work=$(mktemp --directory)
 trap 'rm -rf "$work"' EXIT
 root=$work/root
 
-# The package is only unpacked: installing it would change how this computer boots.
-fetch_kernel() {
-    local package
-    package=$(apt-cache depends linux-image-cloud-amd64 linux-image-virtual |
-        awk '$1 == "Depends:" && $2 ~ /^linux-image-[0-9]/ && !found++ { print $2 }')
+# Takes one file from a package. Installing these would change how this computer boots.
+unpack() {
+    local package=$1 pattern=$2 name=$3
     echo "Unpacking $package for the emulator" >&2
-    mkdir -p "$work/package" "$(dirname "$kernel")"
-    (cd "$work/package" && apt-get -qq -o APT::Sandbox::User=root download "$package")
-    dpkg-deb --fsys-tarfile "$work"/package/*.deb |
-        tar --extract --to-stdout --wildcards './boot/vmlinuz-*' >"$kernel.part"
-    mv "$kernel.part" "$kernel"
+    mkdir -p "$work/$name" "$guest"
+    (cd "$work/$name" && apt-get -qq -o APT::Sandbox::User=root download "$package")
+    dpkg-deb --fsys-tarfile "$work/$name"/*.deb |
+        tar --extract --to-stdout --wildcards "$pattern" >"$guest/$name.part"
+    mv "$guest/$name.part" "$guest/$name"
+}
+
+# The small kernel for virtual machines, under Debian's name or Ubuntu's.
+kernel_package() {
+    apt-cache depends linux-image-cloud-amd64 linux-image-virtual |
+        awk '$1 == "Depends:" && $2 ~ /^linux-image-[0-9]/ && !found++ { print $2 }'
 }
 
 copy_in() {
@@ -95,8 +98,7 @@ END
 make_initramfs() {
     local path
     mkdir -p "$root"/{dev,proc,sys,tmp} "$root$PWD" "$root$output_folder"
-    cp "$(command -v busybox)" "$root/busybox"
-    copy_libraries "$root/busybox"
+    install "$guest/busybox" "$root"
     for path in "$program" "${files[@]}"; do
         copy_in "$path"
         copy_libraries "$path"
@@ -106,20 +108,19 @@ make_initramfs() {
     (cd "$root" && find . | cpio --create --format=newc --quiet) >"$work/image/initrd"
 }
 
-# A reboot, which also follows a panic, is a triple fault, and that ends Bochs. Bochs 2.7 misreports
-# the sizes of the compact and protection-key register states, so that Linux would turn AVX off.
-# The rest shortens the boot.
+# A reboot, which also follows a panic, is a triple fault, and that ends Bochs. Linux is kept from
+# processor features that no test needs, and the rest shortens the boot.
 make_boot_image() {
     local options=(
-        console=ttyS0,115200 reboot=t panic=-1 clearcpuid=xsaves,xsavec,pku,fsrm
+        console=ttyS0 reboot=t panic=-1 "clearcpuid=xsaves,xsavec,pku,fsrm"
         quiet nokaslr mitigations=off acpi=off pci=off nosmp init_on_alloc=0 cryptomgr.notests
         rodata=off audit=0 lsm= tsc=reliable no_timer_check 8250.nr_uarts=4
     )
-    cp "$kernel" /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 \
+    cp "$guest/vmlinuz" /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 \
         "$work/image"
     echo "DEFAULT vmlinuz initrd=initrd ${options[*]}" >"$work/image/isolinux.cfg"
     xorriso -report_about sorry -as mkisofs -o "$work/boot.iso" -b isolinux.bin -no-emul-boot \
-        -boot-load-size 4 -boot-info-table "$work/image" 2>"$work/bochs.log"
+        -boot-load-size 4 -boot-info-table "$work/image" 2>&1 | sed '/^xorriso [0-9]/d; /^$/d' >&2
 }
 
 configure_bochs() {
@@ -147,16 +148,18 @@ END
     printf 'continue\nquit\n' >"$work/debugger"
 }
 
-[[ -f $kernel ]] || fetch_kernel
+[[ -f $guest/vmlinuz ]] || unpack "$(kernel_package)" './boot/vmlinuz-*' vmlinuz
+[[ -f $guest/busybox ]] || unpack busybox-static '*bin/busybox' busybox
 mkdir "$work/image"
 make_initramfs "$@"
 make_boot_image
 configure_bochs
-touch "$work"/{kernel.log,output,status}
+touch "$work"/{kernel.log,bochs.log,output,status}
 
 (cd "$work" && TERM=dumb exec timeout --foreground --signal=KILL "$seconds" \
     bochs -f bochsrc -rc debugger </dev/null >screen 2>&1) &
 machine=$!
+trap 'kill -ALRM $machine; exit 130' INT TERM
 tail --follow --bytes=+1 --sleep-interval=0.2 --pid=$machine "$work/output"
 machine_status=0
 wait $machine || machine_status=$?
@@ -172,6 +175,6 @@ elif ((machine_status == 137)); then
     exit 124
 else
     echo "run-on-avx512.sh: the machine stopped before the program ended" >&2
-    tail --lines=20 "$work"/{kernel.log,bochs.log} >&2
+    tail --lines=20 "$work"/{kernel.log,bochs.log,screen} >&2
     exit 125
 fi

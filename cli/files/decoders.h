@@ -1,0 +1,19 @@
+/* The decoders behind picture.c, one for each format. */
+#ifndef ULNA_CLI_FILES_DECODERS_H
+#define ULNA_CLI_FILES_DECODERS_H
+
+#include "files/picture.h"
+
+/* Each fills `image` as the file stores it, and appends any Exif block to `exif`, without the
+ * "Exif" header. The caller clears `image` even after a failure. */
+typedef bool picture_decoder(const uint8_t *bytes, size_t size, picture *image, GByteArray *exif,
+                             GError **error);
+
+picture_decoder ulna_cli_decode_jpeg;
+picture_decoder ulna_cli_decode_png;
+picture_decoder ulna_cli_decode_bmp;
+
+/* Allocates the pixels of a picture whose other fields are set, unless it is unreasonably large. */
+bool ulna_cli_allocate_picture(picture *image, GError **error);
+
+#endif
