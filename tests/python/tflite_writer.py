@@ -9,6 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 LARGEST_OLD_CODE = schema.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES
+FIRST_VERSIONS = {"BROADCAST_TO": 2}
 STAND_INS = {"int4": "int8", "resource": "int32"}
 
 
@@ -236,6 +237,7 @@ def _code_table(name):
     table = schema.OperatorCodeT()
     table.builtinCode = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
     table.deprecatedBuiltinCode = min(table.builtinCode, LARGEST_OLD_CODE)
+    table.version = FIRST_VERSIONS.get(name, 1)
     if table.builtinCode == schema.BuiltinOperator.CUSTOM:
         table.customCode = name
     return table

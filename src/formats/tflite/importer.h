@@ -78,6 +78,9 @@ typedef struct ulna_tflite_values {
 bool ulna_tflite_spend(const ulna_tflite_scope *scope, uint64_t work);
 void *ulna_tflite_scratch(const ulna_tflite_scope *scope, size_t count, size_t size);
 
+/* Goes one level deeper, unless it fails. The caller then lowers the file's depth again. */
+bool ulna_tflite_enter(const ulna_tflite_scope *scope);
+
 /* Adds a sub-graph's operators to the scope, and stores its outputs. False on failure. */
 bool ulna_tflite_inline(ulna_tflite_scope *scope, int64_t subgraph, ulna_tflite_values arguments,
                         ulna_tflite_values outputs);

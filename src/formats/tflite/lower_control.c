@@ -1,10 +1,11 @@
-/* Lowering TFLite's operators that call sub-graphs: IF, WHILE and composites.
+/* Lowering TFLite's operators that call sub-graphs: IF, CASE, WHILE and composites.
  *
  * A body sees nothing but its inputs. So the states that it touches become further inputs, and
  * those that it changes further outputs. Constants are not passed but copied in, where a back end
  * can pack them.
  */
 #include "formats/tflite/importer.h"
+#include "formats/tflite/shorthand.h"
 
 /* What a control node is given, as it grows. */
 typedef struct operand_list {
@@ -58,26 +59,43 @@ static bool is_changed(const ulna_tflite_binding *binding) {
     return binding != NULL && binding->current != binding->first;
 }
 
-/* ---- IF ---- */
+/* ---- IF and CASE ---- */
 
-static ulna_tflite_scope import_branch(const ulna_tflite_operator *op, int32_t subgraph) {
+static void add_choice(const ulna_tflite_operator *op, ulna_flat_vector subgraphs, size_t first);
+
+/* A body that runs the sub-graph at `first` or, if it has a choice, one of those from there on. */
+static ulna_tflite_scope import_branch(const ulna_tflite_operator *op, ulna_flat_vector subgraphs,
+                                       size_t first, bool has_choice) {
     ulna_tflite_scope body = open_body(op);
-    const ulna_tflite_values arguments = new_values(&body, op->input_count - 1);
-    const ulna_tflite_values outputs = new_values(&body, op->output_count);
-    for (size_t index = 0; index < arguments.count && !ulna_builder_failed(op->builder); index++) {
-        const ulna_value *input = op->inputs[index + 1];
-        arguments.values[index] = ulna_is_constant(input)
-                                      ? ulna_add_borrowed_constant(body.builder, &input->tensor)
-                                      : ulna_add_input(body.builder, &input->tensor);
+    ulna_tflite_operator inner = *op;
+    inner.builder = body.builder;
+    inner.scope = &body;
+    inner.inputs = new_values(&body, op->input_count).values;
+    inner.outputs = new_values(&body, op->output_count).values;
+    if (!ulna_tflite_enter(&body)) {
+        return body;
     }
-    if (ulna_tflite_inline(&body, subgraph, arguments, outputs)) {
-        for (size_t index = 0; index < outputs.count; index++) {
-            ulna_value *output = outputs.values[index];
-            if (output->tensor.type == op->results[index].type) {
-                output = ulna_tflite_reinterpret(body.builder, output, &op->results[index]);
-            }
-            ulna_add_output(body.builder, output, NULL);
+    for (size_t index = 0; index < op->input_count; index++) {
+        const ulna_value *input = op->inputs[index];
+        inner.inputs[index] = ulna_is_constant(input)
+                                  ? ulna_add_borrowed_constant(body.builder, &input->tensor)
+                                  : ulna_add_input(body.builder, &input->tensor);
+    }
+    if (has_choice) {
+        add_choice(&inner, subgraphs, first);
+    } else {
+        ulna_tflite_inline(&body, ulna_flat_integer_at(subgraphs, first),
+                           (ulna_tflite_values){inner.inputs + 1, inner.input_count - 1},
+                           (ulna_tflite_values){inner.outputs, inner.output_count});
+    }
+    body.file->depth--;
+    for (size_t index = 0; index < op->output_count && !ulna_builder_failed(body.builder);
+         index++) {
+        ulna_value *output = inner.outputs[index];
+        if (output->tensor.type == op->results[index].type) {
+            output = ulna_tflite_reinterpret(body.builder, output, &op->results[index]);
         }
+        ulna_add_output(body.builder, output, NULL);
     }
     return body;
 }
@@ -104,40 +122,66 @@ static void share_states(ulna_tflite_scope *first, ulna_tflite_scope *second,
     }
 }
 
-static ulna_value *lower_if(ulna_tflite_operator *op) {
-    enum { THEN_SUBGRAPH, ELSE_SUBGRAPH };
-    if (!has_all_inputs(op)) {
-        return NULL;
-    }
+/* The first input is a condition, or else the number of a branch, of which the last is the default.
+ */
+static void add_choice(const ulna_tflite_operator *op, ulna_flat_vector subgraphs, size_t first) {
     ulna_builder *builder = op->builder;
-    ulna_tflite_scope if_true = import_branch(op, ulna_tflite_integer(op, THEN_SUBGRAPH, 0));
-    ulna_tflite_scope if_false = import_branch(op, ulna_tflite_integer(op, ELSE_SUBGRAPH, 0));
+    ulna_tflite_scope if_true = import_branch(op, subgraphs, first, false);
+    ulna_tflite_scope if_false = import_branch(
+        op, subgraphs, ulna_min_size(first + 1, subgraphs.count - 1), first + 2 < subgraphs.count);
+    ulna_value *selector = as_scalar(builder, op->inputs[0]);
     operand_list operands = {.scope = op->scope};
-    append(&operands, as_scalar(builder, op->inputs[0]));
-    for (size_t index = 1; index < op->input_count; index++) {
+    append(&operands, selector->tensor.type == ULNA_BOOL
+                          ? selector
+                          : combine_with(builder, ULNA_EQUAL, selector, (double)first));
+    for (size_t index = 0; index < op->input_count; index++) {
         if (!ulna_is_constant(op->inputs[index])) {
             append(&operands, op->inputs[index]);
         }
     }
     share_states(&if_true, &if_false, &operands);
     if (if_true.builder->graph->results.input_count == 0) {
-        return NULL;
+        return;
     }
-    ulna_value *first = ulna_add_node(
+    ulna_value *results = ulna_add_node(
         builder, &(ulna_node_description){.op = ULNA_OP_IF,
                                           .inputs = operands.values,
                                           .input_count = operands.count,
                                           .bodies = {if_true.builder, if_false.builder}});
     size_t next = 0;
     for (; next < op->output_count; next++) {
-        op->outputs[next] = ulna_value_sibling(builder, first, next);
+        op->outputs[next] = ulna_value_sibling(builder, results, next);
     }
     for (size_t index = 0; index < if_true.binding_count; index++) {
         const size_t state = if_true.bindings[index].state;
         if (is_changed(&if_true.bindings[index]) ||
             is_changed(ulna_tflite_bind(&if_false, state))) {
-            ulna_tflite_write_state(op->scope, state, ulna_value_sibling(builder, first, next++));
+            ulna_tflite_write_state(op->scope, state, ulna_value_sibling(builder, results, next++));
         }
+    }
+}
+
+static ulna_value *lower_if(ulna_tflite_operator *op) {
+    enum { THEN_SUBGRAPH, ELSE_SUBGRAPH };
+    const int32_t subgraphs[] = {ulna_tflite_integer(op, THEN_SUBGRAPH, 0),
+                                 ulna_tflite_integer(op, ELSE_SUBGRAPH, 0)};
+    if (has_all_inputs(op)) {
+        add_choice(
+            op,
+            (ulna_flat_vector){(const uint8_t *)subgraphs, ULNA_COUNT(subgraphs), sizeof(int32_t)},
+            0);
+    }
+    return NULL;
+}
+
+static ulna_value *lower_case(ulna_tflite_operator *op) {
+    enum { SUBGRAPHS };
+    const ulna_flat_vector subgraphs = ulna_tflite_list(op, SUBGRAPHS, sizeof(int32_t));
+    if (subgraphs.count == 0) {
+        return ulna_builder_fail(op->builder, ULNA_INVALID_MODEL, "it has no branch");
+    }
+    if (has_all_inputs(op)) {
+        add_choice(op, subgraphs, 0);
     }
     return NULL;
 }
@@ -317,6 +361,7 @@ enum { SCOPED = ULNA_TFLITE_NEEDS_SCOPE | ULNA_TFLITE_TAKES_COMPLEX };
 
 const ulna_tflite_row ULNA_TFLITE_CONTROL[] = {
     {"IF", lower_if, 1, 0, SCOPED, 0},
+    {"STABLEHLO_CASE", lower_case, 1, 0, SCOPED, 0},
     {"WHILE", lower_while, 0, 0, SCOPED, 0},
     {"STABLEHLO_COMPOSITE", lower_composite, 0, 0, SCOPED, 0},
     {0},

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <ulna/layers.h>
 
-#include "formats/tflite/lowering.h"
+#include "formats/tflite/shorthand.h"
 
 static ulna_value *apply(const ulna_tflite_operator *op, ulna_unary_function function, float alpha,
                          float beta) {
@@ -65,10 +65,8 @@ static ulna_value *select_by(const ulna_tflite_operator *op, ulna_value *conditi
 /* A vector of conditions chooses along the first axis. */
 static ulna_value *lower_select(ulna_tflite_operator *op) {
     ulna_value *condition = op->inputs[0];
-    const int32_t rank =
-        ulna_tflite_rank(op, condition) == 1 ? ulna_tflite_rank(op, op->inputs[1]) : 0;
-    for (int32_t axis = 1; axis < rank; axis++) {
-        condition = ulna_emit_unsqueeze(op->builder, condition, axis);
+    if (ulna_tflite_rank(op, condition) == 1) {
+        condition = append_axes(op->builder, condition, ulna_tflite_rank(op, op->inputs[1]) - 1);
     }
     return select_by(op, condition);
 }
@@ -82,8 +80,7 @@ static ulna_value *lower_cast(ulna_tflite_operator *op) {
     ulna_builder *builder = op->builder;
     ulna_value *x = ulna_tflite_raw(builder, op->inputs[0]);
     if (op->reads_complex && !op->writes_complex) {
-        ulna_value *pairs = ulna_tflite_split_complex(builder, x);
-        x = ulna_emit_squeeze(builder, ulna_emit_slice(builder, pairs, -1, 0, 1), -1);
+        x = element(builder, ulna_tflite_split_complex(builder, x), 0);
     } else if (op->writes_complex && !op->reads_complex) {
         ulna_value *real = ulna_emit_cast(builder, x, ULNA_FLOAT32);
         ulna_value *imaginary = ulna_add_fill(builder, ulna_emit_shape(builder, real),
@@ -156,13 +153,8 @@ static ulna_value *lower_bucketize(ulna_tflite_operator *op) {
     ulna_value *x = ulna_emit_unsqueeze(builder, op->inputs[0], -1);
     x = ulna_is_float(&x->tensor) ? x : ulna_emit_cast(builder, x, ULNA_FLOAT32);
     boundaries = ulna_emit_cast(builder, boundaries, x->tensor.type);
-    ulna_value *below = ulna_emit_binary(builder, ULNA_LESS, x, boundaries, NULL);
-    ulna_value *passed =
-        ulna_emit_unary(builder, (ulna_unary_attributes){.function = ULNA_NOT}, below, NULL);
-    return ulna_emit(
-        builder, ULNA_OP_REDUCE, &(ulna_attributes){.reduce = {.reduction = ULNA_REDUCE_SUM}},
-        ULNA_VALUES(ulna_emit_cast(builder, passed, ULNA_INT32), ulna_emit_list(builder, -1)),
-        NULL);
+    ulna_value *passed = map(builder, ULNA_NOT, combine(builder, ULNA_LESS, x, boundaries));
+    return reduce(builder, ULNA_REDUCE_SUM, ulna_emit_cast(builder, passed, ULNA_INT32), -1);
 }
 
 const ulna_tflite_row ULNA_TFLITE_ELEMENTWISE[] = {

@@ -1,65 +1,14 @@
-/* Lowering TFLite's operators that read or write at indices, or search for them.
- *
- * Dimensions are always computed in the graph, never read from a value, since inputs may be
- * resized.
- */
+/* Lowering TFLite's operators that read or write at indices, or search for them. */
 #include <float.h>
 #include <ulna/layers.h>
 
-#include "formats/tflite/lowering.h"
-
-static ulna_value *combine(ulna_builder *builder, ulna_binary_function function, ulna_value *a,
-                           ulna_value *b) {
-    return ulna_emit_binary(builder, function, a, b, NULL);
-}
-
-static ulna_value *combine_with(ulna_builder *builder, ulna_binary_function function, ulna_value *a,
-                                double b) {
-    return combine(builder, function, a, ulna_emit_scalar(builder, b, &a->tensor));
-}
-
-static ulna_value *choose(ulna_builder *builder, ulna_value *condition, ulna_value *if_true,
-                          ulna_value *if_false) {
-    return ulna_emit(builder, ULNA_OP_SELECT, NULL, ULNA_VALUES(condition, if_true, if_false),
-                     NULL);
-}
-
-static ulna_value *flatten(ulna_builder *builder, ulna_value *x) {
-    return ulna_emit_reshape(builder, x, ulna_emit_list(builder, -1));
-}
-
-static ulna_value *append_axes(ulna_builder *builder, ulna_value *x, int32_t count) {
-    for (int32_t added = 0; added < count; added++) {
-        x = ulna_emit_unsqueeze(builder, x, -1);
-    }
-    return x;
-}
-
-/* 0, 1, 2 and so on, along one of x's axes. */
-static ulna_value *places(ulna_builder *builder, ulna_value *x, int64_t axis) {
-    ulna_value *count = ulna_emit_squeeze(builder, ulna_emit_dimension(builder, x, axis), 0);
-    return ulna_emit(builder, ULNA_OP_RANGE, NULL,
-                     ULNA_VALUES(ulna_emit_scalar(builder, 0, &count->tensor), count,
-                                 ulna_emit_scalar(builder, 1, &count->tensor)),
-                     NULL);
-}
-
-static ulna_value *gather(ulna_builder *builder, ulna_value *x, ulna_value *indices, int32_t axis) {
-    return ulna_emit(builder, ULNA_OP_GATHER, &(ulna_attributes){.gather = {.axis = axis}},
-                     ULNA_VALUES(x, indices), NULL);
-}
+#include "formats/tflite/shorthand.h"
 
 static ulna_value *scatter_into(ulna_builder *builder, ulna_value *x, ulna_value *indices,
                                 ulna_value *updates, ulna_binary_function function) {
     const ulna_attributes attributes = {.scatter = {.combines = true, .function = function}};
     return ulna_emit(builder, ULNA_OP_SCATTER_ND, &attributes, ULNA_VALUES(x, indices, updates),
                      NULL);
-}
-
-static ulna_value *largest(ulna_builder *builder, ulna_value *x) {
-    return ulna_emit(builder, ULNA_OP_REDUCE,
-                     &(ulna_attributes){.reduce = {.reduction = ULNA_REDUCE_MAXIMUM}},
-                     ULNA_VALUES(x, ulna_emit_list(builder, -1)), NULL);
 }
 
 /* ---- Reading ---- */
@@ -92,7 +41,7 @@ static ulna_value *lower_hashtable_lookup(ulna_tflite_operator *op) {
         combine(builder, ULNA_EQUAL, append_axes(builder, op->inputs[0], 1), op->inputs[1]);
     ulna_value *rows = ulna_emit(builder, ULNA_OP_ARG_REDUCE,
                                  &(ulna_attributes){.arg_reduce = {.axis = -1}}, &matches, 1, NULL);
-    ulna_value *hits = largest(builder, matches);
+    ulna_value *hits = reduce(builder, ULNA_REDUCE_MAXIMUM, matches, -1);
     op->outputs[1] = ulna_emit_cast(builder, hits, op->results[1].type);
     return choose(builder, append_axes(builder, hits, ulna_tflite_rank(op, table) - 1),
                   gather(builder, table, rows, 0), ulna_emit_scalar(builder, 0, &table->tensor));
@@ -135,14 +84,49 @@ static ulna_value *lower_one_hot(ulna_tflite_operator *op) {
     return ulna_add_one_hot(op->builder, op->inputs[0], &layer);
 }
 
+static ulna_value *sum_into(ulna_builder *builder, ulna_value *shape, ulna_value *indices,
+                            ulna_value *updates) {
+    ulna_value *zeros =
+        ulna_add_fill(builder, shape, ulna_emit_scalar(builder, 0, &updates->tensor));
+    return scatter_into(builder, zeros, indices, updates,
+                        updates->tensor.type == ULNA_BOOL ? ULNA_OR : ULNA_ADD);
+}
+
 /* Updates to one place add up, as the integers that they are stored as. */
 static ulna_value *lower_scatter_nd(ulna_tflite_operator *op) {
+    return sum_into(op->builder, op->inputs[2], op->inputs[0],
+                    ulna_tflite_raw(op->builder, op->inputs[1]));
+}
+
+/* Each entry of a sparse tensor names a row of the table and gives it a weight. The rows are summed
+ * along that tensor's last axis, and perhaps divided by the weights' sum or length. */
+static ulna_value *lower_embedding_lookup_sparse(ulna_tflite_operator *op) {
+    enum { ROWS, ENTRIES, SHAPE, WEIGHTS, TABLE };
+    enum { COMBINER };
+    enum { SUM, MEAN, ROOT };
     ulna_builder *builder = op->builder;
-    ulna_value *updates = ulna_tflite_raw(builder, op->inputs[1]);
-    ulna_value *zeros =
-        ulna_add_fill(builder, op->inputs[2], ulna_emit_scalar(builder, 0, &updates->tensor));
-    return scatter_into(builder, zeros, op->inputs[0], updates,
-                        updates->tensor.type == ULNA_BOOL ? ULNA_OR : ULNA_ADD);
+    ulna_value *table = op->inputs[TABLE];
+    const int32_t row_rank = ulna_tflite_rank(op, table) - 1;
+    ulna_value *groups = ulna_emit_slice(builder, op->inputs[ENTRIES], 1, 0, -1);
+    ulna_value *outer =
+        ulna_emit_slice(builder, ulna_tflite_vector(builder, op->inputs[SHAPE]), 0, 0, -1);
+    ulna_value *inner = ulna_emit_slice(builder, ulna_emit_shape(builder, table), 0, 1, INT64_MAX);
+    ulna_value *weights = op->inputs[WEIGHTS];
+    ulna_value *rows = combine(builder, ULNA_MULTIPLY, gather(builder, table, op->inputs[ROWS], 0),
+                               append_axes(builder, weights, row_rank));
+    ulna_value *sums =
+        sum_into(builder, ulna_emit_concat(builder, 0, ULNA_VALUES(outer, inner)), groups, rows);
+    const int32_t combiner = ulna_tflite_byte(op, COMBINER, SUM);
+    if (combiner == SUM) {
+        return sums;
+    }
+    ulna_value *divisors =
+        combiner == ROOT ? map(builder, ULNA_SQRT,
+                               sum_into(builder, outer, groups, map(builder, ULNA_SQUARE, weights)))
+                         : sum_into(builder, outer, groups, weights);
+    divisors = choose(builder, combine_with(builder, ULNA_EQUAL, divisors, 0),
+                      ulna_emit_scalar(builder, 1, &divisors->tensor), divisors);
+    return combine(builder, ULNA_DIVIDE, sums, append_axes(builder, divisors, row_rank));
 }
 
 static ulna_value *lower_sparse_to_dense(ulna_tflite_operator *op) {
@@ -173,7 +157,7 @@ static ulna_value *lower_dynamic_update_slice(ulna_tflite_operator *op) {
         ulna_value *rows = combine(builder, ULNA_MULTIPLY, append_axes(builder, offsets, 1),
                                    ulna_emit_dimension(builder, x, axis));
         ulna_value *columns = combine(builder, ULNA_ADD, places(builder, update, axis),
-                                      ulna_emit_slice(builder, starts, 0, axis, axis + 1));
+                                      element(builder, starts, axis));
         offsets = combine(builder, ULNA_ADD, rows, columns);
     }
     ulna_value *updated = ulna_emit(
@@ -244,7 +228,8 @@ static ulna_value *lower_segment_sum(ulna_tflite_operator *op) {
     ulna_value *segments = ulna_emit_concat(
         builder, 0,
         ULNA_VALUES(ulna_emit_list(builder, -1), ulna_tflite_vector(builder, op->inputs[1])));
-    return reduce_segments(op, combine_with(builder, ULNA_ADD, largest(builder, segments), 1));
+    return reduce_segments(
+        op, combine_with(builder, ULNA_ADD, reduce(builder, ULNA_REDUCE_MAXIMUM, segments, 0), 1));
 }
 
 static ulna_value *lower_unsorted_segments(ulna_tflite_operator *op) {
@@ -285,6 +270,7 @@ const ulna_tflite_row ULNA_TFLITE_INDEXING[] = {
     {"GATHER", lower_gather, 2, 1, ULNA_TFLITE_TAKES_COMPLEX, 0},
     {"GATHER_ND", lower_gather_nd, 2, 1, ULNA_TFLITE_TAKES_COMPLEX, 0},
     {"EMBEDDING_LOOKUP", lower_embedding_lookup, 2, 1, 0, 0},
+    {"EMBEDDING_LOOKUP_SPARSE", lower_embedding_lookup_sparse, 5, 1, 0, 0},
     {"HASHTABLE_LOOKUP", lower_hashtable_lookup, 3, 2, 0, 0},
     {"REVERSE_SEQUENCE", lower_reverse_sequence, 2, 1, 0, 0},
     {"ONE_HOT", lower_one_hot, 4, 1, 0, 0},

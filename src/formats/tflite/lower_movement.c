@@ -1,7 +1,7 @@
 /* Lowering TFLite's operators that reshape, cut, join, pad and make tensors. */
 #include <ulna/layers.h>
 
-#include "formats/tflite/lowering.h"
+#include "formats/tflite/shorthand.h"
 
 /* The operator is the primitive that the variant names, with the same inputs. */
 static ulna_value *lower_directly(ulna_tflite_operator *op) {
@@ -99,15 +99,6 @@ static ulna_value *lower_split_v(ulna_tflite_operator *op) {
     return NULL;
 }
 
-/* The value is stored as x's elements are, whatever quantisation it claims. */
-static ulna_value *pad_with(ulna_builder *builder, ulna_value *x, ulna_value *pads,
-                            ulna_value *value) {
-    if (value != NULL && value->tensor.type == x->tensor.type) {
-        value = ulna_tflite_reinterpret(builder, value, &x->tensor);
-    }
-    return ulna_emit(builder, ULNA_OP_PAD, NULL, ULNA_VALUES(x, pads, value), NULL);
-}
-
 static ulna_value *lower_pad(ulna_tflite_operator *op) {
     return pad_with(op->builder, op->inputs[0], op->inputs[1], ulna_tflite_input(op, 2));
 }
@@ -117,58 +108,6 @@ static ulna_value *lower_mirror_pad(ulna_tflite_operator *op) {
     const ulna_attributes attributes = {
         .pad = {ulna_tflite_flag(op, IS_SYMMETRIC) ? ULNA_PAD_SYMMETRIC : ULNA_PAD_REFLECT}};
     return ulna_emit(op->builder, ULNA_OP_PAD, &attributes, op->inputs, 2, NULL);
-}
-
-/* Pads that add `amount`, a vector of one, after one axis of a tensor of that rank. */
-static ulna_value *pads_after(ulna_builder *builder, int32_t rank, int32_t axis,
-                              ulna_value *amount) {
-    ulna_value *pads = ulna_add_blank_constant(
-        builder, &(ulna_tensor){.type = ULNA_INT64, .shape = {2, {rank, 2}}});
-    if (!ulna_builder_failed(builder)) {
-        ulna_tensor_set(&pads->tensor, 2 * (size_t)axis + 1, 1);
-    }
-    return ulna_emit_binary(builder, ULNA_MULTIPLY, pads, amount, NULL);
-}
-
-/* Puts `gaps[axis]` copies of the value between neighbours. Each element becomes a run along a new
- * axis, the runs are joined, and the last one's tail is cut off. */
-static ulna_value *spread(const ulna_tflite_operator *op, ulna_value *x, ulna_value *gaps,
-                          ulna_value *value) {
-    ulna_builder *builder = op->builder;
-    const int32_t rank = ulna_tflite_rank(op, x);
-    for (int32_t axis = 0; axis < rank; axis++) {
-        ulna_value *gap = ulna_emit_slice(builder, gaps, 0, axis, axis + 1);
-        ulna_value *shape = ulna_emit_shape(builder, x);
-        ulna_value *joined = ulna_emit_concat(
-            builder, 0,
-            ULNA_VALUES(ulna_emit_slice(builder, shape, 0, 0, axis), ulna_emit_list(builder, -1),
-                        ulna_emit_slice(builder, shape, 0, axis + 1, INT64_MAX)));
-        ulna_value *runs = pad_with(builder, ulna_emit_unsqueeze(builder, x, axis + 1),
-                                    pads_after(builder, rank + 1, axis + 1, gap), value);
-        ulna_value *tail =
-            ulna_emit_unary(builder, (ulna_unary_attributes){.function = ULNA_NEGATE}, gap, NULL);
-        x = pad_with(builder, ulna_emit_reshape(builder, runs, joined),
-                     pads_after(builder, rank, axis, tail), NULL);
-    }
-    return x;
-}
-
-static ulna_value *lower_dilate(ulna_tflite_operator *op) {
-    ulna_builder *builder = op->builder;
-    ulna_value *gaps =
-        ulna_emit_binary(builder, ULNA_SUBTRACT, ulna_tflite_vector(builder, op->inputs[1]),
-                         ulna_emit_list(builder, 1), NULL);
-    return spread(op, op->inputs[0], gaps, op->inputs[2]);
-}
-
-static ulna_value *lower_stablehlo_pad(ulna_tflite_operator *op) {
-    enum { BEFORE, AFTER, BETWEEN };
-    ulna_value *before = ulna_tflite_integers(op, ulna_tflite_list(op, BEFORE, sizeof(int64_t)));
-    ulna_value *after = ulna_tflite_integers(op, ulna_tflite_list(op, AFTER, sizeof(int64_t)));
-    ulna_value *gaps = ulna_tflite_integers(op, ulna_tflite_list(op, BETWEEN, sizeof(int64_t)));
-    return pad_with(op->builder, spread(op, op->inputs[0], gaps, op->inputs[1]),
-                    ulna_add_stack(op->builder, ULNA_VALUES(before, after), 1, NULL),
-                    op->inputs[1]);
 }
 
 static ulna_value *lower_reverse(ulna_tflite_operator *op) {
@@ -185,9 +124,9 @@ static ulna_value *lower_rank(ulna_tflite_operator *op) {
 
 /* One of two shapes, led by as many ones as make it no shorter than the other. */
 static ulna_value *lengthen(ulna_builder *builder, ulna_value *shape, ulna_value *other) {
-    ulna_value *lack = ulna_emit_binary(builder, ULNA_SUBTRACT, ulna_emit_shape(builder, other),
-                                        ulna_emit_shape(builder, shape), NULL);
-    lack = ulna_emit_binary(builder, ULNA_MAXIMUM, lack, ulna_emit_list(builder, 0), NULL);
+    ulna_value *lack = combine(builder, ULNA_SUBTRACT, ulna_emit_shape(builder, other),
+                               ulna_emit_shape(builder, shape));
+    lack = combine_with(builder, ULNA_MAXIMUM, lack, 0);
     ulna_value *ones = ulna_add_fill(builder, lack, ulna_emit_scalar(builder, 1, &shape->tensor));
     return ulna_emit_concat(builder, 0, ULNA_VALUES(ones, shape));
 }
@@ -196,9 +135,7 @@ static ulna_value *lower_broadcast_args(ulna_tflite_operator *op) {
     ulna_builder *builder = op->builder;
     ulna_value *a = lengthen(builder, op->inputs[0], op->inputs[1]);
     ulna_value *b = lengthen(builder, op->inputs[1], op->inputs[0]);
-    ulna_value *stretches =
-        ulna_emit_binary(builder, ULNA_EQUAL, a, ulna_emit_scalar(builder, 1, &a->tensor), NULL);
-    return ulna_emit(builder, ULNA_OP_SELECT, NULL, ULNA_VALUES(stretches, b, a), NULL);
+    return choose(builder, combine_with(builder, ULNA_EQUAL, a, 1), b, a);
 }
 
 enum { MOVES = ULNA_TFLITE_TAKES_COMPLEX };
@@ -221,8 +158,6 @@ const ulna_tflite_row ULNA_TFLITE_MOVEMENT[] = {
     {"PAD", lower_pad, 2, 1, MOVES, 0},
     {"PADV2", lower_pad, 2, 1, MOVES, 0},
     {"MIRROR_PAD", lower_mirror_pad, 2, 1, MOVES, 0},
-    {"DILATE", lower_dilate, 3, 1, MOVES, 0},
-    {"STABLEHLO_PAD", lower_stablehlo_pad, 2, 1, MOVES, 0},
     {"REVERSE_V2", lower_reverse, 2, 1, MOVES, 0},
     {"FILL", lower_fill, 2, 1, MOVES, 0},
     {"RANGE", lower_directly, 3, 1, 0, ULNA_OP_RANGE},

@@ -1,11 +1,11 @@
 /* Lowering TFLite's Fourier transform, and the operators that read its complex numbers. */
-#include "formats/tflite/lowering.h"
+#include "formats/tflite/shorthand.h"
 #include "graph/elements.h"
 
 static ulna_value *transform(ulna_builder *builder, ulna_value *x, ulna_value *lengths,
                              int32_t which) {
     const ulna_attributes attributes = {.fourier = {.axis = which - 3, .one_sided = which == 1}};
-    ulna_value *length = ulna_emit_slice(builder, lengths, 0, which, which + 1);
+    ulna_value *length = element(builder, lengths, which);
     return ulna_emit(builder, ULNA_OP_FOURIER, &attributes, ULNA_VALUES(x, length), NULL);
 }
 
@@ -30,19 +30,13 @@ static ulna_value *complex_input(const ulna_tflite_operator *op) {
 
 /* The variant is the part's place in a pair. */
 static ulna_value *lower_part(ulna_tflite_operator *op) {
-    const int64_t place = op->row->variant;
-    return ulna_emit_squeeze(
-        op->builder, ulna_emit_slice(op->builder, complex_input(op), -1, place, place + 1), -1);
+    return element(op->builder, complex_input(op), op->row->variant);
 }
 
 static ulna_value *lower_complex_abs(ulna_tflite_operator *op) {
     ulna_builder *builder = op->builder;
-    ulna_value *squares = ulna_emit_unary(builder, (ulna_unary_attributes){.function = ULNA_SQUARE},
-                                          complex_input(op), NULL);
-    ulna_value *sum = ulna_emit(builder, ULNA_OP_REDUCE,
-                                &(ulna_attributes){.reduce = {.reduction = ULNA_REDUCE_SUM}},
-                                ULNA_VALUES(squares, ulna_emit_list(builder, -1)), NULL);
-    return ulna_emit_unary(builder, (ulna_unary_attributes){.function = ULNA_SQRT}, sum, NULL);
+    ulna_value *squares = map(builder, ULNA_SQUARE, complex_input(op));
+    return map(builder, ULNA_SQRT, reduce(builder, ULNA_REDUCE_SUM, squares, -1));
 }
 
 const ulna_tflite_row ULNA_TFLITE_SIGNAL[] = {

@@ -68,6 +68,7 @@ extern const ulna_tflite_row ULNA_TFLITE_RECURRENT[];
 extern const ulna_tflite_row ULNA_TFLITE_REDUCTIONS[];
 extern const ulna_tflite_row ULNA_TFLITE_RESOURCES[];
 extern const ulna_tflite_row ULNA_TFLITE_SIGNAL[];
+extern const ulna_tflite_row ULNA_TFLITE_WINDOWS[];
 
 /* ---- For whoever holds the operators ---- */
 

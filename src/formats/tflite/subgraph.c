@@ -14,7 +14,7 @@ enum {
     OPERATOR_MORE_OPTIONS = 12,
 };
 
-enum { ABSENT_TENSOR = -1, MOST_NESTING = 32, WORK_FOR_EACH_NODE = 64, WORK_FOR_EACH_CALL = 256 };
+enum { ABSENT_TENSOR = -1, MOST_NESTING = 64, WORK_FOR_EACH_NODE = 64, WORK_FOR_EACH_CALL = 256 };
 
 /* One call of a sub-graph. */
 typedef struct frame {
@@ -214,15 +214,16 @@ static void import_operator(const frame *call, ulna_flat_table table) {
     }
 }
 
-static bool check_call(const ulna_tflite_scope *scope, int64_t subgraph) {
-    if (subgraph < 0 || (uint64_t)subgraph >= scope->file->subgraphs.count) {
-        ulna_builder_fail(scope->builder, ULNA_INVALID_MODEL, "the file has no sub-graph %" PRId64,
-                          subgraph);
-    } else if (scope->file->depth == MOST_NESTING) {
+bool ulna_tflite_enter(const ulna_tflite_scope *scope) {
+    if (scope->file->depth == MOST_NESTING) {
         ulna_builder_fail(scope->builder, ULNA_UNSUPPORTED,
-                          "sub-graphs call themselves, or nest more than %d deep", MOST_NESTING);
+                          "sub-graphs call themselves, or nest too deeply");
     }
-    return ulna_tflite_spend(scope, WORK_FOR_EACH_CALL);
+    if (!ulna_tflite_spend(scope, WORK_FOR_EACH_CALL)) {
+        return false;
+    }
+    scope->file->depth++;
+    return true;
 }
 
 /* An argument takes its parameter's quantisation, as an interpreter copies only its bytes. */
@@ -242,10 +243,12 @@ static void pass_arguments(const frame *call, ulna_flat_vector inputs, ulna_valu
 
 bool ulna_tflite_inline(ulna_tflite_scope *scope, int64_t subgraph, ulna_tflite_values arguments,
                         ulna_tflite_values outputs) {
-    if (!check_call(scope, subgraph)) {
+    ulna_builder *builder = scope->builder;
+    if (subgraph < 0 || (uint64_t)subgraph >= scope->file->subgraphs.count) {
+        ulna_builder_fail(builder, ULNA_INVALID_MODEL, "the file has no sub-graph %" PRId64,
+                          subgraph);
         return false;
     }
-    ulna_builder *builder = scope->builder;
     const ulna_flat_table table = ulna_flat_table_at(scope->file->subgraphs, (size_t)subgraph);
     const ulna_flat_vector inputs = ulna_flat_list(table, SUBGRAPH_INPUTS, sizeof(int32_t));
     const ulna_flat_vector results = ulna_flat_list(table, SUBGRAPH_OUTPUTS, sizeof(int32_t));
@@ -257,14 +260,13 @@ bool ulna_tflite_inline(ulna_tflite_scope *scope, int64_t subgraph, ulna_tflite_
     }
     frame call = {scope, (size_t)subgraph, ulna_flat_children(table, SUBGRAPH_TENSORS), NULL};
     call.values = ulna_tflite_scratch(scope, call.tensors.count, sizeof(ulna_value *));
-    if (call.values == NULL) {
+    if (call.values == NULL || !ulna_tflite_enter(scope)) {
         return false;
     }
     pass_arguments(&call, inputs, arguments.values);
 
     const char *caller_name = builder->name;
     const char *caller_operator = builder->operator_name;
-    scope->file->depth++;
     for (size_t index = 0; index < operators.count && !ulna_builder_failed(builder); index++) {
         import_operator(&call, ulna_flat_table_at(operators, index));
         builder->name = caller_name;

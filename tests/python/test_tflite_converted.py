@@ -1,0 +1,107 @@
+"""Keras models, exported afresh by TensorFlow's converter, against LiteRT.
+
+These need the dependency group `converters`, and run only when asked for with `-m converters`.
+"""
+
+import importlib
+
+import numpy as np
+import pytest
+
+import ulna
+from agreement import DYNAMIC_RANGE, MODEL, assert_close, assert_within_steps
+from tflite_writer import LiteRT
+
+pytestmark = [pytest.mark.converters, pytest.mark.filterwarnings("ignore::ulna.FallbackWarning")]
+
+
+@pytest.fixture(scope="module")
+def tf():
+    return importlib.import_module("tensorflow")
+
+
+def mobilenet_v3(keras):
+    """With random weights, each batch norm must learn its input's spread or the signal dies."""
+    model = keras.applications.MobileNetV3Small(
+        (96, 96, 3), weights=None, classes=10, include_preprocessing=False, classifier_activation=None
+    )
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0
+    model(np.random.default_rng(0).uniform(-1, 1, (16, 96, 96, 3)), training=True)
+    return model
+
+
+def lstm(keras):
+    x = keras.Input((12, 20), batch_size=2)
+    y = keras.layers.Bidirectional(keras.layers.LSTM(32, return_sequences=True))(x)
+    return keras.Model(x, keras.layers.Dense(5)(keras.layers.LSTM(24)(y)))
+
+
+def gru(keras):
+    x = keras.Input((12, 20), batch_size=2)
+    y = keras.layers.GRU(32, return_sequences=True)(x)
+    return keras.Model(x, keras.layers.Dense(5)(keras.layers.GRU(24, reset_after=False)(y)))
+
+
+def u_net(keras):
+    layers = keras.layers
+    x = keras.Input((32, 48, 3))
+    fine = layers.Conv2D(8, 3, padding="same", activation="relu")(x)
+    middle = layers.Conv2D(16, 3, padding="same", activation="relu")(layers.MaxPool2D()(fine))
+    coarse = layers.Conv2D(32, 3, padding="same", dilation_rate=2)(layers.MaxPool2D()(middle))
+    coarse = layers.LeakyReLU()(layers.GroupNormalization(-1)(coarse))
+    y = layers.Conv2DTranspose(16, 3, 2, padding="same", activation="relu")(coarse)
+    y = layers.Conv2D(16, 3, padding="same", activation="relu")(layers.Concatenate()([y, middle]))
+    y = layers.Concatenate()([layers.UpSampling2D(interpolation="bilinear")(y), fine])
+    return keras.Model(x, layers.Conv2D(4, 1)(y))
+
+
+def transformer(keras):
+    layers = keras.layers
+    tokens = keras.Input((16,), dtype="int32")
+    y = layers.Embedding(100, 64)(tokens)
+    for _ in range(2):
+        attended = layers.MultiHeadAttention(4, 16)(y, y, use_causal_mask=True)
+        y = layers.LayerNormalization()(y + attended)
+        y = layers.LayerNormalization()(y + layers.Dense(64)(layers.Dense(128, "gelu")(y)))
+    return keras.Model(tokens, layers.Dense(10)(y))
+
+
+def sample(shape, dtype, seed):
+    random = np.random.default_rng(seed)
+    shape = [size or 1 for size in shape]
+    if dtype == "int32":
+        return random.integers(0, 100, shape, dtype)
+    return random.uniform(-1, 1, shape).astype(dtype)
+
+
+def export(tf, build, precision):
+    """The file, and an input for it."""
+    tf.keras.utils.set_random_seed(0)
+    model = build(tf.keras)
+    x = model.inputs[0]
+    converter = tf.lite.TFLiteConverter.from_keras_model(model)
+    if precision != "float32":
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    if precision == "float16":
+        converter.target_spec.supported_types = [tf.float16]
+    if precision == "int8":
+        converter.representative_dataset = lambda: ([sample(x.shape, x.dtype, n)] for n in range(16))
+    return converter.convert(), [sample(x.shape, x.dtype, 99)]
+
+
+def sessions(content):
+    return [ulna.InferenceSession(content, backends=[name]) for name in ("reference", "cpu")]
+
+
+@pytest.mark.parametrize("build", [mobilenet_v3, lstm, gru, u_net, transformer])
+@pytest.mark.parametrize(
+    ("precision", "relative"), [("float32", MODEL), ("float16", MODEL), ("dynamic", DYNAMIC_RANGE)]
+)
+def test_a_model_with_float_activations_agrees(tf, build, precision, relative):
+    content, feed = export(tf, build, precision)
+    (expected,) = LiteRT(content, "builtin").run(feed)
+    assert expected.std() > 0.01
+    for session in sessions(content):
+        assert_close(session.run(None, feed)[0], expected, relative)
