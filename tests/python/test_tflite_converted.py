@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import ulna
-from agreement import DYNAMIC_RANGE, MODEL, assert_close, assert_within_steps
+from agreement import DYNAMIC_RANGE, MODEL, assert_agrees, assert_close
+from litert_oracle import Oracle
 from tflite_writer import LiteRT
 
 pytestmark = [pytest.mark.converters, pytest.mark.filterwarnings("ignore::ulna.FallbackWarning")]
@@ -105,3 +106,29 @@ def test_a_model_with_float_activations_agrees(tf, build, precision, relative):
     assert expected.std() > 0.01
     for session in sessions(content):
         assert_close(session.run(None, feed)[0], expected, relative)
+
+
+@pytest.mark.parametrize("build", [mobilenet_v3, u_net, transformer])
+def test_each_layer_of_an_int8_model_agrees_given_the_same_inputs(tf, tmp_path, build, backend):
+    content, (x,) = export(tf, build, "int8")
+    path = tmp_path / "model.tflite"
+    path.write_bytes(content)
+    session = ulna.InferenceSession(path, backends=[backend], disabled_rewrites="all")
+    feed = {session.get_inputs()[0].name: x}
+    oracle = Oracle(path)
+    (expected,) = oracle.trace([feed])
+    compared = set()
+
+    def compare_and_replace(layer):
+        for output in (each for each in layer.outputs if each.name in expected):
+            wanted = expected[output.name].reshape(output.shape)
+            assert_agrees(output.data, wanted, quantized=wanted.dtype == np.int8, what=output.name)
+            output.data[...] = wanted
+            compared.add(output.name)
+
+    session.run(None, feed, on_layer=compare_and_replace)
+    products = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "BATCH_MATMUL"}
+    assert {each.outputs[0] for each in oracle.operators if each.kind in products} <= compared
+    whole = ulna.InferenceSession(path, backends=[backend]).run(None, feed)[0]
+    final = expected[oracle.output_names[0]]
+    assert np.corrcoef(whole.ravel(), final.ravel())[0, 1] > 0.99

@@ -79,8 +79,22 @@ class Addressing:
         self.windows_shape = [(window if axis in self.window_axes else batch).pop(0) for axis in places]
 
 
+def gathered(x, address):
+    """StableHLO's definition, a window at a time."""
+    starts = np.moveaxis(address.starts.data, address.start_axis, -1)
+    found = []
+    for start in starts.reshape(-1, starts.shape[-1]):
+        corner = np.zeros(x.ndim, int)
+        corner[address.start_axes] = start
+        corner = np.clip(corner, 0, np.subtract(x.shape, address.sizes))
+        found.append(x[tuple(map(slice, corner, corner + address.sizes))].squeeze(tuple(address.collapsed)))
+    stacked = np.reshape(found, starts.shape[:-1] + found[0].shape)
+    return np.moveaxis(stacked, range(starts.ndim - 1, stacked.ndim), address.window_axes)
+
+
 @case("STABLEHLO_GATHER", "float32, int32")
 def gather_windows(draft):
+    """LiteRT crashes on some of these."""
     address = Addressing(draft)
     settings = options(
         "StablehloGather",
@@ -90,7 +104,9 @@ def gather_windows(draft):
         indexVectorDim=address.start_axis,
         sliceSizes=address.sizes,
     )
-    move(draft, address.shape, address.starts, settings=settings)
+    x = draft.input(address.shape)
+    draft.add([x, address.starts], x.encoding, settings)
+    draft.expected = [gathered(x.data, address)]
 
 
 @case("STABLEHLO_SCATTER", "float32, int32")
