@@ -114,7 +114,9 @@ def test_a_fixed_input_is_resized_on_request_even_through_a_loop(backend):
     larger = np.ones((4, 5), np.float32)
     with pytest.raises(ulna.InvalidArgumentError):
         run(model.pack(), [larger], backend)
-    assert_identical(run(model.pack(), [larger], backend, input_shapes={"x": (4, 5)})[0], 8 * larger)
+    assert_identical(
+        run(model.pack(), [larger], backend, input_shapes={"x": (4, 5)})[0], 8 * larger
+    )
 
 
 def test_inputs_and_constants_may_be_outputs(backend):
@@ -126,7 +128,12 @@ def test_inputs_and_constants_may_be_outputs(backend):
 def test_an_empty_constant_needs_no_buffer(backend):
     model = Model()
     graph = model.main
-    graph.add("CONCATENATION", [graph.tensor(FLOAT32, [0, 3]), graph.input(X)], FLOAT32, options("Concatenation"))
+    graph.add(
+        "CONCATENATION",
+        [graph.tensor(FLOAT32, [0, 3]), graph.input(X)],
+        FLOAT32,
+        options("Concatenation"),
+    )
     assert_identical(run(model.pack(), [X], backend)[0], X)
 
 
@@ -137,7 +144,9 @@ def test_complex_inputs_and_outputs_are_pairs_of_floats(backend):
     turned = graph.add("TRANSPOSE", [graph.input(numbers, encoding), [1, 0]], encoding)
     real = graph.add("CAST", [turned])
     graph.outputs = [turned, real, graph.add("CAST", [real], encoding)]
-    actual = run(model.pack(), [np.stack([numbers.real, numbers.imag], -1, dtype=np.float32)], backend)
+    actual = run(
+        model.pack(), [np.stack([numbers.real, numbers.imag], -1, dtype=np.float32)], backend
+    )
     for index, expected in enumerate(LiteRT(model.pack()).run(model.feed)):
         pairs = np.stack([expected.real, expected.imag], -1)
         assert_identical(actual[index], pairs if np.iscomplexobj(expected) else expected)
@@ -209,7 +218,9 @@ def dense_layer(weights, encoding):
 
 
 def test_old_dynamic_range_weights_are_signed_though_typed_uint8(backend):
-    model, weights = dense_layer(np.random.default_rng(0).uniform(-1, 1, (8, 32)), Encoding("int8", 1 / 127))
+    model, weights = dense_layer(
+        np.random.default_rng(0).uniform(-1, 1, (8, 32)), Encoding("int8", 1 / 127)
+    )
     tables = model.tables()
     tables.subgraphs[0].tensors[weights.index].type = schema.TensorType.UINT8
     expected = LiteRT(pack(tables)).run(model.feed)[0]
@@ -226,15 +237,24 @@ def test_dynamic_range_weights_stay_quantised(backend, stored):
 
 def test_each_block_of_a_row_may_have_a_scale(backend):
     random = np.random.default_rng(0)
-    steps, scales = random.integers(-7, 8, (4, 64)), random.uniform(0.1, 1, (4, 2)).astype(np.float16)
+    steps, scales = (
+        random.integers(-7, 8, (4, 64)),
+        random.uniform(0.1, 1, (4, 2)).astype(np.float16),
+    )
     model, weights = dense_layer(steps, Encoding("int4"))
     quantization = weights.table.quantization = schema.QuantizationParametersT()
     quantization.detailsType = schema.QuantizationDetails.BlockwiseQuantization
     details = quantization.details = schema.BlockwiseQuantizationT()
-    details.scales, details.zeroPoints, details.blockSize = model.main.constant(scales).index, -1, 32
+    details.scales, details.zeroPoints, details.blockSize = (
+        model.main.constant(scales).index,
+        -1,
+        32,
+    )
     (actual,) = run(model.pack(), model.feed, backend)
     assert_agrees(actual, np.float32(model.feed[0] @ (steps * np.repeat(scales, 32, 1)).T))
-    assert_agrees(actual, LiteRT(model.pack(), "builtin").run(model.feed)[0], relative=DYNAMIC_RANGE)
+    assert_agrees(
+        actual, LiteRT(model.pack(), "builtin").run(model.feed)[0], relative=DYNAMIC_RANGE
+    )
 
 
 def test_layers_bear_the_files_names(backend):

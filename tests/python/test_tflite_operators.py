@@ -16,7 +16,9 @@ CASES = [(operator, kind) for operator, kinds in all_cases().items() for kind in
 def test_both_back_ends_agree_with_litert(operator, kind):
     for draft in drafts(operator, kind):
         content, answers = draft.model.pack(), draft.answers()
-        plain = ulna.InferenceSession(content, backends=["reference"], disabled_rewrites="all", threads=1)
+        plain = ulna.InferenceSession(
+            content, backends=["reference"], disabled_rewrites="all", threads=1
+        )
         draft.check(plain, answers, "reference")
         draft.check(ulna.InferenceSession(content, backends=["cpu"], threads=1), answers, "cpu")
 

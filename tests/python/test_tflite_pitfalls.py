@@ -53,8 +53,12 @@ def test_fully_connected_keeps_its_rank_only_when_asked(graph, expect, keep, sha
 @pytest.mark.parametrize(
     ("shape", "axis", "indices"), [((2, 3, 4), 1, [2, 0]), ((10, 4), 0, [[9, 0, 3], [3, 1, 7]])]
 )
-def test_gather_puts_the_shape_of_its_indices_in_place_of_the_axis(graph, expect, shape, axis, indices):
-    graph.add("GATHER", [graph.input(counting(*shape)), indices], FLOAT32, options("Gather", axis=axis))
+def test_gather_puts_the_shape_of_its_indices_in_place_of_the_axis(
+    graph, expect, shape, axis, indices
+):
+    graph.add(
+        "GATHER", [graph.input(counting(*shape)), indices], FLOAT32, options("Gather", axis=axis)
+    )
     expect(np.take(counting(*shape), indices, axis))
 
 
@@ -79,7 +83,9 @@ def test_comparisons_broadcast_in_both_orders(graph, expect, constant, order):
     expect(np.greater(*[x, constant][::order]))
 
 
-@pytest.mark.parametrize(("name", "function"), [("MUL", np.multiply), ("SUB", np.subtract), ("DIV", np.divide)])
+@pytest.mark.parametrize(
+    ("name", "function"), [("MUL", np.multiply), ("SUB", np.subtract), ("DIV", np.divide)]
+)
 @pytest.mark.parametrize("shape", [(1, 10, 3), (3,)])
 def test_the_first_operand_broadcasts_too(graph, expect, name, function, shape):
     a, b = counting(1, 10, 1), counting(*shape) + 1
@@ -167,7 +173,12 @@ def test_space_to_batch_takes_one_spatial_axis(graph, expect):
 
 
 def test_depth_to_space_orders_channels_as_row_column_channel(graph, expect):
-    graph.add("DEPTH_TO_SPACE", [graph.input(counting(1, 1, 1, 8))], FLOAT32, options("DepthToSpace", blockSize=2))
+    graph.add(
+        "DEPTH_TO_SPACE",
+        [graph.input(counting(1, 1, 1, 8))],
+        FLOAT32,
+        options("DepthToSpace", blockSize=2),
+    )
     expect(counting(1, 2, 2, 2))
 
 
@@ -179,7 +190,9 @@ def test_the_filters_depth_implies_the_groups(graph, expect):
     expect(grouped.reshape(1, 2, 2, 8))
 
 
-@pytest.mark.parametrize(("name", "table"), [("CONV_2D", "Conv2D"), ("DEPTHWISE_CONV_2D", "DepthwiseConv2D")])
+@pytest.mark.parametrize(
+    ("name", "table"), [("CONV_2D", "Conv2D"), ("DEPTHWISE_CONV_2D", "DepthwiseConv2D")]
+)
 @pytest.mark.parametrize("padding", [Padding.VALID, Padding.SAME])
 def test_dilation_widens_the_window_and_its_padding(graph, expect, name, table, padding):
     settings = options(table, padding=padding, dilationHFactor=2, dilationWFactor=2, **UNIT_STRIDES)
@@ -194,7 +207,9 @@ def test_dilation_widens_the_window_and_its_padding(graph, expect, name, table, 
 def test_a_depthwise_multiplier_keeps_each_inputs_channels_together(graph, expect):
     x, weights = counting(1, 2, 2, 3), counting(1, 1, 1, 96)
     settings = options("DepthwiseConv2D", depthMultiplier=32, **UNIT_STRIDES)
-    graph.add("DEPTHWISE_CONV_2D", [graph.input(x), weights, np.zeros(96, np.float32)], FLOAT32, settings)
+    graph.add(
+        "DEPTHWISE_CONV_2D", [graph.input(x), weights, np.zeros(96, np.float32)], FLOAT32, settings
+    )
     expect(np.repeat(x, 32, -1) * weights)
 
 
@@ -222,7 +237,14 @@ def test_a_convolution_of_few_channels_pads_with_zeros(graph, expect, depth):
 
 
 def pool_options(size):
-    return options("Pool2D", padding=Padding.VALID, filterHeight=size, filterWidth=size, strideH=size, strideW=size)
+    return options(
+        "Pool2D",
+        padding=Padding.VALID,
+        filterHeight=size,
+        filterWidth=size,
+        strideH=size,
+        strideW=size,
+    )
 
 
 @pytest.mark.parametrize("width", range(2, 18))
@@ -241,7 +263,12 @@ def test_logistic_saturates_in_a_vectors_body_and_tail(graph, expect, count):
 
 def test_a_large_uint8_average_does_not_overflow(graph, expect):
     encoding = Encoding("uint8", 1.0)
-    graph.add("AVERAGE_POOL_2D", [graph.input(np.full((1, 33, 33, 19), 255), encoding)], encoding, pool_options(33))
+    graph.add(
+        "AVERAGE_POOL_2D",
+        [graph.input(np.full((1, 33, 33, 19), 255), encoding)],
+        encoding,
+        pool_options(33),
+    )
     expect(np.full((1, 1, 1, 19), 255))
 
 
@@ -257,7 +284,9 @@ def test_extreme_bytes_do_not_saturate_a_dot_product(graph, expect, depth):
 
 def test_a_float16_sum_is_not_kept_in_float16(model, graph, backend):
     half = Encoding("float16")
-    graph.add("MEAN", [graph.input(np.full((112, 112), 10), half), [0, 1]], half, options("Reducer"))
+    graph.add(
+        "MEAN", [graph.input(np.full((112, 112), 10), half), [0, 1]], half, options("Reducer")
+    )
     assert ulna.InferenceSession(model.pack(), backends=[backend]).run(None, model.feed)[0] == 10
 
 

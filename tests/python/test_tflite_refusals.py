@@ -23,12 +23,17 @@ def load(content):
 def adding():
     model = Model()
     graph = model.main
-    graph.add("ADD", [graph.input(X), graph.constant(X, name="offsets")], graph.tensor(FLOAT32, name="sum"))
+    graph.add(
+        "ADD",
+        [graph.input(X), graph.constant(X, name="offsets")],
+        graph.tensor(FLOAT32, name="sum"),
+    )
     return model
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(b"", "empty"), (b"\x89PNG\r\n\x1a\n" + bytes(99), "not a TFLite or ONNX")]
+    ("content", "cause"),
+    [(b"", "empty"), (b"\x89PNG\r\n\x1a\n" + bytes(99), "not a TFLite or ONNX")],
 )
 def test_an_empty_or_foreign_file_is_named_with_its_path(tmp_path, content, cause):
     (tmp_path / "model.tflite").write_bytes(content)

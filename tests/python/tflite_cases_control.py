@@ -36,7 +36,9 @@ def add_if(graph, condition, arguments, results, if_true, if_false):
         thenSubgraphIndex=called(graph.model, arguments, if_true),
         elseSubgraphIndex=called(graph.model, arguments, if_false),
     )
-    return graph.add("IF", [condition, *arguments], [like(graph, each) for each in results], settings)
+    return graph.add(
+        "IF", [condition, *arguments], [like(graph, each) for each in results], settings
+    )
 
 
 def add_loop(graph, turns, variables, turn):
@@ -60,13 +62,20 @@ def add_loop(graph, turns, variables, turn):
 def add_composite(graph, arguments, results, compute):
     index = called(graph.model, arguments, compute)
     settings = options(
-        "StableHLOComposite", name="test.composite", decompositionSubgraphIndex=index, compositeAttributes=[0]
+        "StableHLOComposite",
+        name="test.composite",
+        decompositionSubgraphIndex=index,
+        compositeAttributes=[0],
     )
-    return graph.add("STABLEHLO_COMPOSITE", arguments, [like(graph, each) for each in results], settings)
+    return graph.add(
+        "STABLEHLO_COMPOSITE", arguments, [like(graph, each) for each in results], settings
+    )
 
 
 def handle(graph, name="total"):
-    return graph.add("VAR_HANDLE", [], RESOURCE, options("VarHandle", container="", sharedName=name))
+    return graph.add(
+        "VAR_HANDLE", [], RESOURCE, options("VarHandle", container="", sharedName=name)
+    )
 
 
 def assign(graph, resource, value):
@@ -114,11 +123,17 @@ def numbered_branches(draft):
     """A number that is out of range chooses the last."""
     x = draft.input(draft.shape(1))
     subgraphs = [
-        called(draft.model, [x], lambda graph, x, n=n: [binary(graph, "ADD", x, graph.constant(n, x.encoding))])
+        called(
+            draft.model,
+            [x],
+            lambda graph, x, n=n: [binary(graph, "ADD", x, graph.constant(n, x.encoding))],
+        )
         for n in range(draft.between(1, 4))
     ]
     number = draft.integers(draft.between(-1, len(subgraphs)))
-    draft.add([number, x], like(draft.graph, x), options("StablehloCase", branchSubgraphIndices=subgraphs))
+    draft.add(
+        [number, x], like(draft.graph, x), options("StablehloCase", branchSubgraphIndices=subgraphs)
+    )
 
 
 @case("WHILE", "float32, int32")
@@ -136,15 +151,27 @@ def swapping_loop(draft):
 @case("WHILE", "float32")
 def growing_loop(draft):
     def double(body, x):
-        return [body.add("CONCATENATION", [x, binary(body, "MUL", x, 0.5)], x.encoding, options("Concatenation"))]
+        return [
+            body.add(
+                "CONCATENATION",
+                [x, binary(body, "MUL", x, 0.5)],
+                x.encoding,
+                options("Concatenation"),
+            )
+        ]
 
-    add_loop(draft.graph, draft.integers(draft.between(0, 4)), [draft.input(draft.shape(1))], double)
+    add_loop(
+        draft.graph, draft.integers(draft.between(0, 4)), [draft.input(draft.shape(1))], double
+    )
 
 
 @case("WHILE", "float32")
 def nested_loops(draft):
     def inner(body, x, turns):
-        return [*add_loop(body, turns, [x], lambda graph, x: [binary(graph, "MUL", x, 1.25)]), turns]
+        return [
+            *add_loop(body, turns, [x], lambda graph, x: [binary(graph, "MUL", x, 1.25)]),
+            turns,
+        ]
 
     variables = [draft.input(draft.shape(1)), draft.integers(draft.between(0, 3))]
     add_loop(draft.graph, draft.integers(draft.between(1, 3)), variables, inner)
@@ -154,7 +181,12 @@ def nested_loops(draft):
 def composite(draft):
     shape = draft.shape(1)
     a, b = draft.input(shape), draft.operand(shape)
-    add_composite(draft.graph, [a, b], [a], lambda graph, a, b: [binary(graph, "MUL", binary(graph, "SUB", a, b), a)])
+    add_composite(
+        draft.graph,
+        [a, b],
+        [a],
+        lambda graph, a, b: [binary(graph, "MUL", binary(graph, "SUB", a, b), a)],
+    )
 
 
 def with_variable(draft):
@@ -194,4 +226,7 @@ def variable_in_one_branch(draft):
         lambda graph, x: [binary(graph, "MUL", x, x)],
     ]
     (chosen,) = add_if(draft.graph, condition(draft), [x], [x], *choices[:: draft.pick(1, -1)])
-    draft.graph.outputs = [chosen, draft.graph.add("READ_VARIABLE", [resource], like(draft.graph, x))]
+    draft.graph.outputs = [
+        chosen,
+        draft.graph.add("READ_VARIABLE", [resource], like(draft.graph, x)),
+    ]

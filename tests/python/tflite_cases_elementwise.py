@@ -109,7 +109,9 @@ def floored(draft):
 def choosing(draft):
     encoding = draft.encoding()
     first, second = broadcast_pair(draft)
-    draft.add([draft.input(first, encoding=encoding), draft.operand(second, encoding=encoding)], encoding)
+    draft.add(
+        [draft.input(first, encoding=encoding), draft.operand(second, encoding=encoding)], encoding
+    )
 
 
 @case("SQUARED_DIFFERENCE", "float32, int8, int32")
@@ -182,7 +184,9 @@ def select(draft):
     draft.add([condition, *choices], encoding)
 
 
-@case("CAST", "float32, float16, float64, uint8, plain int8, plain int16, int32, uint32, int64, bool")
+@case(
+    "CAST", "float32, float16, float64, uint8, plain int8, plain int16, int32, uint32, int64, bool"
+)
 def cast(draft):
     target = draft.pick("float32", "float16", "int16", "int32", "int64", "bool", "uint8")
     low = 0 if target == "uint8" else -100
@@ -232,7 +236,10 @@ def zeros_like(draft):
 @case("FAKE_QUANT", "float32")
 def fake_quant(draft):
     settings = options(
-        "FakeQuant", min=draft.pick(-3.1, -1, 0, 0.5), max=draft.pick(1, 2.7), numBits=draft.pick(4, 8)
+        "FakeQuant",
+        min=draft.pick(-3.1, -1, 0, 0.5),
+        max=draft.pick(1, 2.7),
+        numBits=draft.pick(4, 8),
     )
     draft.add([draft.input(draft.shape())], FLOAT32, settings)
 

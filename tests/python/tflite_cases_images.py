@@ -15,7 +15,11 @@ def pool(draft):
     (height, width), image, fields = sliding(draft, "HW", dilates=False)
     x = draft.input([draft.between(1, 2), *image, channels(draft)])
     settings = options(
-        "Pool2D", filterHeight=height, filterWidth=width, fusedActivationFunction=activation(draft), **fields
+        "Pool2D",
+        filterHeight=height,
+        filterWidth=width,
+        fusedActivationFunction=activation(draft),
+        **fields,
     )
     draft.add([x], x.encoding, settings)
 
@@ -54,7 +58,9 @@ def pool_3d(draft):
 
 @case("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", "float32, int8, uint8, int16")
 def resize(draft):
-    x = draft.input([draft.between(1, 2), draft.between(1, 9), draft.between(1, 9), channels(draft)])
+    x = draft.input(
+        [draft.between(1, 2), draft.between(1, 9), draft.between(1, 9), channels(draft)]
+    )
     corners, centers = draft.pick((False, False), (True, False), (False, True))
     table = "ResizeBilinear" if draft.operator == "RESIZE_BILINEAR" else "ResizeNearestNeighbor"
     size = draft.integers([draft.between(1, 20), draft.between(1, 20)])
@@ -67,7 +73,9 @@ def depth_shuffle(draft):
     to_space = draft.operator == "DEPTH_TO_SPACE"
     factors = [1, 1, 1, block * block] if to_space else [1, block, block, 1]
     x = draft.input(np.multiply(draft.shape(4, 4), factors))
-    draft.add([x], x.encoding, options("DepthToSpace" if to_space else "SpaceToDepth", blockSize=block))
+    draft.add(
+        [x], x.encoding, options("DepthToSpace" if to_space else "SpaceToDepth", blockSize=block)
+    )
 
 
 @case("BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND", "float32, int8, uint8, int16, int32, int64")

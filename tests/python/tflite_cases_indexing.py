@@ -49,7 +49,9 @@ def embedding_lookup_sparse(draft):
     entries = np.unique(coordinates(draft, [7], shape), axis=0)
     rows = draft.integers(draft.random.integers(0, 6, len(entries)))
     inputs = [rows, draft.integers(entries), shape, draft.input([len(entries)], 0.5, 2), table]
-    draft.add(inputs, table.encoding, options("EmbeddingLookupSparse", combiner=draft.between(0, 2)))
+    draft.add(
+        inputs, table.encoding, options("EmbeddingLookupSparse", combiner=draft.between(0, 2))
+    )
 
 
 @case("HASHTABLE_LOOKUP", "float32, int32")
@@ -73,7 +75,9 @@ def reverse_sequence(draft):
 @case("ONE_HOT", "float32, int32, int64, bool")
 def one_hot(draft):
     shape, depth = draft.shape(0, 3), draft.between(1, 6)
-    indices = draft.graph.input(draft.random.integers(-1, depth + 1, shape), draft.pick(INT32, INT64))
+    indices = draft.graph.input(
+        draft.random.integers(-1, depth + 1, shape), draft.pick(INT32, INT64)
+    )
     inputs = [indices, draft.integers(depth), draft.operand([], 1, 4), draft.operand([], -4, 0)]
     draft.add(inputs, draft.encoding(), options("OneHot", axis=draft.between(-1, len(shape))))
 
@@ -84,7 +88,9 @@ def scatter_nd(draft):
     shape, batch = draft.shape(1), [draft.between(1, 3) for _ in range(draft.between(1, 2))]
     depth = draft.between(1, len(shape))
     indices = draft.integers(coordinates(draft, batch, shape[:depth]))
-    draft.add([indices, draft.input(batch + shape[depth:]), draft.integers(shape)], draft.encoding())
+    draft.add(
+        [indices, draft.input(batch + shape[depth:]), draft.integers(shape)], draft.encoding()
+    )
 
 
 @case("SPARSE_TO_DENSE", "float32, plain int8, plain uint8, int32, int64")
@@ -138,7 +144,9 @@ def unsorted_segments(draft):
 
 @case("WHERE", "bool, float32, int32, int64")
 def where(draft):
-    draft.add([draft.graph.input(np.round(draft.values(draft.shape(1), -1, 1)), draft.encoding())], INT64)
+    draft.add(
+        [draft.graph.input(np.round(draft.values(draft.shape(1), -1, 1)), draft.encoding())], INT64
+    )
 
 
 @case("UNIQUE", NUMBERS)

@@ -85,8 +85,12 @@ def strided_slice(draft):
     shape = draft.shape(1, 5)
     shrinks = [draft.between(0, 4) == 0 for _ in shape]
     strides = [1 if shrink else draft.pick(1, 1, 2, 3, -1, -2) for shrink in shrinks]
-    begin = [draft.axis(size + 2 * (not shrink)) for size, shrink in zip(shape, shrinks, strict=True)]
-    end = [start + stride * draft.between(1, 6) for start, stride in zip(begin, strides, strict=True)]
+    begin = [
+        draft.axis(size + 2 * (not shrink)) for size, shrink in zip(shape, shrinks, strict=True)
+    ]
+    end = [
+        start + stride * draft.between(1, 6) for start, stride in zip(begin, strides, strict=True)
+    ]
     settings = options(
         "StridedSlice",
         beginMask=mask(draft.flip() and not shrink for shrink in shrinks),
@@ -100,13 +104,27 @@ def strided_slice(draft):
 def strided_slice_with_ellipsis_and_new_axes(draft):
     ellipsis, new_axis = draft.random.permutation(3)[:2].tolist()
     settings = options("StridedSlice", ellipsisMask=1 << ellipsis, newAxisMask=1 << new_axis)
-    move(draft, [3, 4, 5, 6][: draft.between(2, 4)], [1, 1, 1], [3, 3, 3], [1, 1, 1], settings=settings)
+    move(
+        draft,
+        [3, 4, 5, 6][: draft.between(2, 4)],
+        [1, 1, 1],
+        [3, 3, 3],
+        [1, 1, 1],
+        settings=settings,
+    )
 
 
 @case("STRIDED_SLICE", "float32")
 def strided_slice_by_offsets(draft):
     begin = draft.integers([draft.between(0, 3), draft.between(0, 3)])
-    move(draft, [7, 8], begin, [2, 4], [1, draft.pick(1, 2)], settings=options("StridedSlice", offset=True))
+    move(
+        draft,
+        [7, 8],
+        begin,
+        [2, 4],
+        [1, draft.pick(1, 2)],
+        settings=options("StridedSlice", offset=True),
+    )
 
 
 @case("CONCATENATION", ALL)
@@ -125,7 +143,9 @@ def concatenation(draft):
 def pack(draft):
     shape, encoding = draft.shape(), draft.encoding()
     parts = [draft.input(shape, encoding=encoding) for _ in range(draft.between(1, 4))]
-    draft.add(parts, encoding, options("Pack", valuesCount=len(parts), axis=draft.axis(len(shape) + 1)))
+    draft.add(
+        parts, encoding, options("Pack", valuesCount=len(parts), axis=draft.axis(len(shape) + 1))
+    )
 
 
 @case("UNPACK", "float32, int8, uint8, int16, int32, bool")
@@ -170,7 +190,12 @@ def pad(draft):
 def mirror_pad(draft):
     shape, symmetric = draft.shape(1), draft.between(0, 1)
     pads = [[draft.between(0, size - 1 + symmetric) for _ in "ab"] for size in shape]
-    move(draft, shape, draft.integers(pads, "int32", "int64"), settings=options("MirrorPad", mode=symmetric))
+    move(
+        draft,
+        shape,
+        draft.integers(pads, "int32", "int64"),
+        settings=options("MirrorPad", mode=symmetric),
+    )
 
 
 @case("REVERSE_V2", ALL)
@@ -232,7 +257,10 @@ def compress(array, is_sparse, index_kind):
 
 def sparse_constant(draft):
     """A constant with its axes in any order, and perhaps in blocks along one of them."""
-    shape, encoding = draft.shape(2), Encoding("int8", 0.05) if draft.is_quantized else draft.encoding()
+    shape, encoding = (
+        draft.shape(2),
+        Encoding("int8", 0.05) if draft.is_quantized else draft.encoding(),
+    )
     rank, block = len(shape), draft.pick(1, 2, 4)
     axis = draft.between(0, rank - 1)
     outer = shape.copy()
@@ -243,7 +271,11 @@ def sparse_constant(draft):
     is_sparse = [draft.flip() for _ in order]
     if block > 1:
         cut = dense.reshape([*outer[: axis + 1], block, *outer[axis + 1 :]])
-        dense, order, is_sparse = np.moveaxis(cut, axis + 1, -1), [*order, rank], [*is_sparse, False]
+        dense, order, is_sparse = (
+            np.moveaxis(cut, axis + 1, -1),
+            [*order, rank],
+            [*is_sparse, False],
+        )
     sparsity = schema.SparsityParametersT()
     sparsity.traversalOrder, sparsity.blockMap = order, [axis] * (block > 1)
     index_kind = draft.pick("Int32", "Uint16", "Uint8")

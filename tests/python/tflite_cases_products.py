@@ -35,7 +35,9 @@ def bias(draft, x, kernel, count):
     if not draft.is_quantized:
         return draft.graph.constant(real, FLOAT32)
     scale = np.float32(x.encoding.scale) * np.float32(kernel.encoding.scale)
-    return draft.graph.constant(real, Encoding("int64" if draft.kind == "int16" else "int32", scale))
+    return draft.graph.constant(
+        real, Encoding("int64" if draft.kind == "int16" else "int32", scale)
+    )
 
 
 def activation(draft):
@@ -66,7 +68,9 @@ def conv_2d(draft):
     groups = 1 if draft.kind.startswith("dynamic") else draft.pick(1, 1, 1, 2, 3)
     depth, outputs = channels(draft), channels(draft) * groups
     x = draft.input([draft.between(1, 2), *image, depth * groups])
-    kernel = weights(draft, [outputs, *window, depth], np.prod(window) * depth, draft.pick(0, 0, None))
+    kernel = weights(
+        draft, [outputs, *window, depth], np.prod(window) * depth, draft.pick(0, 0, None)
+    )
     settings = options("Conv2D", fusedActivationFunction=activation(draft), **fields)
     draft.add([x, kernel, bias(draft, x, kernel, outputs)], draft.encoding(), settings)
 
@@ -78,7 +82,10 @@ def depthwise(draft):
     x = draft.input([draft.between(1, 2), *image, depth])
     kernel = weights(draft, [1, *window, depth * multiplier], np.prod(window), 3)
     settings = options(
-        "DepthwiseConv2D", depthMultiplier=multiplier, fusedActivationFunction=activation(draft), **fields
+        "DepthwiseConv2D",
+        depthMultiplier=multiplier,
+        fusedActivationFunction=activation(draft),
+        **fields,
     )
     draft.add([x, kernel, bias(draft, x, kernel, depth * multiplier)], draft.encoding(), settings)
 
@@ -124,7 +131,9 @@ def conv_3d_transpose(draft):
     x = draft.input([batch, *small, depth])
     kernel = weights(draft, [*window, outputs, depth], np.prod(window) * depth)
     inputs = [[batch, *large, outputs], kernel, x, bias(draft, x, kernel, outputs)]
-    draft.add(inputs, FLOAT32, options("Conv3D", fusedActivationFunction=activation(draft), **fields))
+    draft.add(
+        inputs, FLOAT32, options("Conv3D", fusedActivationFunction=activation(draft), **fields)
+    )
 
 
 @case("Convolution2DTransposeBias", "float32")

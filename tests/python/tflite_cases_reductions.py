@@ -38,7 +38,9 @@ def product(draft):
 @case("SUM REDUCE_MAX", "float32")
 def axes_as_an_input(draft):
     axes = draft.graph.input(draft.random.permutation(3)[: draft.between(0, 2)], INT32)
-    draft.add([draft.input(draft.shape(3)), axes], FLOAT32, options("Reducer", keepDims=draft.flip()))
+    draft.add(
+        [draft.input(draft.shape(3)), axes], FLOAT32, options("Reducer", keepDims=draft.flip())
+    )
 
 
 @case("ARG_MAX ARG_MIN", "float32, int8, uint8, int32, bool")
@@ -54,7 +56,9 @@ def arg_reduce(draft):
 def cumsum(draft):
     shape = draft.shape(1)
     settings = options("Cumsum", exclusive=draft.flip(), reverse=draft.flip())
-    draft.add([draft.input(shape), draft.integers(draft.axis(len(shape)))], draft.encoding(), settings)
+    draft.add(
+        [draft.input(shape), draft.integers(draft.axis(len(shape)))], draft.encoding(), settings
+    )
 
 
 @case("SOFTMAX", "float32, int8, uint8, int16")

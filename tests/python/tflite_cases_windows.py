@@ -20,7 +20,9 @@ def stablehlo_pad(draft):
     shape = [size + 2 for size in draft.shape(1, 3)]
     before, after = draft.random.integers(-1, 3, [2, len(shape)]).tolist()
     between = draft.random.integers(0, 3, len(shape)).tolist()
-    settings = options("StablehloPad", edgePaddingLow=before, edgePaddingHigh=after, interiorPadding=between)
+    settings = options(
+        "StablehloPad", edgePaddingLow=before, edgePaddingHigh=after, interiorPadding=between
+    )
     move(draft, shape, draft.operand([]), settings=settings)
 
 
@@ -34,14 +36,20 @@ def windows(draft):
 def combining(draft, *names):
     """The index of a sub-graph that applies one of those operators, or for None gives its second input."""
     name, scalar = draft.pick(*names), draft.graph.tensor(draft.encoding())
-    return called(draft.model, [scalar, scalar], lambda graph, a, b: [binary(graph, name, a, b) if name else b])
+    return called(
+        draft.model,
+        [scalar, scalar],
+        lambda graph, a, b: [binary(graph, name, a, b) if name else b],
+    )
 
 
 @case("REDUCE_WINDOW", "float32, int32, bool")
 def reduce_window(draft):
     shape, *steps = windows(draft)
     names = ["ALL", "ANY"] if draft.kind == "bool" else ["ADD", "MUL", "MINIMUM", "MAXIMUM"]
-    settings = options("ReduceWindow", reduceFunction=getattr(ReduceWindowFunction, draft.pick(*names)))
+    settings = options(
+        "ReduceWindow", reduceFunction=getattr(ReduceWindowFunction, draft.pick(*names))
+    )
     draft.add([draft.input(shape, -2, 2), draft.operand([]), *steps], draft.encoding(), settings)
 
 
@@ -67,16 +75,23 @@ class Addressing:
         self.shape = draft.shape(1, 3)
         rank = len(self.shape)
         self.collapsed = [axis for axis in range(rank) if draft.between(0, 2) == 0]
-        self.sizes = [1 if axis in self.collapsed else draft.between(1, size) for axis, size in enumerate(self.shape)]
+        self.sizes = [
+            1 if axis in self.collapsed else draft.between(1, size)
+            for axis, size in enumerate(self.shape)
+        ]
         self.start_axes = draft.random.permutation(rank)[: draft.between(1, rank)].tolist()
         batch = [draft.between(1, 3) for _ in range(draft.between(1, 2))]
         starts = draft.random.integers(0, 4, [*batch, len(self.start_axes)])
         self.start_axis = draft.between(0, len(batch))
-        self.starts = draft.graph.input(np.moveaxis(starts, -1, self.start_axis), draft.pick(INT32, INT64))
+        self.starts = draft.graph.input(
+            np.moveaxis(starts, -1, self.start_axis), draft.pick(INT32, INT64)
+        )
         window = [size for axis, size in enumerate(self.sizes) if axis not in self.collapsed]
         places = range(len(batch) + len(window))
         self.window_axes = sorted(draft.random.permutation(places)[: len(window)].tolist())
-        self.windows_shape = [(window if axis in self.window_axes else batch).pop(0) for axis in places]
+        self.windows_shape = [
+            (window if axis in self.window_axes else batch).pop(0) for axis in places
+        ]
 
 
 def gathered(x, address):
@@ -87,7 +102,9 @@ def gathered(x, address):
         corner = np.zeros(x.ndim, int)
         corner[address.start_axes] = start
         corner = np.clip(corner, 0, np.subtract(x.shape, address.sizes))
-        found.append(x[tuple(map(slice, corner, corner + address.sizes))].squeeze(tuple(address.collapsed)))
+        found.append(
+            x[tuple(map(slice, corner, corner + address.sizes))].squeeze(tuple(address.collapsed))
+        )
     stacked = np.reshape(found, starts.shape[:-1] + found[0].shape)
     return np.moveaxis(stacked, range(starts.ndim - 1, stacked.ndim), address.window_axes)
 
@@ -120,4 +137,6 @@ def scatter_windows(draft):
         indexVectorDim=address.start_axis,
         updateComputationSubgraphIndex=combining(draft, "STABLEHLO_ADD", "STABLEHLO_MAXIMUM", None),
     )
-    move(draft, address.shape, address.starts, draft.input(address.windows_shape), settings=settings)
+    move(
+        draft, address.shape, address.starts, draft.input(address.windows_shape), settings=settings
+    )

@@ -1,6 +1,7 @@
 """Keras models, exported afresh by TensorFlow's converter, against LiteRT.
 
-These need the dependency group `converters`, and run only when asked for with `-m converters`.
+These need the dependency group `converters`, so pytest collects this file only when it is named,
+as `make test-converters` does.
 """
 
 import importlib
@@ -24,7 +25,11 @@ def tf():
 def mobilenet_v3(keras):
     """With random weights, each batch norm must learn its input's spread or the signal dies."""
     model = keras.applications.MobileNetV3Small(
-        (96, 96, 3), weights=None, classes=10, include_preprocessing=False, classifier_activation=None
+        (96, 96, 3),
+        weights=None,
+        classes=10,
+        include_preprocessing=False,
+        classifier_activation=None,
     )
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
@@ -88,7 +93,9 @@ def export(tf, build, precision):
     if precision == "float16":
         converter.target_spec.supported_types = [tf.float16]
     if precision == "int8":
-        converter.representative_dataset = lambda: ([sample(x.shape, x.dtype, n)] for n in range(16))
+        converter.representative_dataset = lambda: (
+            [sample(x.shape, x.dtype, n)] for n in range(16)
+        )
     return converter.convert(), [sample(x.shape, x.dtype, 99)]
 
 
