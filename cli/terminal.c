@@ -1,24 +1,7 @@
-/* Messages and failures. */
+/* Writing lines that are safe to show. */
 #include "terminal.h"
 
 #include <stdio.h>
-
-bool ulna_cli_fail(GError **error, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    g_propagate_error(error, g_error_new_valist(ULNA_CLI_ERROR, EXIT_FAILED, format, arguments));
-    va_end(arguments);
-    return false;
-}
-
-bool ulna_cli_fail_usage(GError **error, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    g_propagate_error(error,
-                      g_error_new_valist(ULNA_CLI_ERROR, EXIT_WRONG_USAGE, format, arguments));
-    va_end(arguments);
-    return false;
-}
 
 G_GNUC_PRINTF(2, 0) static void write_line(FILE *stream, const char *format, va_list arguments) {
     g_autofree char *bytes = g_strdup_vprintf(format, arguments);

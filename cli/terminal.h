@@ -11,9 +11,17 @@ enum { EXIT_FAILED = 1, EXIT_WRONG_USAGE = 2 };
 
 #define ULNA_CLI_ERROR g_quark_from_static_string("ulna")
 
-/* Each sets the error and returns false. */
-bool ulna_cli_fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
-bool ulna_cli_fail_usage(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Takes the message. Inline, so that static analysis sees the result. */
+static inline bool fail_with(GError **error, int status, char *message) {
+    g_set_error_literal(error, ULNA_CLI_ERROR, status, message);
+    g_free(message);
+    return false;
+}
+
+/* Each sets the error from a format and its arguments, and gives false. */
+#define ulna_cli_fail(error, ...) fail_with(error, EXIT_FAILED, g_strdup_printf(__VA_ARGS__))
+#define ulna_cli_fail_usage(error, ...)                                                            \
+    fail_with(error, EXIT_WRONG_USAGE, g_strdup_printf(__VA_ARGS__))
 
 /* Each writes one line: to standard output, and to standard error. */
 void ulna_cli_say(const char *format, ...) G_GNUC_PRINTF(1, 2);

@@ -30,8 +30,12 @@ static bool run(const char *const *words, GError **error) {
         POPT_TABLEEND,
     };
     g_auto(job) work = {0};
-    if (!ulna_cli_job_parse(&work, &ulna_cli_run_command, words, options, error) ||
-        !ulna_cli_job_prepare(&work, error))
+    if (!ulna_cli_job_parse(&work, &ulna_cli_run_command, words, options, error))
+        return false;
+    const char *folder = ulna_cli_last(folders);
+    if (folder && !*folder)
+        return ulna_cli_fail_usage(error, "--output takes a folder's name");
+    if (!ulna_cli_job_prepare(&work, error))
         return false;
     g_auto(GStrv) labels =
         label_paths ? ulna_cli_read_labels(ulna_cli_last(label_paths), error) : NULL;
@@ -41,7 +45,7 @@ static bool run(const char *const *words, GError **error) {
     ulna_cli_say_inputs(&work.inputs);
     const ulna_session *session = work.model.session;
     return run_once(&work, error) && (!labels || ulna_cli_say_classes(session, labels, error)) &&
-           (!folders || ulna_cli_save_outputs(session, ulna_cli_last(folders), error));
+           (!folder || ulna_cli_save_outputs(session, folder, error));
 }
 
 const command ulna_cli_run_command = {
