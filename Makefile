@@ -107,7 +107,7 @@ cross-tools:
 # ---- The parts of `make test`, each of which can be run alone ----
 
 .PHONY: test-tools build-gcc build-clang build-sanitize build-aarch64 lint-style lint-tidy \
-        test-gcc test-clang test-sanitize test-aarch64 test-avx512
+        test-gcc test-clang test-sanitize test-aarch64 test-avx512 test-converters operators-page
 
 strict := -DULNA_BUILD_TESTS=ON -DULNA_WARNINGS_AS_ERRORS=ON
 ctest := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 900 --test-dir
@@ -172,3 +172,12 @@ ifeq ($(shell uname -m)$(shell grep -o -m1 avx512_vnni /proc/cpuinfo),x86_64)
 else
 	@echo "No emulator is needed: this processor runs the AVX-512 kernels itself, or is not x86."
 endif
+
+# ---- Outside `make test` ----
+
+# Installs TensorFlow, which is large.
+test-converters: build-gcc $(venv)/converters.group
+	$(call pytest,gcc) tests/python/tflite_exports.py
+
+operators-page: build-gcc
+	PYTHONPATH=build/test/gcc/python $(venv)/python tests/python/tflite_operators_page.py

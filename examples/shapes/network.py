@@ -41,7 +41,7 @@ def windows(layer: Layer, images: Floats) -> Floats:
 
 def forward(layers: list[Layer], pictures: NDArray[np.uint8]) -> list[Floats]:
     """The input, from -1 to 1, and then each layer's output."""
-    tensors = [pictures.astype(np.float32) / 128 - 1]
+    tensors = [np.asarray(pictures / 128 - 1, np.float32)]
     for layer in layers:
         sums = np.tensordot(windows(layer, tensors[-1]), layer.weights, ((3, 4, 5), (1, 2, 3)))
         sums += layer.bias
