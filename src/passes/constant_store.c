@@ -1,0 +1,101 @@
+/* Collects unread constants by marking and sweeping. */
+#include "passes/constant_store.h"
+
+#include <stdlib.h>
+
+enum { LEAST_GARBAGE = 4 << 20, GARBAGE_SHARE = 8 };
+
+typedef struct entry {
+    void *data;
+    size_t size;
+    bool is_read;
+} entry;
+
+void *ulna_constant_store_take(ulna_constant_store *store, size_t size) {
+    const size_t used = store->count * sizeof(entry);
+    if (!ulna_buffer_reserve(store->allocator, &store->entries, used + sizeof(entry), used)) {
+        return NULL;
+    }
+    void *data = ulna_allocate(store->allocator, size);
+    if (data != NULL) {
+        ((entry *)store->entries.data)[store->count++] = (entry){.data = data, .size = size};
+        store->fresh_size += size;
+    }
+    return data;
+}
+
+static int compare_addresses(const void *first, const void *second) {
+    const uintptr_t a = (uintptr_t)((const entry *)first)->data;
+    const uintptr_t b = (uintptr_t)((const entry *)second)->data;
+    return (a > b) - (a < b);
+}
+
+static void mark_inputs(const ulna_node *node, entry *entries, size_t count) {
+    for (size_t index = 0; index < node->input_count; index++) {
+        ulna_value *input = node->inputs[index];
+        if (!ulna_is_constant(input)) {
+            continue;
+        }
+        input->is_lasting = true;
+        const entry key = {.data = input->tensor.data};
+        entry *found =
+            count == 0 ? NULL : bsearch(&key, entries, count, sizeof key, compare_addresses);
+        if (found != NULL) {
+            found->is_read = true;
+        }
+    }
+}
+
+static void mark_graph(const ulna_graph *graph, entry *entries, size_t count) {
+    mark_inputs(&graph->results, entries, count);
+    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+        mark_inputs(node, entries, count);
+        for (size_t index = 0; index < ULNA_MAX_BODIES; index++) {
+            /* A body from another region is still the model's, and has none of our constants. */
+            if (node->bodies[index] != NULL && node->bodies[index]->region == graph->region) {
+                mark_graph(node->bodies[index], entries, count);
+            }
+        }
+    }
+}
+
+static void collect(ulna_constant_store *store, const ulna_graph *graph) {
+    const size_t count = store->count - store->sealed_count;
+    entry *entries = count == 0 ? NULL : (entry *)store->entries.data + store->sealed_count;
+    if (count > 0) {
+        qsort(entries, count, sizeof *entries, compare_addresses);
+    }
+    mark_graph(graph, entries, count);
+    size_t kept = 0;
+    store->fresh_size = 0;
+    store->kept_size = 0;
+    for (size_t index = 0; index < count; index++) {
+        if (entries[index].is_read) {
+            store->kept_size += entries[index].size;
+            entries[kept++] = (entry){.data = entries[index].data, .size = entries[index].size};
+        } else {
+            ulna_release(store->allocator, entries[index].data);
+        }
+    }
+    store->count = store->sealed_count + kept;
+}
+
+void ulna_constant_store_tidy(ulna_constant_store *store, const ulna_graph *graph) {
+    const size_t search_cost = graph->node_count * sizeof(ulna_node);
+    if (store->fresh_size > LEAST_GARBAGE + store->kept_size / GARBAGE_SHARE + search_cost) {
+        collect(store, graph);
+    }
+}
+
+void ulna_constant_store_seal(ulna_constant_store *store, const ulna_graph *graph) {
+    collect(store, graph);
+    store->sealed_count = store->count;
+}
+
+void ulna_constant_store_clear(ulna_constant_store *store) {
+    for (size_t index = 0; index < store->count; index++) {
+        ulna_release(store->allocator, ((entry *)store->entries.data)[index].data);
+    }
+    ulna_release(store->allocator, store->entries.data);
+    *store = (ulna_constant_store){.allocator = store->allocator};
+}

@@ -1,0 +1,130 @@
+/* fold-constants: runs a node whose inputs are all constant, and SHAPE of a known shape. */
+#include <string.h>
+
+#include "passes/patterns.h"
+
+enum {
+    /* A result may have as many elements as its inputs together, or this many. */
+    MOST_GROWTH = 1 << 16,
+    MOST_MULTIPLY_ADDS = 1 << 26,
+    MOST_OUTPUTS = 8,
+    /* Most nodes that fold are shape arithmetic, whose tensors fit on the stack. */
+    USUAL_TENSORS = 16,
+};
+
+static bool has_known_shapes(const ulna_node *node) {
+    for (size_t index = 0; index < node->output_count; index++) {
+        if (!ulna_shape_is_known(&ulna_output(node, index)->shape)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool has_constant_inputs(const ulna_node *node) {
+    if (node->op == ULNA_OP_SHAPE) {
+        return ulna_shape_is_known(&ulna_input(node, 0)->shape);
+    }
+    for (size_t index = 0; index < node->input_count; index++) {
+        if (node->inputs[index] != NULL && !ulna_is_constant(node->inputs[index])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Weights stay quantised until their readers have had the chance to take them so. */
+static bool is_early_dequantization(const ulna_rewriter *rewriter, const ulna_node *node) {
+    return node->op == ULNA_OP_CONVERT && ulna_is_quantized(ulna_input(node, 0)) &&
+           ulna_is_float(ulna_output(node, 0)) && rewriter->phase <= ULNA_PHASE_QUANTIZED;
+}
+
+static bool is_affordable(const ulna_node *node) {
+    const ulna_primitive *primitive = ulna_primitive_of(node->op);
+    size_t read = 0;
+    for (size_t index = 0; index < node->input_count; index++) {
+        read += node->inputs[index] == NULL ? 0 : ulna_shape_count(&ulna_input(node, index)->shape);
+    }
+    for (size_t index = 0; index < node->output_count; index++) {
+        if (ulna_shape_count(&ulna_output(node, index)->shape) > ulna_max_size(read, MOST_GROWTH)) {
+            return false;
+        }
+    }
+    return node->output_count <= MOST_OUTPUTS &&
+           (primitive->multiply_adds == NULL ||
+            primitive->multiply_adds(node) <= MOST_MULTIPLY_ADDS);
+}
+
+static ulna_value *fold_view(ulna_rewriter *rewriter, const ulna_node *node) {
+    const ulna_value *source = node->inputs[0];
+    ulna_tensor view = *ulna_output(node, 0);
+    view.data = source->tensor.data;
+    const bool is_aligned = (uintptr_t)view.data % ulna_max_size(ulna_type_size(view.type), 1) == 0;
+    ulna_value *folded =
+        is_aligned ? ulna_borrow_constant(rewriter, &view) : ulna_new_constant(rewriter, &view);
+    if (folded != NULL && is_aligned) {
+        folded->is_lasting = source->is_lasting;
+    } else if (folded != NULL) {
+        memcpy(folded->tensor.data, view.data, ulna_tensor_size(&view));
+    }
+    return folded;
+}
+
+/* A kernel that fails is left to fail in the run, which may never reach it. */
+static bool evaluate(ulna_rewriter *rewriter, const ulna_node *node, ulna_value *const *results,
+                     ulna_region *workspace) {
+    const ulna_primitive *primitive = ulna_primitive_of(node->op);
+    const size_t count = node->input_count + node->output_count;
+    const size_t scratch_size = primitive->scratch_size == NULL ? 0 : primitive->scratch_size(node);
+    if (scratch_size > rewriter->allowance) {
+        return false;
+    }
+    ulna_tensor usual[USUAL_TENSORS];
+    ulna_tensor *tensors =
+        count <= USUAL_TENSORS ? usual : ulna_region_array(workspace, count, sizeof *tensors);
+    void *scratch = scratch_size == 0 ? usual : ulna_region_bytes(workspace, scratch_size);
+    if (ulna_rewriter_check(rewriter, tensors) == NULL ||
+        ulna_rewriter_check(rewriter, scratch) == NULL) {
+        return false;
+    }
+    for (size_t index = 0; index < node->input_count; index++) {
+        const ulna_tensor *input = ulna_input(node, index);
+        tensors[index] = input == NULL ? (ulna_tensor){.name = ""} : *input;
+    }
+    size_t written = 0;
+    for (size_t index = 0; index < node->output_count; index++) {
+        tensors[node->input_count + index] = results[index]->tensor;
+        written += ulna_shape_count(&results[index]->tensor.shape);
+    }
+    const ulna_evaluation evaluation = {.node = node,
+                                        .inputs = tensors,
+                                        .outputs = &tensors[node->input_count],
+                                        .scratch = scratch};
+    return written == 0 || primitive->evaluate(&evaluation) == ULNA_OK;
+}
+
+static ulna_value *fold_kernel(ulna_rewriter *rewriter, const ulna_node *node) {
+    ulna_value *results[MOST_OUTPUTS] = {NULL};
+    for (size_t index = 0; index < node->output_count; index++) {
+        results[index] = ulna_new_constant(rewriter, ulna_output(node, index));
+        if (results[index] == NULL) {
+            return NULL;
+        }
+    }
+    ulna_region workspace = {.allocator = rewriter->builder.graph->region->allocator};
+    const bool has_run = evaluate(rewriter, node, results, &workspace);
+    ulna_region_clear(&workspace);
+    for (size_t index = 1; has_run && index < node->output_count; index++) {
+        ulna_value_replace_uses(node->outputs[index], results[index]);
+    }
+    return has_run ? results[0] : NULL;
+}
+
+ulna_value *ulna_fold_constants(ulna_rewriter *rewriter, const ulna_node *node) {
+    if (node->bodies[0] != NULL || !has_constant_inputs(node) || !has_known_shapes(node) ||
+        is_early_dequantization(rewriter, node) || !is_affordable(node)) {
+        return NULL;
+    }
+    return ulna_primitive_of(node->op)->is_view ? fold_view(rewriter, node)
+                                                : fold_kernel(rewriter, node);
+}

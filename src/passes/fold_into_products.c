@@ -1,0 +1,152 @@
+/* fold-into-products: scaling or shifting each output channel of a float32 convolution or matrix
+ * product by a constant, as batch normalisation does, becomes new weights and a new bias. */
+#include <math.h>
+
+#include "ops/products.h"
+#include "passes/patterns.h"
+
+/* What a node does to a product: a line that all channels share, or a function of a constant. */
+typedef struct adjustment {
+    ulna_line line;
+    ulna_binary_function function;
+    const ulna_tensor *constant;
+} adjustment;
+
+static ulna_line line_for(const adjustment *change, size_t channel) {
+    if (change->constant == NULL) {
+        return change->line;
+    }
+    const double number = ulna_tensor_get(change->constant, channel);
+    switch (change->function) {
+    case ULNA_ADD:
+        return (ulna_line){.scale = 1, .offset = number};
+    case ULNA_SUBTRACT:
+        return (ulna_line){.scale = 1, .offset = -number};
+    case ULNA_MULTIPLY:
+        return (ulna_line){.scale = number};
+    default:
+        return (ulna_line){.scale = 1 / number};
+    }
+}
+
+static const ulna_node *product_behind(const ulna_value *value) {
+    const ulna_node *node = value->producer;
+    if (node == NULL || ulna_sole_reader(value) == NULL || value->tensor.type != ULNA_FLOAT32) {
+        return NULL;
+    }
+    /* A matrix times a vector has no axis of channels. */
+    const bool is_product = node->op == ULNA_OP_CONVOLUTION ||
+                            node->op == ULNA_OP_TRANSPOSED_CONVOLUTION ||
+                            node->op == ULNA_OP_MATMUL;
+    return is_product && ulna_rank_of(node->inputs[ULNA_PRODUCT_WEIGHTS]) >= 2 ? node : NULL;
+}
+
+static int32_t channel_axis(const ulna_node *product) {
+    const int32_t rank = ulna_rank_of(product->inputs[ULNA_PRODUCT_WEIGHTS]);
+    if (product->op != ULNA_OP_MATMUL) {
+        return 0;
+    }
+    return product->attributes.matmul.transpose_b ? rank - 2 : rank - 1;
+}
+
+static int64_t channel_count(const ulna_node *product) {
+    return ulna_input(product, ULNA_PRODUCT_WEIGHTS)->shape.dims[channel_axis(product)];
+}
+
+static bool is_channel_vector(const ulna_value *constant, const ulna_node *product) {
+    const ulna_shape *shape = &constant->tensor.shape;
+    const int32_t least_rank = (int32_t)ulna_max(ulna_rank_of(product->outputs[0]), 1);
+    return ulna_is_constant(constant) && shape->rank >= 1 && shape->rank <= least_rank &&
+           shape->dims[shape->rank - 1] == channel_count(product) &&
+           ulna_shape_span(shape, 0, shape->rank - 1) == 1;
+}
+
+static const ulna_node *match_adjustment(const ulna_node *node, adjustment *change) {
+    *change = (adjustment){0};
+    if (ulna_match_line(node->outputs[0], &change->line)) {
+        return product_behind(change->line.x);
+    }
+    const ulna_binary_function function = node->attributes.binary.function;
+    const bool commutes = function == ULNA_ADD || function == ULNA_MULTIPLY;
+    if (ulna_match_binary(node->outputs[0], function) == NULL ||
+        (!commutes && function != ULNA_SUBTRACT && function != ULNA_DIVIDE)) {
+        return NULL;
+    }
+    const size_t side = commutes && ulna_is_constant(node->inputs[0]) ? 0 : 1;
+    const ulna_node *product = product_behind(node->inputs[1 - side]);
+    *change = (adjustment){.function = function, .constant = ulna_input(node, side)};
+    return product != NULL && is_channel_vector(node->inputs[side], product) ? product : NULL;
+}
+
+static bool is_float_constant(const ulna_value *value) {
+    return ulna_is_constant(value) && value->tensor.type == ULNA_FLOAT32;
+}
+
+/* NULL if there is no room, or a weight would stop being finite. */
+static ulna_value *scaled_weights(ulna_rewriter *rewriter, const ulna_node *product,
+                                  const float *scales) {
+    const ulna_tensor *weights = ulna_input(product, ULNA_PRODUCT_WEIGHTS);
+    ulna_value *scaled = ulna_new_constant(rewriter, weights);
+    if (scaled == NULL) {
+        return NULL;
+    }
+    const int32_t axis = channel_axis(product);
+    const size_t inner = ulna_shape_span(&weights->shape, axis + 1, weights->shape.rank);
+    const float *from = weights->data;
+    float *to = scaled->tensor.data;
+    int overflows = 0;
+    for (size_t outer = 0; outer < ulna_shape_span(&weights->shape, 0, axis); outer++) {
+        for (int64_t channel = 0; channel < weights->shape.dims[axis]; channel++) {
+            for (size_t index = 0; index < inner; index++) {
+                to[index] = from[index] * scales[channel];
+                overflows |= !isfinite(to[index]);
+            }
+            from += inner;
+            to += inner;
+        }
+    }
+    return overflows ? NULL : scaled;
+}
+
+static ulna_value *adjust(ulna_rewriter *rewriter, const ulna_node *product,
+                          const adjustment *change) {
+    const ulna_tensor vector = {.type = ULNA_FLOAT32, .shape = {1, {channel_count(product)}}};
+    ulna_value *scales = ulna_new_constant(rewriter, &vector);
+    ulna_value *bias = ulna_new_constant(rewriter, &vector);
+    if (scales == NULL || bias == NULL) {
+        return NULL;
+    }
+    const ulna_tensor *old_bias = ulna_input(product, ULNA_PRODUCT_BIAS);
+    bool is_scaled = false;
+    for (size_t channel = 0; channel < ulna_shape_count(&vector.shape); channel++) {
+        const ulna_line line = line_for(change, channel);
+        const double old = old_bias == NULL ? 0 : ulna_tensor_get(old_bias, channel);
+        ulna_tensor_set(&scales->tensor, channel, line.scale);
+        ulna_tensor_set(&bias->tensor, channel, old * line.scale + line.offset);
+        is_scaled |= line.scale != 1;
+    }
+    ulna_remake layer = ulna_remake_of(product);
+    ulna_value **weights = &layer.inputs[ULNA_PRODUCT_WEIGHTS];
+    if (is_scaled) {
+        *weights = is_float_constant(*weights)
+                       ? scaled_weights(rewriter, product, scales->tensor.data)
+                       : NULL;
+    }
+    layer.inputs[ULNA_PRODUCT_BIAS] = bias;
+    layer.input_count = ulna_max_size(layer.input_count, ULNA_PRODUCT_BIAS + 1);
+    return *weights == NULL ? NULL : ulna_emit_remake(rewriter, &layer);
+}
+
+ulna_value *ulna_fold_into_products(ulna_rewriter *rewriter, const ulna_node *node) {
+    adjustment change;
+    const ulna_node *product = match_adjustment(node, &change);
+    if (product == NULL || channel_count(product) < 1 ||
+        ulna_input(product, ULNA_PRODUCT_INPUT)->type != ULNA_FLOAT32) {
+        return NULL;
+    }
+    const ulna_tensor *bias = ulna_input(product, ULNA_PRODUCT_BIAS);
+    const bool has_plain_bias =
+        bias == NULL || (is_float_constant(product->inputs[ULNA_PRODUCT_BIAS]) &&
+                         ulna_shape_count(&bias->shape) == (size_t)channel_count(product));
+    return has_plain_bias ? adjust(rewriter, product, &change) : NULL;
+}

@@ -1,0 +1,32 @@
+/* fold-transposes: a swap of a matrix's two axes becomes a flag of the MATMUL that reads it. */
+#include "passes/permutation.h"
+
+static ulna_value *source_of_swap(const ulna_value *value) {
+    ulna_permutation permutation;
+    ulna_value *source = ulna_match_transpose(value, &permutation);
+    if (source == NULL || permutation.rank < 2) {
+        return NULL;
+    }
+    ulna_permutation swap = ulna_identity_permutation(permutation.rank);
+    swap.axes[swap.rank - 2] = swap.rank - 1;
+    swap.axes[swap.rank - 1] = swap.rank - 2;
+    return ulna_same_permutation(&permutation, &swap) ? source : NULL;
+}
+
+ulna_value *ulna_fold_transposes(ulna_rewriter *rewriter, const ulna_node *node) {
+    ulna_value *a = source_of_swap(node->inputs[0]);
+    ulna_value *b = source_of_swap(node->inputs[1]);
+    if (a == NULL && b == NULL) {
+        return NULL;
+    }
+    ulna_remake product = ulna_remake_of(node);
+    if (a != NULL) {
+        product.inputs[0] = a;
+        product.attributes.matmul.transpose_a = !node->attributes.matmul.transpose_a;
+    }
+    if (b != NULL) {
+        product.inputs[1] = b;
+        product.attributes.matmul.transpose_b = !node->attributes.matmul.transpose_b;
+    }
+    return ulna_emit_remake(rewriter, &product);
+}

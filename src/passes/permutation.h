@@ -1,0 +1,33 @@
+/* The algebra of transposes, for the rules that move them. */
+#ifndef ULNA_PASSES_PERMUTATION_H
+#define ULNA_PASSES_PERMUTATION_H
+
+#include "passes/patterns.h"
+
+/* A result's axis i is its source's axis `axes[i]`. */
+typedef struct ulna_permutation {
+    int32_t rank;
+    int64_t axes[ULNA_MAX_RANK];
+} ulna_permutation;
+
+/* The source of a value that a TRANSPOSE makes by a constant permutation; else NULL. */
+ulna_value *ulna_match_transpose(const ulna_value *value, ulna_permutation *permutation);
+
+bool ulna_same_permutation(const ulna_permutation *a, const ulna_permutation *b);
+ulna_permutation ulna_identity_permutation(int32_t rank);
+ulna_permutation ulna_inverse_permutation(const ulna_permutation *permutation);
+
+/* Whether only axes of size 1 change their order, so that no byte moves. */
+bool ulna_moves_nothing(const ulna_permutation *permutation, const ulna_shape *source);
+
+/* A constant list of the permutation's axes. */
+ulna_value *ulna_emit_axes(ulna_rewriter *rewriter, const ulna_permutation *permutation);
+
+ulna_value *ulna_emit_permuted(ulna_rewriter *rewriter, ulna_value *x,
+                               const ulna_permutation *permutation);
+
+/* The same by views alone, where the permutation moves nothing. */
+ulna_value *ulna_emit_permuted_view(ulna_rewriter *rewriter, ulna_value *x,
+                                    const ulna_permutation *permutation);
+
+#endif

@@ -1,0 +1,31 @@
+/* Turning a graph into steps, by sharing its nodes out among the plan's back ends. */
+#ifndef ULNA_RUNTIME_PARTITION_H
+#define ULNA_RUNTIME_PARTITION_H
+
+#include "runtime/plan.h"
+
+/* What a layer callback is told ran the steps that no back end does. */
+#define ULNA_RUNTIME_NAME "runtime"
+
+typedef struct ulna_step {
+    ulna_workload workload;
+    const char *backend;
+    /* Its output is its inputs' bytes end to end, and it copies those that are not there yet. */
+    bool is_join;
+    ulna_tensor *inputs; /* these two are left for the program to fill */
+    ulna_tensor *outputs;
+} ulna_step;
+
+typedef struct ulna_steps {
+    size_t count;
+    ulna_step *list;
+} ulna_steps;
+
+/* Whether the node's output shares its input's memory, so that it takes no step. */
+bool ulna_is_alias(const ulna_node *node);
+
+/* The graph is fully known and has no control flow. The steps live in its region. */
+ulna_status ulna_partition(const ulna_plan *plan, ulna_graph *graph, ulna_region *workspace,
+                           ulna_steps *steps, ulna_error *error);
+
+#endif

@@ -1,0 +1,24 @@
+/* The plan: a model's graphs rewritten, the back ends to try, and the packed weights. */
+#ifndef ULNA_RUNTIME_PLAN_H
+#define ULNA_RUNTIME_PLAN_H
+
+#include "backends/backend.h"
+#include "graph/model.h"
+#include "passes/passes.h"
+
+enum { ULNA_BACKEND_COUNT = 2 };
+
+struct ulna_plan {
+    const ulna_model *model;
+    const ulna_context *context;
+    ulna_region region;
+    ulna_constant_store constants;
+    ulna_weight_cache *weights;
+    ulna_rewrite_set rewrites;
+    /* In order of preference. The caller listed the first few; the rest are to fall back on. */
+    const ulna_backend *backends[ULNA_BACKEND_COUNT];
+    size_t listed_backend_count;
+    ulna_entry *entries; /* one for each of the model's */
+};
+
+#endif

@@ -1,0 +1,217 @@
+/* Runs steps on tensors that are made once. Only their addresses change between runs, and those
+ * are patched only when the base that they hang from has moved. */
+#include "runtime/program.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "ops/primitive.h"
+#include "runtime/storage.h"
+
+typedef struct binding {
+    void **address;
+    size_t offset;
+    struct binding *next;
+} binding;
+
+typedef struct base {
+    unsigned char *address;
+    binding *bindings;
+} base;
+
+typedef struct result {
+    size_t size;
+    size_t arena_offset;
+    void *made; /* where the steps leave it, which is mostly the output's own place */
+} result;
+
+struct ulna_program {
+    ulna_steps steps;
+    size_t arena_size;
+    size_t scratch_offset;
+    size_t input_count;
+    size_t output_count;
+    base *bases;
+    result *results;
+    ulna_tensor *outputs;
+};
+
+typedef struct linker {
+    ulna_program *program;
+    ulna_region *region;
+    ulna_storage storage;
+} linker;
+
+static bool bind(linker *self, void **address, const ulna_value *value) {
+    const ulna_location *location = &self->storage.values[value->id];
+    *address = location->fixed;
+    if (location->base == ULNA_NO_BASE) {
+        return true;
+    }
+    binding **first = &self->program->bases[location->base].bindings;
+    *first = ulna_region_copy(self->region, &(binding){address, location->offset, *first},
+                              sizeof(binding));
+    return *first != NULL;
+}
+
+static ulna_tensor *link_tensors(linker *self, ulna_value *const *values, size_t count) {
+    ulna_tensor *tensors = ulna_region_array(self->region, count, sizeof *tensors);
+    for (size_t index = 0; tensors != NULL && index < count; index++) {
+        tensors[index] = values[index] == NULL ? (ulna_tensor){.name = ""} : values[index]->tensor;
+        if (values[index] != NULL && !bind(self, &tensors[index].data, values[index])) {
+            return NULL;
+        }
+    }
+    return tensors;
+}
+
+static bool link_steps(linker *self) {
+    for (size_t index = 0; index < self->program->steps.count; index++) {
+        ulna_step *step = &self->program->steps.list[index];
+        step->inputs = link_tensors(self, step->workload.inputs, step->workload.input_count);
+        step->outputs = link_tensors(self, step->workload.outputs, step->workload.output_count);
+        if (step->inputs == NULL || step->outputs == NULL) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool link_results(linker *self, const ulna_graph *graph) {
+    ulna_program *program = self->program;
+    for (size_t index = 0; index < program->output_count; index++) {
+        const ulna_value *value = graph->results.inputs[index];
+        program->outputs[index] = value->tensor;
+        program->results[index] = (result){.size = ulna_tensor_size(&value->tensor),
+                                           .arena_offset = self->storage.output_offsets[index]};
+        if (!bind(self, &program->results[index].made, value)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool link_program(linker *self, const ulna_graph *graph) {
+    ulna_program *program = self->program;
+    program->arena_size = self->storage.arena_size;
+    program->scratch_offset = self->storage.scratch_offset;
+    program->input_count = graph->input_count;
+    program->output_count = graph->results.input_count;
+    const size_t base_count = ULNA_FIRST_INPUT_BASE + program->input_count + program->output_count;
+    program->bases = ulna_region_array(self->region, base_count, sizeof(base));
+    program->results = ulna_region_array(self->region, program->output_count, sizeof(result));
+    program->outputs = ulna_region_array(self->region, program->output_count, sizeof(ulna_tensor));
+    return program->bases != NULL && program->results != NULL && program->outputs != NULL &&
+           link_steps(self) && link_results(self, graph);
+}
+
+static ulna_status build(const ulna_plan *plan, ulna_graph *graph, ulna_region *workspace,
+                         ulna_program *program, ulna_error *error) {
+    ULNA_TRY(ulna_partition(plan, graph, workspace, &program->steps, error));
+    linker self = {.program = program, .region = graph->region};
+    const bool may_share = ulna_is_enabled(plan->rewrites, ULNA_SHARE_MEMORY);
+    return ulna_plan_storage(graph, &program->steps, may_share, workspace, &self.storage) &&
+                   link_program(&self, graph)
+               ? ULNA_OK
+               : ulna_fail_memory(error);
+}
+
+ulna_status ulna_program_create(const ulna_plan *plan, ulna_graph *graph, ulna_program **program,
+                                ulna_error *error) {
+    *program = ulna_region_array(graph->region, 1, sizeof **program);
+    if (*program == NULL) {
+        return ulna_fail_memory(error);
+    }
+    ulna_region workspace = {.allocator = graph->region->allocator};
+    const ulna_status status = build(plan, graph, &workspace, *program, error);
+    ulna_region_clear(&workspace);
+    return status;
+}
+
+static void move_base(base *moved, unsigned char *address) {
+    if (moved->address == address) {
+        return;
+    }
+    moved->address = address;
+    for (const binding *bound = moved->bindings; bound != NULL; bound = bound->next) {
+        *bound->address = address + bound->offset;
+    }
+}
+
+static void settle_addresses(ulna_program *program, unsigned char *arena,
+                             const ulna_arguments *arguments) {
+    base *next = program->bases;
+    move_base(next++, arena);
+    for (size_t index = 0; index < program->input_count; index++) {
+        move_base(next++, arguments->inputs[index].data);
+    }
+    for (size_t index = 0; index < program->output_count; index++) {
+        const result *output = &program->results[index];
+        const ulna_buffer *target = arguments->targets == NULL ? NULL : &arguments->targets[index];
+        const bool fits = target != NULL && target->data != NULL && target->size >= output->size;
+        program->outputs[index].data = fits ? target->data : arena + output->arena_offset;
+        move_base(next++, program->outputs[index].data);
+    }
+}
+
+ulna_status ulna_report_layer(const ulna_run *run, const ulna_node *node, ulna_layer *layer) {
+    const ulna_primitive *primitive = ulna_primitive_of(node->op);
+    layer->name = node->name;
+    layer->operator_name = node->operator_name;
+    layer->multiply_adds = primitive->multiply_adds == NULL ? 0 : primitive->multiply_adds(node);
+    if (!run->on_layer(run->user, layer)) {
+        return ulna_fail(run->error, ULNA_CANCELLED,
+                         "the layer callback cancelled the run after node '%.200s'", node->name);
+    }
+    return ULNA_OK;
+}
+
+static ulna_status run_step(const ulna_step *step, ulna_frame *frame) {
+    frame->inputs = step->inputs;
+    frame->outputs = step->outputs;
+    const ulna_status status = step->workload.run(&step->workload, frame);
+    if (status != ULNA_OK) {
+        ulna_error_locate(frame->error, step->workload.node);
+    }
+    return status;
+}
+
+static ulna_status run_watched_step(const ulna_step *step, ulna_frame *frame, const ulna_run *run) {
+    const uint64_t start = ulna_nanoseconds();
+    ULNA_TRY(run_step(step, frame));
+    ulna_layer layer = {.nanoseconds = ulna_nanoseconds() - start,
+                        .backend = step->backend,
+                        .kernel = step->workload.kernel,
+                        .input_count = step->workload.input_count,
+                        .inputs = step->inputs,
+                        .output_count = step->workload.output_count,
+                        .outputs = step->outputs};
+    return ulna_report_layer(run, step->workload.node, &layer);
+}
+
+ulna_status ulna_program_run(ulna_program *program, ulna_buffer *arena, ulna_arguments *arguments,
+                             const ulna_run *run) {
+    const ulna_context *context = run->plan->context;
+    if (!ulna_buffer_reserve(&context->allocator, arena, program->arena_size, 0)) {
+        return ulna_fail(run->error, ULNA_OUT_OF_MEMORY,
+                         "out of memory: the run needs %zu bytes for its tensors",
+                         program->arena_size);
+    }
+    settle_addresses(program, arena->data, arguments);
+    ulna_frame frame = {.context = context,
+                        .scratch = (unsigned char *)arena->data + program->scratch_offset,
+                        .error = run->error};
+    for (size_t index = 0; index < program->steps.count; index++) {
+        const ulna_step *step = &program->steps.list[index];
+        ULNA_TRY(run->on_layer == NULL ? run_step(step, &frame)
+                                       : run_watched_step(step, &frame, run));
+    }
+    for (size_t index = 0; index < program->output_count; index++) {
+        const result *output = &program->results[index];
+        if (output->made != program->outputs[index].data) {
+            memcpy(program->outputs[index].data, output->made, output->size);
+        }
+    }
+    arguments->outputs = program->outputs;
+    return ULNA_OK;
+}

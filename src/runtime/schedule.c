@@ -1,0 +1,99 @@
+/* Sorts a graph's nodes into waves in one sweep, so that a long chain of waits stays linear. */
+#include "runtime/schedule.h"
+
+#include <stdlib.h>
+
+#include "base/arithmetic.h"
+
+/* The first rounds that can be compiled knowing a value's shape, and knowing its contents. Each
+ * round is one wave of plain nodes and then the control flow that those made ready. */
+typedef struct readiness {
+    size_t shape;
+    size_t contents;
+    bool folds;
+} readiness;
+
+typedef struct turn {
+    size_t round;
+    size_t place; /* in the graph */
+    const ulna_node *node;
+} turn;
+
+static bool is_control_flow(const ulna_node *node) {
+    return node->bodies[0] != NULL;
+}
+
+static size_t round_of(const ulna_node *node, const readiness *values) {
+    size_t round = 0;
+    for (size_t index = 0; index < node->input_count; index++) {
+        if (node->inputs[index] == NULL) {
+            continue;
+        }
+        const readiness *input = &values[node->inputs[index]->id];
+        const bool waits = !is_control_flow(node) && ulna_waits_on_input(node, index);
+        round = ulna_max_size(round, waits ? ulna_max_size(input->contents, 1) : input->shape);
+    }
+    return round;
+}
+
+static bool folds_in_round(const ulna_node *node, size_t round, const readiness *values) {
+    for (size_t index = 0; index < node->input_count && node->op != ULNA_OP_SHAPE; index++) {
+        const ulna_value *input = node->inputs[index];
+        if (input != NULL && !ulna_is_constant(input) &&
+            !(values[input->id].folds && values[input->id].shape == round)) {
+            return false;
+        }
+    }
+    /* What could be folded in the first round has been. */
+    return round > 0 && !is_control_flow(node);
+}
+
+static int compare_sizes(size_t a, size_t b) {
+    return (a > b) - (a < b);
+}
+
+static int compare_turns(const void *first, const void *second) {
+    const turn *a = first;
+    const turn *b = second;
+    if (a->round != b->round) {
+        return compare_sizes(a->round, b->round);
+    }
+    const int kinds = is_control_flow(a->node) - is_control_flow(b->node);
+    return kinds != 0 ? kinds : compare_sizes(a->place, b->place);
+}
+
+static size_t list_turns(const ulna_graph *graph, bool will_fold, readiness *values, turn *turns) {
+    size_t count = 0;
+    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+        const size_t round = round_of(node, values);
+        const bool folds = will_fold && folds_in_round(node, round, values);
+        for (size_t index = 0; index < node->output_count; index++) {
+            values[node->outputs[index]->id] = (readiness){
+                .shape = round + is_control_flow(node), .contents = round + !folds, .folds = folds};
+        }
+        turns[count] = (turn){round, count, node};
+        count++;
+    }
+    return count;
+}
+
+bool ulna_schedule_graph(const ulna_graph *graph, bool will_fold, ulna_region *workspace,
+                         ulna_schedule *schedule) {
+    readiness *values = ulna_region_array(workspace, graph->value_count, sizeof *values);
+    turn *turns = ulna_region_array(workspace, graph->node_count, sizeof *turns);
+    schedule->nodes = ulna_region_array(workspace, graph->node_count, sizeof(ulna_node *));
+    schedule->waves = ulna_region_array(workspace, graph->node_count, sizeof(size_t));
+    if (values == NULL || turns == NULL || schedule->nodes == NULL || schedule->waves == NULL) {
+        return false;
+    }
+    schedule->node_count = list_turns(graph, will_fold, values, turns);
+    qsort(turns, schedule->node_count, sizeof *turns, compare_turns);
+    size_t wave = 0;
+    for (size_t index = 0; index < schedule->node_count; index++) {
+        const ulna_node *node = turns[index].node;
+        wave += index == 0 || is_control_flow(node) || turns[index].round != turns[index - 1].round;
+        schedule->nodes[index] = node;
+        schedule->waves[node->id] = wave;
+    }
+    return true;
+}

@@ -1,0 +1,27 @@
+/* Finding how long each node must wait before its shapes can be known. */
+#ifndef ULNA_RUNTIME_SCHEDULE_H
+#define ULNA_RUNTIME_SCHEDULE_H
+
+#include "ops/primitive.h"
+
+/* Whether the input's contents settle the node's shapes, and are not at hand. */
+static inline bool ulna_waits_on_input(const ulna_node *node, size_t index) {
+    const uint32_t shape_inputs = ulna_primitive_of(node->op)->shape_inputs;
+    return index < 8 * sizeof shape_inputs && (shape_inputs >> index & 1) != 0 &&
+           node->inputs[index] != NULL && !ulna_is_constant(node->inputs[index]);
+}
+
+/* Nodes run in waves. The shapes in a wave all follow from what earlier waves made, and a control
+ * flow node is a wave by itself. */
+typedef struct ulna_schedule {
+    size_t node_count;
+    const ulna_node **nodes; /* by wave, and within one in the graph's order */
+    size_t *waves;           /* by node id, counting from 1 */
+} ulna_schedule;
+
+/* `will_fold` promises that each wave's shape arithmetic is folded before it runs. The schedule
+ * lives in the workspace. Returns false when memory runs out. */
+bool ulna_schedule_graph(const ulna_graph *graph, bool will_fold, ulna_region *workspace,
+                         ulna_schedule *schedule);
+
+#endif

@@ -1,0 +1,199 @@
+/* The session: an executor for each signature, and the state that they share. */
+#include <string.h>
+
+#include "base/options.h"
+#include "runtime/checks.h"
+#include "runtime/executor.h"
+
+/* A run reads `current` and writes `next`, and they swap only once it has succeeded. */
+typedef struct state {
+    size_t size;
+    void *current;
+    void *next;
+} state;
+
+struct ulna_session {
+    const ulna_plan *plan;
+    ulna_region region;
+    ulna_executor *executors;
+    state *states;
+    /* These three have room for any signature's graph. */
+    ulna_tensor *inputs;
+    ulna_buffer *targets;
+    ulna_tensor *outputs;
+    size_t output_count; /* of the last run, if it succeeded */
+};
+
+static bool make_states(ulna_session *session) {
+    const ulna_model *model = session->plan->model;
+    session->states = ulna_region_array(&session->region, model->state_count, sizeof(state));
+    for (size_t index = 0; session->states != NULL && index < model->state_count; index++) {
+        const size_t size = ulna_tensor_size(&model->states[index]);
+        session->states[index] = (state){size, ulna_region_bytes(&session->region, size),
+                                         ulna_region_bytes(&session->region, size)};
+        if (session->states[index].current == NULL || session->states[index].next == NULL) {
+            return false;
+        }
+    }
+    return session->states != NULL;
+}
+
+static bool make_executors(ulna_session *session) {
+    const ulna_plan *plan = session->plan;
+    ulna_region *region = &session->region;
+    session->executors = ulna_region_array(region, plan->model->entry_count, sizeof(ulna_executor));
+    if (session->executors == NULL) {
+        return false;
+    }
+    size_t most_inputs = 0;
+    size_t most_outputs = 0;
+    for (size_t index = 0; index < plan->model->entry_count; index++) {
+        const ulna_graph *graph = plan->entries[index].graph;
+        session->executors[index].graph = graph;
+        most_inputs = ulna_max_size(most_inputs, graph->input_count);
+        most_outputs = ulna_max_size(most_outputs, graph->results.input_count);
+    }
+    session->inputs = ulna_region_array(region, most_inputs, sizeof *session->inputs);
+    session->targets = ulna_region_array(region, most_outputs, sizeof *session->targets);
+    session->outputs = ulna_region_array(region, most_outputs, sizeof *session->outputs);
+    return session->inputs != NULL && session->targets != NULL && session->outputs != NULL;
+}
+
+ulna_status ulna_session_create(const ulna_plan *plan, ulna_session **session, ulna_error *error) {
+    *session = NULL;
+    const ulna_allocator *allocator = &plan->context->allocator;
+    ulna_session *made = ulna_allocate(allocator, sizeof *made);
+    if (made == NULL) {
+        return ulna_fail_memory(error);
+    }
+    *made = (ulna_session){.plan = plan, .region.allocator = allocator};
+    if (!make_executors(made) || !make_states(made)) {
+        ulna_session_free(made);
+        return ulna_fail_memory(error);
+    }
+    ulna_session_reset(made);
+    *session = made;
+    return ULNA_OK;
+}
+
+void ulna_session_free(ulna_session *session) {
+    if (session == NULL) {
+        return;
+    }
+    const ulna_allocator *allocator = session->region.allocator;
+    for (size_t index = 0; session->executors != NULL && index < session->plan->model->entry_count;
+         index++) {
+        ulna_executor_clear(&session->executors[index], allocator);
+    }
+    ulna_region_clear(&session->region);
+    ulna_release(allocator, session);
+}
+
+void ulna_session_reset(ulna_session *session) {
+    const ulna_model *model = session->plan->model;
+    for (size_t index = 0; index < model->state_count; index++) {
+        memcpy(session->states[index].current, model->states[index].data,
+               session->states[index].size);
+    }
+}
+
+const ulna_tensor *ulna_session_output(const ulna_session *session, size_t index) {
+    return index < session->output_count ? &session->outputs[index] : NULL;
+}
+
+static bool leaves_state_alone(const ulna_entry *entry, size_t index) {
+    return entry->graph->results.inputs[entry->signature.output_count + index] ==
+           entry->graph->inputs[entry->signature.input_count + index];
+}
+
+static void gather_inputs(ulna_session *session, const ulna_entry *entry,
+                          const ulna_tensor *inputs) {
+    const ulna_signature *signature = &entry->signature;
+    for (size_t index = 0; index < signature->input_count; index++) {
+        ulna_tensor *input = &session->inputs[index];
+        *input = signature->inputs[index];
+        input->shape = inputs[index].shape;
+        /* An empty input needs some address, since only an absent one has none. */
+        input->data = inputs[index].data != NULL ? inputs[index].data : input;
+    }
+    const ulna_model *model = session->plan->model;
+    for (size_t index = 0; index < model->state_count; index++) {
+        const state *kept = &session->states[index];
+        session->inputs[signature->input_count + index] = model->states[index];
+        session->inputs[signature->input_count + index].data = kept->current;
+        session->targets[signature->output_count + index] = (ulna_buffer){
+            leaves_state_alone(entry, index) ? kept->current : kept->next, kept->size};
+    }
+}
+
+static ulna_status gather_targets(ulna_session *session, const ulna_signature *signature,
+                                  const ulna_buffer *buffers, ulna_error *error) {
+    for (size_t index = 0; index < signature->output_count; index++) {
+        session->targets[index] = buffers == NULL ? (ulna_buffer){0} : buffers[index];
+        if (buffers != NULL) {
+            ULNA_TRY(ulna_check_output_buffer(&signature->outputs[index], &buffers[index], error));
+        }
+    }
+    return ULNA_OK;
+}
+
+static ulna_status publish_outputs(ulna_session *session, const ulna_signature *signature,
+                                   const ulna_tensor *outputs, ulna_error *error) {
+    for (size_t index = 0; index < signature->output_count; index++) {
+        ulna_tensor *output = &session->outputs[index];
+        *output = outputs[index];
+        output->name = signature->outputs[index].name;
+        const ulna_buffer *target = &session->targets[index];
+        if (target->data != NULL && target->data != output->data) {
+            ULNA_TRY(ulna_check_output_buffer(output, target, error));
+        }
+    }
+    return ULNA_OK;
+}
+
+static ulna_status commit_states(ulna_session *session, const ulna_tensor *values,
+                                 ulna_error *error) {
+    const ulna_model *model = session->plan->model;
+    for (size_t index = 0; index < model->state_count; index++) {
+        const ulna_tensor *declared = &model->states[index];
+        if (!ulna_same_shape(&declared->shape, &values[index].shape)) {
+            return ulna_fail(error, ULNA_INVALID_ARGUMENT,
+                             "state '%.200s' has shape %s, but these inputs would make it %s",
+                             declared->name, ulna_shape_format(&declared->shape).text,
+                             ulna_shape_format(&values[index].shape).text);
+        }
+    }
+    for (size_t index = 0; index < model->state_count; index++) {
+        state *kept = &session->states[index];
+        if (values[index].data == kept->next) {
+            *kept = (state){kept->size, .current = kept->next, .next = kept->current};
+        }
+    }
+    return ULNA_OK;
+}
+
+ulna_status ulna_session_run(ulna_session *session, const ulna_tensor *inputs, size_t input_count,
+                             const ulna_run_options *options, ulna_error *error) {
+    session->output_count = 0;
+    ulna_run_options chosen;
+    ulna_read_options(&chosen, sizeof chosen, options);
+    const ulna_plan *plan = session->plan;
+    if (chosen.signature >= plan->model->entry_count) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT,
+                         "there is no signature %zu; the model's are 0 to %zu", chosen.signature,
+                         plan->model->entry_count - 1);
+    }
+    const ulna_entry *entry = &plan->entries[chosen.signature];
+    const ulna_signature *signature = &entry->signature;
+    ULNA_TRY(ulna_check_inputs(signature, inputs, input_count, error));
+    ULNA_TRY(gather_targets(session, signature, chosen.output_buffers, error));
+    gather_inputs(session, entry, inputs);
+
+    const ulna_run run = {plan, chosen.on_layer, chosen.user, error};
+    ulna_arguments arguments = {.inputs = session->inputs, .targets = session->targets};
+    ULNA_TRY(ulna_executor_run(&session->executors[chosen.signature], &arguments, &run));
+    ULNA_TRY(publish_outputs(session, signature, arguments.outputs, error));
+    ULNA_TRY(commit_states(session, &arguments.outputs[signature->output_count], error));
+    session->output_count = signature->output_count;
+    return ULNA_OK;
+}
