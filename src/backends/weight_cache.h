@@ -6,7 +6,7 @@
 
 typedef struct ulna_weight_cache ulna_weight_cache;
 
-enum { ULNA_PACKING_PARAMETERS = 8 };
+enum { ULNA_PACKING_PARAMETERS = 40 };
 
 /* The source's data, the function and the parameters must together determine the packed bytes. */
 typedef struct ulna_packing {
