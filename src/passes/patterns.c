@@ -45,7 +45,7 @@ bool ulna_match_integers(const ulna_value *value, int64_t *integers, size_t room
 
 bool ulna_match_axes(const ulna_node *node, uint32_t *axes) {
     const int32_t rank = ulna_rank_of(node->inputs[0]);
-    if (ulna_rank_of(node->outputs[0]) == ULNA_UNKNOWN) {
+    if (rank == ULNA_UNKNOWN) {
         return false;
     }
     if (ulna_input(node, 1) == NULL) {

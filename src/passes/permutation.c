@@ -6,7 +6,7 @@
 ulna_value *ulna_match_transpose(const ulna_value *value, ulna_permutation *permutation) {
     const ulna_node *node = ulna_made_by(value, ULNA_OP_TRANSPOSE);
     size_t count = 0;
-    if (node == NULL || ulna_rank_of(value) == ULNA_UNKNOWN ||
+    if (node == NULL || ulna_rank_of(node->inputs[0]) == ULNA_UNKNOWN ||
         ulna_has_many_scales(&value->tensor) ||
         !ulna_match_integers(node->inputs[1], permutation->axes, ULNA_MAX_RANK, &count)) {
         return NULL;

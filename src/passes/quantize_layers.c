@@ -6,7 +6,9 @@
 #include <math.h>
 
 #include "ops/products.h"
-#include "passes/permutation.h"
+#include "passes/patterns.h"
+
+enum { PAD_VALUE = 2 };
 
 /* A bias's scale is a rounded product of two others. */
 static const double SCALE_TOLERANCE = 1e-5;
@@ -42,34 +44,19 @@ static ulna_value *emit_moved(ulna_rewriter *rewriter, const ulna_node *movement
     return ulna_emit_remake(rewriter, &remake);
 }
 
-/* Scales that lie along an axis follow it through a transpose of the bare integers. */
-static ulna_value *transpose_weights(ulna_rewriter *rewriter, const ulna_node *node,
-                                     ulna_value *weights) {
-    ulna_permutation permutation;
-    if (ulna_match_transpose(node->outputs[0], &permutation) == NULL) {
-        return NULL;
-    }
-    ulna_tensor turned = encoding_of(&weights->tensor);
-    turned.quantization.axis =
-        (int32_t)ulna_inverse_permutation(&permutation).axes[turned.quantization.axis];
-    ulna_builder *builder = &rewriter->builder;
-    ulna_value *bare = ulna_emit(builder, ULNA_OP_REINTERPRET, NULL, &weights, 1,
-                                 &(ulna_tensor){.type = turned.type});
-    return ulna_emit(builder, ULNA_OP_REINTERPRET, NULL,
-                     ULNA_VALUES(ulna_emit_permuted(rewriter, bare, &permutation)), &turned);
-}
-
 static ulna_value *sink_dequantization(ulna_rewriter *rewriter, const ulna_node *node) {
     ulna_value *source = quantized_source(node->inputs[0]);
     if (source == NULL || ulna_type_size(source->tensor.type) == 0 ||
         ulna_output(node, 0)->type != ULNA_FLOAT32 ||
-        (node->op == ULNA_OP_PAD && ulna_input(node, 2) != NULL)) {
+        (node->op == ULNA_OP_PAD && ulna_input(node, PAD_VALUE) != NULL)) {
         return NULL;
     }
-    ulna_value *moved = ulna_has_many_scales(&source->tensor)
-                            ? transpose_weights(rewriter, node, source)
-                            : emit_moved(rewriter, node, source);
-    return moved == NULL ? NULL : ulna_emit_on(rewriter, node->inputs[0]->producer, moved);
+    /* Of these nodes only a transpose always has a place for scales that lie along an axis. */
+    if (ulna_has_many_scales(&source->tensor) &&
+        !(node->op == ULNA_OP_TRANSPOSE && ulna_is_constant(node->inputs[1]))) {
+        return NULL;
+    }
+    return ulna_emit_on(rewriter, node->inputs[0]->producer, emit_moved(rewriter, node, source));
 }
 
 static bool are_product_weights(const ulna_node *product, const ulna_tensor *weights) {

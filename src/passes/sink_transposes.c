@@ -159,23 +159,25 @@ static ulna_value *sink_concat(const sinking *self) {
 }
 
 static ulna_value *reordered(const sinking *self, ulna_value *list, const ulna_permutation *order) {
-    return list == NULL ? NULL
-                        : ulna_emit(&self->rewriter->builder, ULNA_OP_GATHER, NULL,
-                                    ULNA_VALUES(list, ulna_emit_axes(self->rewriter, order)), NULL);
+    return ulna_emit(&self->rewriter->builder, ULNA_OP_GATHER, NULL,
+                     ULNA_VALUES(list, ulna_emit_axes(self->rewriter, order)), NULL);
 }
 
-/* For a node whose next few inputs have an entry for each axis. */
-static ulna_value *sink_lists(const sinking *self, size_t list_count) {
+/* For a node whose next few inputs have an entry, of one number or a pair, for each axis. */
+static ulna_value *sink_lists(const sinking *self, size_t list_count, bool has_pairs) {
+    const ulna_shape table = {has_pairs ? 2 : 1, {self->permutation.rank, 2}};
     ulna_remake remake = remake_on_source(self);
     for (size_t index = 1; index <= list_count; index++) {
         if (remake.inputs[index] != NULL &&
-            (ulna_rank_of(remake.inputs[index]) < 1 ||
-             remake.inputs[index]->tensor.shape.dims[0] != self->permutation.rank)) {
+            ulna_shape_count(&remake.inputs[index]->tensor.shape) != ulna_shape_count(&table)) {
             return NULL;
         }
     }
     for (size_t index = 1; index <= list_count; index++) {
-        remake.inputs[index] = reordered(self, remake.inputs[index], &self->inverse);
+        if (remake.inputs[index] != NULL) {
+            ulna_value *list = ulna_emit_reshape_to(self->rewriter, remake.inputs[index], &table);
+            remake.inputs[index] = reordered(self, list, &self->inverse);
+        }
     }
     return finish(self, &remake);
 }
@@ -185,20 +187,13 @@ static ulna_value *sink_slice(const sinking *self) {
     ulna_permutation list = ulna_identity_permutation(ULNA_MAX_RANK);
     const ulna_shape *starts = &remake.inputs[SLICE_STARTS]->tensor.shape;
     size_t count = ulna_shape_count(starts);
-    if (!ulna_is_constant(remake.inputs[SLICE_STARTS]) ||
-        (remake.inputs[SLICE_AXES] != NULL &&
-         !ulna_match_integers(remake.inputs[SLICE_AXES], list.axes, ULNA_MAX_RANK, &count))) {
-        return NULL;
-    }
-    if (count > (size_t)self->permutation.rank) {
+    if (remake.inputs[SLICE_AXES] == NULL
+            ? !ulna_shape_is_known(starts)
+            : !ulna_match_integers(remake.inputs[SLICE_AXES], list.axes, ULNA_MAX_RANK, &count)) {
         return NULL;
     }
     list.rank = (int32_t)count;
     for (size_t index = 0; index < count; index++) {
-        if (list.axes[index] < -self->permutation.rank ||
-            list.axes[index] >= self->permutation.rank) {
-            return NULL;
-        }
         list.axes[index] = source_axis(self, list.axes[index]);
     }
     remake.inputs[SLICE_AXES] = ulna_emit_axes(self->rewriter, &list);
@@ -292,10 +287,11 @@ static ulna_value *sink(const sinking *self) {
     case ULNA_OP_CONCAT:
         return sink_concat(self);
     case ULNA_OP_PAD:
+        return sink_lists(self, 1, true);
     case ULNA_OP_TILE:
-        return sink_lists(self, 1);
+        return sink_lists(self, 1, false);
     case ULNA_OP_RESIZE:
-        return sink_lists(self, 2);
+        return sink_lists(self, 2, false);
     case ULNA_OP_SLICE:
         return sink_slice(self);
     case ULNA_OP_REDUCE:
@@ -325,7 +321,8 @@ ulna_value *ulna_sink_transposes(ulna_rewriter *rewriter, const ulna_node *node)
     for (size_t index = 0; index < lead_count; index++) {
         sinking self = {.rewriter = rewriter, .node = node};
         self.source = ulna_match_transpose(node->inputs[index], &self.permutation);
-        if (self.source == NULL || (is_symmetric && self.permutation.rank != rank)) {
+        if (self.source == NULL || self.permutation.rank < 2 ||
+            (is_symmetric && self.permutation.rank != rank)) {
             continue;
         }
         self.inverse = ulna_inverse_permutation(&self.permutation);

@@ -27,7 +27,7 @@ ulna_control_flow *ulna_control_flow_create(const ulna_node *node, size_t depth,
     ulna_control_flow flow = {
         .node = node,
         .outputs = ulna_region_array(region, count, sizeof *flow.outputs),
-        .body_inputs = ulna_region_array(region, node->input_count, sizeof *flow.body_inputs),
+        .body_inputs = ulna_region_array(region, 1 + node->input_count, sizeof *flow.body_inputs),
         .targets = ulna_region_array(region, 1 + count, sizeof *flow.targets),
         .buffers = ulna_region_array(region, count, sizeof *flow.buffers)};
     if (flow.outputs == NULL || flow.body_inputs == NULL || flow.targets == NULL ||
@@ -71,7 +71,8 @@ static ulna_status read_scalar(const ulna_tensor *tensor, int64_t *number, ulna_
     return ULNA_OK;
 }
 
-static ulna_status run_if(ulna_control_flow *flow, const ulna_tensor *inputs, const ulna_run *run) {
+static ulna_status run_if(ulna_control_flow *flow, const ulna_tensor *inputs,
+                          const ulna_run_scope *run) {
     int64_t condition = 0;
     ULNA_TRY(read_scalar(&inputs[0], &condition, run->error));
     ulna_arguments arguments = {.inputs = &inputs[1]};
@@ -85,7 +86,7 @@ static ulna_status run_if(ulna_control_flow *flow, const ulna_tensor *inputs, co
 
 /* Sees that a buffer holds the tensor at `offset`, keeping what lies before. */
 static ulna_status store(ulna_buffer *buffer, size_t offset, const ulna_tensor *tensor,
-                         const ulna_run *run) {
+                         const ulna_run_scope *run) {
     if (buffer->data != NULL && tensor->data == (unsigned char *)buffer->data + offset) {
         return ULNA_OK;
     }
@@ -104,7 +105,7 @@ static ulna_buffer *carrying_buffer(const ulna_control_flow *flow, size_t index)
 }
 
 static ulna_status carry(ulna_control_flow *flow, size_t index, const ulna_tensor *value,
-                         const ulna_run *run) {
+                         const ulna_run_scope *run) {
     ulna_buffer *buffer = carrying_buffer(flow, index);
     ULNA_TRY(store(buffer, 0, value, run));
     flow->outputs[index].shape = value->shape;
@@ -114,7 +115,7 @@ static ulna_status carry(ulna_control_flow *flow, size_t index, const ulna_tenso
 }
 
 static ulna_status stack(ulna_control_flow *flow, size_t index, const ulna_tensor *value,
-                         const ulna_run *run) {
+                         const ulna_run_scope *run) {
     ulna_tensor *output = &flow->outputs[index];
     if (value->shape.rank == ULNA_MAX_RANK || ulna_type_size(value->type) == 0) {
         return ulna_fail(run->error, ULNA_UNSUPPORTED, "a loop cannot stack %s%s",
@@ -136,7 +137,7 @@ static ulna_status stack(ulna_control_flow *flow, size_t index, const ulna_tenso
 }
 
 /* A stack of no turns, shaped as far as the graph tells. */
-static ulna_status start_stack(ulna_control_flow *flow, size_t index, const ulna_run *run) {
+static ulna_status start_stack(ulna_control_flow *flow, size_t index, const ulna_run_scope *run) {
     ulna_tensor *output = &flow->outputs[index];
     ulna_shape shape = ulna_output(flow->node, index)->shape;
     shape.rank = shape.rank < 1 ? 1 : shape.rank;
@@ -155,7 +156,8 @@ static ulna_buffer room_on_stack(const ulna_control_flow *flow, size_t index) {
     return (ulna_buffer){(unsigned char *)buffer->data + used, buffer->size - used};
 }
 
-static ulna_status run_turn(ulna_control_flow *flow, int64_t *condition, const ulna_run *run) {
+static ulna_status run_turn(ulna_control_flow *flow, int64_t *condition,
+                            const ulna_run_scope *run) {
     const size_t carried_count = flow->node->attributes.loop.carried_count;
     const size_t count = flow->node->output_count;
     for (size_t index = 0; index < count; index++) {
@@ -173,16 +175,20 @@ static ulna_status run_turn(ulna_control_flow *flow, int64_t *condition, const u
 }
 
 static ulna_status run_loop(ulna_control_flow *flow, const ulna_tensor *inputs,
-                            const ulna_run *run) {
+                            const ulna_run_scope *run) {
     const ulna_node *node = flow->node;
     const size_t carried_count = node->attributes.loop.carried_count;
     int64_t limit = INT64_MAX;
     int64_t condition = 1;
-    ULNA_TRY(read_scalar(&inputs[LOOP_LIMIT], &limit, run->error));
-    ULNA_TRY(read_scalar(&inputs[LOOP_CONDITION], &condition, run->error));
+    int64_t *const controls[] = {[LOOP_LIMIT] = &limit, [LOOP_CONDITION] = &condition};
     flow->body_inputs[0] = (ulna_tensor){.name = "", .type = ULNA_INT64, .data = &flow->turn};
-    memcpy(&flow->body_inputs[1], &inputs[LOOP_FIRST_ARGUMENT],
-           (node->input_count - LOOP_FIRST_ARGUMENT) * sizeof *inputs);
+    for (size_t index = 0; index < node->input_count; index++) {
+        if (index < LOOP_FIRST_ARGUMENT) {
+            ULNA_TRY(read_scalar(&inputs[index], controls[index], run->error));
+        } else {
+            flow->body_inputs[1 + index - LOOP_FIRST_ARGUMENT] = inputs[index];
+        }
+    }
     for (size_t index = carried_count; index < node->output_count; index++) {
         ULNA_TRY(start_stack(flow, index, run));
     }
@@ -196,7 +202,7 @@ static ulna_status run_loop(ulna_control_flow *flow, const ulna_tensor *inputs,
 }
 
 ulna_status ulna_control_flow_run(ulna_control_flow *flow, ulna_arguments *arguments,
-                                  const ulna_run *run) {
+                                  const ulna_run_scope *run) {
     const ulna_node *node = flow->node;
     const ulna_status status = node->op == ULNA_OP_IF ? run_if(flow, arguments->inputs, run)
                                                       : run_loop(flow, arguments->inputs, run);

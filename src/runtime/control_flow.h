@@ -13,6 +13,6 @@ void ulna_control_flow_clear(ulna_control_flow *flow, const ulna_allocator *allo
 
 /* The outputs stay in its own memory: targets are not read. */
 ulna_status ulna_control_flow_run(ulna_control_flow *flow, ulna_arguments *arguments,
-                                  const ulna_run *run);
+                                  const ulna_run_scope *run);
 
 #endif

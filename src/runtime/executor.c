@@ -61,7 +61,7 @@ static ulna_status settle_shape(ulna_tensor *input, const ulna_shape *shape, uln
 
 /* Tells a copy of the executor's graph its inputs, and rewrites it if that was news. */
 static ulna_status settle(const ulna_executor *executor, ulna_graph *graph,
-                          const ulna_tensor *inputs, const ulna_run *run) {
+                          const ulna_tensor *inputs, const ulna_run_scope *run) {
     bool has_learned = false;
     for (size_t index = 0; index < graph->input_count; index++) {
         ulna_tensor *input = &graph->inputs[index]->tensor;
@@ -80,7 +80,7 @@ static ulna_status settle(const ulna_executor *executor, ulna_graph *graph,
 }
 
 static ulna_status specialize(const ulna_executor *executor, specialization *made,
-                              const ulna_tensor *inputs, const ulna_run *run) {
+                              const ulna_tensor *inputs, const ulna_run_scope *run) {
     if (executor->depth > MOST_DEPTH) {
         return ulna_fail(run->error, ULNA_UNSUPPORTED,
                          "control flow and shapes that wait on data nest more than %d deep",
@@ -98,7 +98,7 @@ static ulna_status specialize(const ulna_executor *executor, specialization *mad
 }
 
 static ulna_status add_specialization(ulna_executor *executor, const ulna_tensor *inputs,
-                                      const ulna_run *run) {
+                                      const ulna_run_scope *run) {
     const ulna_allocator *allocator = &run->plan->context->allocator;
     specialization *made = ulna_allocate(allocator, sizeof *made);
     if (made == NULL) {
@@ -134,7 +134,7 @@ static bool recall(ulna_executor *executor, const ulna_tensor *inputs) {
 }
 
 ulna_status ulna_executor_run(ulna_executor *executor, ulna_arguments *arguments,
-                              const ulna_run *run) {
+                              const ulna_run_scope *run) {
     if (!recall(executor, arguments->inputs)) {
         ULNA_TRY(add_specialization(executor, arguments->inputs, run));
     }

@@ -19,7 +19,7 @@ typedef struct ulna_executor {
 
 /* The inputs have the graph's types. */
 ulna_status ulna_executor_run(ulna_executor *executor, ulna_arguments *arguments,
-                              const ulna_run *run);
+                              const ulna_run_scope *run);
 void ulna_executor_clear(ulna_executor *executor, const ulna_allocator *allocator);
 
 #endif

@@ -154,7 +154,7 @@ static void settle_addresses(ulna_program *program, unsigned char *arena,
     }
 }
 
-ulna_status ulna_report_layer(const ulna_run *run, const ulna_node *node, ulna_layer *layer) {
+ulna_status ulna_report_layer(const ulna_run_scope *run, const ulna_node *node, ulna_layer *layer) {
     const ulna_primitive *primitive = ulna_primitive_of(node->op);
     layer->name = node->name;
     layer->operator_name = node->operator_name;
@@ -176,7 +176,8 @@ static ulna_status run_step(const ulna_step *step, ulna_frame *frame) {
     return status;
 }
 
-static ulna_status run_watched_step(const ulna_step *step, ulna_frame *frame, const ulna_run *run) {
+static ulna_status run_watched_step(const ulna_step *step, ulna_frame *frame,
+                                    const ulna_run_scope *run) {
     const uint64_t start = ulna_nanoseconds();
     ULNA_TRY(run_step(step, frame));
     ulna_layer layer = {.nanoseconds = ulna_nanoseconds() - start,
@@ -190,7 +191,7 @@ static ulna_status run_watched_step(const ulna_step *step, ulna_frame *frame, co
 }
 
 ulna_status ulna_program_run(ulna_program *program, ulna_buffer *arena, ulna_arguments *arguments,
-                             const ulna_run *run) {
+                             const ulna_run_scope *run) {
     const ulna_context *context = run->plan->context;
     if (!ulna_buffer_reserve(&context->allocator, arena, program->arena_size, 0)) {
         return ulna_fail(run->error, ULNA_OUT_OF_MEMORY,

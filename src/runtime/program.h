@@ -5,12 +5,12 @@
 #include "runtime/partition.h"
 
 /* What every part of one run shares. */
-typedef struct ulna_run {
+typedef struct ulna_run_scope {
     const ulna_plan *plan;
     ulna_layer_callback on_layer;
     void *user;
     ulna_error *error;
-} ulna_run;
+} ulna_run_scope;
 
 /* One call of a graph. An output is written to its target if there is one and it fits, and
  * otherwise to memory of the callee's that lasts until its next call. So no two outputs share
@@ -29,9 +29,9 @@ ulna_status ulna_program_create(const ulna_plan *plan, ulna_graph *graph, ulna_p
 
 /* The arena is grown if need be, and may serve other programs between runs. */
 ulna_status ulna_program_run(ulna_program *program, ulna_buffer *arena, ulna_arguments *arguments,
-                             const ulna_run *run);
+                             const ulna_run_scope *run);
 
 /* Shows a finished step to the run's callback, under the node's names. */
-ulna_status ulna_report_layer(const ulna_run *run, const ulna_node *node, ulna_layer *layer);
+ulna_status ulna_report_layer(const ulna_run_scope *run, const ulna_node *node, ulna_layer *layer);
 
 #endif

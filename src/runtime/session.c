@@ -189,7 +189,7 @@ ulna_status ulna_session_run(ulna_session *session, const ulna_tensor *inputs, s
     ULNA_TRY(gather_targets(session, signature, chosen.output_buffers, error));
     gather_inputs(session, entry, inputs);
 
-    const ulna_run run = {plan, chosen.on_layer, chosen.user, error};
+    const ulna_run_scope run = {plan, chosen.on_layer, chosen.user, error};
     ulna_arguments arguments = {.inputs = session->inputs, .targets = session->targets};
     ULNA_TRY(ulna_executor_run(&session->executors[chosen.signature], &arguments, &run));
     ULNA_TRY(publish_outputs(session, signature, arguments.outputs, error));

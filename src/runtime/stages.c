@@ -239,7 +239,7 @@ static bool cut(cutter *self, bool will_fold, ulna_region *workspace) {
 }
 
 ulna_status ulna_stages_create(const ulna_graph *graph, size_t depth, ulna_stages **stages,
-                               const ulna_run *run) {
+                               const ulna_run_scope *run) {
     ulna_stages *made = ulna_region_array(graph->region, 1, sizeof *made);
     *stages = made;
     if (made == NULL) {
@@ -263,7 +263,7 @@ void ulna_stages_clear(ulna_stages *stages, const ulna_allocator *allocator) {
     }
 }
 
-static ulna_status run_stage(stage *self, const ulna_buffer *targets, const ulna_run *run) {
+static ulna_status run_stage(stage *self, const ulna_buffer *targets, const ulna_run_scope *run) {
     for (size_t index = 0; index < self->input_count; index++) {
         const origin *from = &self->origins[index];
         self->inputs[index] =
@@ -282,7 +282,8 @@ static ulna_status run_stage(stage *self, const ulna_buffer *targets, const ulna
     return ULNA_OK;
 }
 
-ulna_status ulna_stages_run(ulna_stages *stages, ulna_arguments *arguments, const ulna_run *run) {
+ulna_status ulna_stages_run(ulna_stages *stages, ulna_arguments *arguments,
+                            const ulna_run_scope *run) {
     stages->caller.outputs = arguments->inputs;
     for (stage *each = stages->caller.next; each != NULL; each = each->next) {
         ULNA_TRY(run_stage(each, arguments->targets, run));

@@ -10,9 +10,10 @@ bool ulna_needs_stages(const ulna_graph *graph);
 
 /* They live in the graph's region, but are cleared first: even if this fails, and even if NULL. */
 ulna_status ulna_stages_create(const ulna_graph *graph, size_t depth, ulna_stages **stages,
-                               const ulna_run *run);
+                               const ulna_run_scope *run);
 void ulna_stages_clear(ulna_stages *stages, const ulna_allocator *allocator);
 
-ulna_status ulna_stages_run(ulna_stages *stages, ulna_arguments *arguments, const ulna_run *run);
+ulna_status ulna_stages_run(ulna_stages *stages, ulna_arguments *arguments,
+                            const ulna_run_scope *run);
 
 #endif
