@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cli_driver import DEMO, DEMO_MODEL, echo, echo_model, outputs_of, save, top_classes, ulna
+from cli_driver import DEMO, DEMO_MODEL, ROOT, echo, echo_model, outputs_of, save, top_classes, ulna
 from tflite_writer import Encoding, Model
 
 IMAGENET = ["mobilenetv2-int8", "mobilenetv2-uint8", "mobilenetv1-025-fp32"]
@@ -27,16 +27,21 @@ def test_imagenet_models_name_the_macaw_with_no_layer_on_reference(shared, model
     assert "reference" not in layers_line(printed)
 
 
-@pytest.mark.parametrize("picture", ["person", "no-person"])
 @pytest.mark.parametrize("model", ["persondetect", "vww"])
-def test_person_detectors_tell_who_is_there(shared, tmp_path, model, picture):
+def test_person_detectors_tell_who_is_there(shared, tmp_path, model):
     labels = tmp_path / "labels.txt"
-    labels.write_text("no-person\nperson\n")
-    printed = ulna(
-        *("run", shared / f"models/{model}-mobilenetv1-int8.tflite"),
-        *("--input", shared / f"inputs/{picture}-96x96.bmp", "--labels", labels),
-    )
-    assert top_classes(printed)[0] == picture
+    labels.write_text("nobody\nperson\n")
+    # This file holds the model's signed bytes in place of grey levels, so it looks solarised.
+    signed = np.asarray(Image.open(shared / "inputs/person-96x96.bmp").convert("L"))
+    Image.fromarray(signed ^ 128).save(tmp_path / "person.bmp")
+
+    def answer(picture):
+        path = shared / f"models/{model}-mobilenetv1-int8.tflite"
+        return top_classes(ulna("run", path, "--input", picture, "--labels", labels))[0]
+
+    assert answer(tmp_path / "person.bmp") == "person"
+    assert answer(shared / "inputs/grace-hopper.bmp") == "person"
+    assert answer(shared / "inputs/no-person-96x96.bmp") == "nobody"
 
 
 def test_the_demo_names_its_star_and_gives_the_time(backend):
@@ -138,6 +143,5 @@ def test_help_has_examples(command):
 
 
 def test_version_is_the_librarys():
-    from ulna import __version__
-
-    assert ulna("--version") == f"ulna {__version__}\n"
+    version = ulna("--version").removeprefix("ulna ").strip()
+    assert f'ULNA_VERSION "{version}"' in (ROOT / "include/ulna/ulna.h").read_text()
