@@ -159,10 +159,12 @@ touch "$work"/{kernel.log,bochs.log,output,status}
 (cd "$work" && TERM=dumb exec timeout --foreground --signal=KILL "$seconds" \
     bochs -f bochsrc -rc debugger </dev/null >screen 2>&1) &
 machine=$!
+# An alarm makes `timeout` act at once.
 trap 'kill -ALRM $machine; exit 130' INT TERM
-tail --follow --bytes=+1 --sleep-interval=0.2 --pid=$machine "$work/output"
+tail --follow --bytes=+1 --sleep-interval=0.2 --pid=$machine "$work/output" &
 machine_status=0
 wait $machine || machine_status=$?
+wait
 
 if [[ -s $work/status ]]; then
     if [[ $output_folder ]]; then
