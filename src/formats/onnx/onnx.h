@@ -1,0 +1,15 @@
+/* The ONNX importer. */
+#ifndef ULNA_FORMATS_ONNX_ONNX_H
+#define ULNA_FORMATS_ONNX_ONNX_H
+
+#include "graph/model.h"
+
+/* Whether the bytes start as an ONNX model does. The format has no signature, so ask this last. */
+bool ulna_onnx_recognize(const void *bytes, size_t size);
+
+/* Adds the file's graph to an empty model, which borrows from the bytes. External data is sought
+ * beside `path_or_null`, and refused if that is NULL. */
+ulna_status ulna_onnx_import(ulna_model *model, const void *bytes, size_t size,
+                             const char *path_or_null, ulna_error *error);
+
+#endif
