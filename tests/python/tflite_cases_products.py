@@ -12,7 +12,7 @@ TYPES = "float32, float16 weights, int8, uint8, int16, dynamic int8"
 
 
 def weights(draft, shape, fan_in, channel_axis=None):
-    """Weights that keep the outputs in the inputs' range, with a scale a channel if there is an axis."""
+    """Weights that keep the outputs in the inputs' range. An axis has a scale a channel."""
     graph = draft.graph
     bound = 1 / np.sqrt(fan_in)
     real = draft.random.uniform(-bound, bound, shape)

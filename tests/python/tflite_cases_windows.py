@@ -34,7 +34,7 @@ def windows(draft):
 
 
 def combining(draft, *names):
-    """The index of a sub-graph that applies one of those operators, or for None gives its second input."""
+    """The index of a sub-graph that applies one of those operators; None gives its second input."""
     name, scalar = draft.pick(*names), draft.graph.tensor(draft.encoding())
     return called(
         draft.model,
