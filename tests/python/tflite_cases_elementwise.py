@@ -91,6 +91,8 @@ def divisor(draft, shape):
 @case("ADD SUB MUL", "float32, int8, uint8, int16, int32, int64")
 @case("DIV", "float32, int8, uint8, int32")
 def arithmetic(draft):
+    if draft.operator == "DIV":
+        draft.judge_in_float = draft.is_quantized  # LiteRT overflows on the smallest dividends
     first, second = broadcast_pair(draft, 5 if draft.operator == "DIV" else 6)
     b = divisor(draft, second) if draft.operator == "DIV" else draft.operand(second)
     settings = options(draft.operator.title(), fusedActivationFunction=draft.pick(0, 0, 1, 2, 3))
@@ -179,9 +181,11 @@ def select(draft):
         shapes = [draft.pick(shape, shape[:1], []), shape, shape]
     else:
         shapes = [narrowed(draft, shape) for _ in range(3)]
+        shape = np.broadcast_shapes(*shapes)
     condition = draft.graph.input(draft.random.random(shapes[0]) < 0.5, BOOL)
     choices = [draft.operand(each, encoding=encoding) for each in shapes[1:]]
-    draft.add([condition, *choices], encoding)
+    # LiteRT trusts the stated shape where every input has one element.
+    draft.add([condition, *choices], draft.graph.tensor(encoding, shape))
 
 
 @case(

@@ -79,6 +79,7 @@ def l2_normalization(draft):
 
 @case("LOCAL_RESPONSE_NORMALIZATION", "float32")
 def local_normalization(draft):
+    draft.kernels = "builtin"  # the reference kernel's window lacks its last place
     settings = options(
         "LocalResponseNormalization",
         radius=draft.between(0, 5),
