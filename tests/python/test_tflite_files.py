@@ -99,7 +99,7 @@ def test_a_variable_cannot_change_its_shape():
 
 def test_an_open_dimension_takes_any_size(backend):
     session = ulna.InferenceSession(scaling(shapeSignature=[-1, 3]).pack(), backends=[backend])
-    assert session.get_inputs()[0].shape == (None, 3)
+    assert session.get_inputs()[0].shape == [None, 3]
     for rows in (1, 5, 0, 1):
         x = np.ones((rows, 3), np.float32)
         assert_identical(session.run(None, [x])[0], x * np.float32([1, 2, 3]))
@@ -231,7 +231,7 @@ def test_old_dynamic_range_weights_are_signed_though_typed_uint8(backend):
 def test_dynamic_range_weights_stay_quantised(backend, stored):
     model, _ = dense_layer(np.ones((8, 32)), Encoding(stored, 0.25))
     layers = ulna.InferenceSession(model.pack(), backends=[backend]).profile(model.feed)
-    weights = [each for layer in layers for each in layer.inputs if each and each.shape == (8, 32)]
+    weights = [each for layer in layers for each in layer.inputs if each and list(each.shape) == [8, 32]]
     assert [each.dtype for each in weights] == [np.int8]
 
 

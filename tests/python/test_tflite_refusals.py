@@ -74,7 +74,7 @@ def test_a_long_list_of_unsupported_operators_counts_the_rest():
     model = Model()
     for number in range(100):
         model.main.add(f"Unheard{number}", [])
-    with pytest.raises(ulna.UnsupportedError, match=r"'Unheard24' and 75 more\. Export"):
+    with pytest.raises(ulna.UnsupportedError, match=r"'Unheard25' and 74 more\. Export"):
         load(model.pack())
 
 
@@ -92,7 +92,7 @@ def operator(tables):
         (lambda tables: tables, "version", 2, "version 2 of TFLite's schema"),
         (lambda tables: tables, "subgraphs", [], "holds no graph"),
         (offsets, "shape", [2, 4], r"'offsets' is float32\[2,4\], but has 24 bytes"),
-        (offsets, "shape", [3, 2], r"'sum' \(ADD\).*\[2,3\].*\[3,2\]"),
+        (offsets, "shape", [3, 2], r"'sum' \(ADD.*\[2,3\].*\[3,2\]"),
         (offsets, "shape", [1] * 9, "rank 9"),
         (offsets, "shape", [2**30] * 3, "past the limit"),
         (offsets, "shape", [-5], "negative"),

@@ -58,6 +58,8 @@ def pool_3d(draft):
 
 @case("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", "float32, int8, uint8, int16")
 def resize(draft):
+    if draft.kind == "int8":
+        draft.judge_in_float = True  # LiteRT's bilinear positions have only ten bits
     x = draft.input(
         [draft.between(1, 2), draft.between(1, 9), draft.between(1, 9), channels(draft)]
     )

@@ -181,7 +181,8 @@ def fully_connected_by_an_input(draft):
 def batch_matmul(draft):
     rows, depth, columns = (channels(draft) for _ in range(3))
     flip_a, flip_b = draft.flip(), draft.flip()
-    batch = [draft.between(1, 3) for _ in range(draft.between(0, 3))]
+    most_axes = 2 if draft.kind == "dynamic int8" else 3  # past which LiteRT mixes up its scales
+    batch = [draft.between(1, 3) for _ in range(draft.between(0, most_axes))]
     batch_a, batch_b = ([draft.pick(size, 1) for size in batch[draft.pick(0, 1) :]] for _ in "ab")
     a = draft.input(batch_a + ([depth, rows] if flip_a else [rows, depth]))
     shape = batch_b + ([columns, depth] if flip_b else [depth, columns])

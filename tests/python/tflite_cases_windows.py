@@ -129,14 +129,18 @@ def gather_windows(draft):
 @case("STABLEHLO_SCATTER", "float32, int32")
 def scatter_windows(draft):
     address = Addressing(draft)
+    name = draft.pick("STABLEHLO_ADD", "STABLEHLO_MAXIMUM", None)
+    updates = draft.input(address.windows_shape)
+    if name is None:  # which of two updates to one place wins is left open
+        updates.data[...] = 9
     settings = options(
         "StablehloScatter",
         updateWindowDims=address.window_axes,
         insertedWindowDims=address.collapsed,
         scatterDimsToOperandDims=address.start_axes,
         indexVectorDim=address.start_axis,
-        updateComputationSubgraphIndex=combining(draft, "STABLEHLO_ADD", "STABLEHLO_MAXIMUM", None),
+        updateComputationSubgraphIndex=combining(draft, name),
     )
     move(
-        draft, address.shape, address.starts, draft.input(address.windows_shape), settings=settings
+        draft, address.shape, address.starts, updates, settings=settings
     )
