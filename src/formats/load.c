@@ -1,5 +1,6 @@
 /* Loading a model, whose format is known from its content. */
 #include "base/arithmetic.h"
+#include "formats/onnx/onnx.h"
 #include "formats/tflite/tflite.h"
 #include "graph/model.h"
 
@@ -13,6 +14,7 @@ typedef struct model_format {
 /* Formats with an identifier come before those that can only be guessed at. */
 static const model_format FORMATS[] = {
     {ulna_tflite_recognize, ulna_tflite_import},
+    {ulna_onnx_recognize, ulna_onnx_import},
 };
 
 static ulna_status import_bytes(ulna_model *model, const void *bytes, size_t size, const char *path,

@@ -181,13 +181,13 @@ def fully_connected_by_an_input(draft):
 def batch_matmul(draft):
     rows, depth, columns = (channels(draft) for _ in range(3))
     flip_a, flip_b = draft.flip(), draft.flip()
-    most_axes = 2 if draft.kind == "dynamic int8" else 3  # past which LiteRT mixes up its scales
-    batch = [draft.between(1, 3) for _ in range(draft.between(0, most_axes))]
+    batch = [draft.between(1, 3) for _ in range(draft.between(0, 3))]
     batch_a, batch_b = ([draft.pick(size, 1) for size in batch[draft.pick(0, 1) :]] for _ in "ab")
     a = draft.input(batch_a + ([depth, rows] if flip_a else [rows, depth]))
     shape = batch_b + ([columns, depth] if flip_b else [depth, columns])
     if draft.kind == "dynamic int8":
         b = weights(draft, shape, depth)
+        draft.judge_in_float = len(batch) > 1  # where LiteRT can be a third off
     else:
         b = draft.operand(shape, -(depth**-0.5), depth**-0.5)
     draft.add([a, b], draft.encoding(), options("BatchMatMul", adjX=flip_a, adjY=flip_b))

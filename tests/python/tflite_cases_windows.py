@@ -141,6 +141,4 @@ def scatter_windows(draft):
         indexVectorDim=address.start_axis,
         updateComputationSubgraphIndex=combining(draft, name),
     )
-    move(
-        draft, address.shape, address.starts, updates, settings=settings
-    )
+    move(draft, address.shape, address.starts, updates, settings=settings)

@@ -5,16 +5,19 @@ as `make test-converters` does.
 """
 
 import importlib
+import itertools
 
 import numpy as np
 import pytest
 
 import ulna
-from agreement import DYNAMIC_RANGE, MODEL, assert_agrees, assert_close
+from agreement import DYNAMIC_RANGE, LAYER, MODEL, assert_agrees, assert_close
 from litert_oracle import Oracle
 from tflite_writer import LiteRT
 
 pytestmark = [pytest.mark.converters, pytest.mark.filterwarnings("ignore::ulna.FallbackWarning")]
+
+BACKENDS = ["reference", "cpu"]
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +86,7 @@ def sample(shape, dtype, seed):
 
 
 def export(tf, build, precision):
-    """The file, and an input for it."""
+    """The file, an input for it, and what Keras makes of that."""
     tf.keras.utils.set_random_seed(0)
     model = build(tf.keras)
     x = model.inputs[0]
@@ -96,46 +99,65 @@ def export(tf, build, precision):
         converter.representative_dataset = lambda: (
             [sample(x.shape, x.dtype, n)] for n in range(16)
         )
-    return converter.convert(), [sample(x.shape, x.dtype, 99)]
+    example = sample(x.shape, x.dtype, 99)
+    return converter.convert(), example, np.asarray(model(example))
 
 
-def sessions(content):
-    return [ulna.InferenceSession(content, backends=[name]) for name in ("reference", "cpu")]
-
-
-@pytest.mark.parametrize("build", [mobilenet_v3, lstm, gru, u_net, transformer])
 @pytest.mark.parametrize(
-    ("precision", "relative"), [("float32", MODEL), ("float16", MODEL), ("dynamic", DYNAMIC_RANGE)]
+    ("build", "precision"),
+    [
+        *itertools.product([mobilenet_v3, lstm, gru, u_net, transformer], ["float32", "float16"]),
+        *itertools.product([lstm, gru, u_net, transformer], ["dynamic"]),
+    ],
 )
-def test_a_model_with_float_activations_agrees(tf, build, precision, relative):
-    content, feed = export(tf, build, precision)
-    (expected,) = LiteRT(content, "builtin").run(feed)
+def test_a_whole_model_agrees(tf, build, precision):
+    content, x, _ = export(tf, build, precision)
+    (expected,) = LiteRT(content, "builtin").run([x])
     assert expected.std() > 0.01
-    for session in sessions(content):
-        assert_close(session.run(None, feed)[0], expected, relative)
+    for backend in BACKENDS:
+        (actual,) = ulna.InferenceSession(content, backends=[backend]).run(None, [x])
+        assert_close(actual, expected, DYNAMIC_RANGE if precision == "dynamic" else MODEL, backend)
 
 
-@pytest.mark.parametrize("build", [mobilenet_v3, u_net, transformer])
-def test_each_layer_of_an_int8_model_agrees_given_the_same_inputs(tf, tmp_path, build, backend):
-    content, (x,) = export(tf, build, "int8")
-    path = tmp_path / "model.tflite"
-    path.write_bytes(content)
-    session = ulna.InferenceSession(path, backends=[backend], disabled_rewrites="all")
-    feed = {session.get_inputs()[0].name: x}
-    oracle = Oracle(path)
+def compare_layers(session, feed, oracle):
+    """Each layer is given LiteRT's tensors. Returns the names of those that were compared."""
     (expected,) = oracle.trace([feed])
+    producers = {name: each for each in oracle.operators for name in each.outputs}
     compared = set()
 
     def compare_and_replace(layer):
         for output in (each for each in layer.outputs if each.name in expected):
             wanted = expected[output.name].reshape(output.shape)
-            assert_agrees(output.data, wanted, quantized=wanted.dtype == np.int8, what=output.name)
+            is_dynamic = producers[output.name].has_float_input_and_integer_weights
+            assert_agrees(
+                output.data,
+                wanted,
+                quantized=wanted.dtype == np.int8,
+                relative=DYNAMIC_RANGE if is_dynamic else LAYER,
+                what=f"{layer.operator} '{output.name}'",
+            )
             output.data[...] = wanted
             compared.add(output.name)
 
     session.run(None, feed, on_layer=compare_and_replace)
-    products = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "BATCH_MATMUL"}
-    assert {each.outputs[0] for each in oracle.operators if each.kind in products} <= compared
-    whole = ulna.InferenceSession(path, backends=[backend]).run(None, feed)[0]
-    final = expected[oracle.output_names[0]]
-    assert np.corrcoef(whole.ravel(), final.ravel())[0, 1] > 0.99
+    return compared
+
+
+@pytest.mark.parametrize(
+    ("build", "precision"),
+    [(mobilenet_v3, "int8"), (mobilenet_v3, "dynamic"), (u_net, "int8"), (transformer, "int8")],
+)
+def test_a_model_whose_steps_compound_agrees_layer_by_layer(tf, tmp_path, build, precision):
+    """As a whole, it may be twice as far from Keras's answer as LiteRT is."""
+    content, x, truth = export(tf, build, precision)
+    path = tmp_path / "model.tflite"
+    path.write_bytes(content)
+    oracle = Oracle(path)
+    kinds = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "BATCH_MATMUL"}
+    products = {each.outputs[0] for each in oracle.operators if each.kind in kinds}
+    peer_error = np.linalg.norm(LiteRT(content).run([x])[0] - truth)
+    for backend in BACKENDS:
+        plain = ulna.InferenceSession(path, backends=[backend], disabled_rewrites="all")
+        assert products <= compare_layers(plain, {plain.get_inputs()[0].name: x}, oracle)
+        (actual,) = ulna.InferenceSession(path, backends=[backend]).run(None, [x])
+        assert np.linalg.norm(actual - truth) <= 2 * peer_error
