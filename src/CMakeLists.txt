@@ -17,14 +17,12 @@ set(objects $<TARGET_OBJECTS:ulna_core>)
 
 # The kernels are compiled once for each instruction set, and chosen between at run time.
 function(add_kernels name)
-  if(kernel_sources)
   add_library(ulna_kernels_${name} OBJECT ${kernel_sources})
   target_link_libraries(ulna_kernels_${name} PRIVATE ulna_internal)
   string(TOUPPER ${name} upper_name)
   target_compile_definitions(ulna_kernels_${name} PRIVATE ULNA_TARGET=${name} ULNA_TARGET_${upper_name})
   target_compile_options(ulna_kernels_${name} PRIVATE ${ARGN})
   set(objects ${objects} $<TARGET_OBJECTS:ulna_kernels_${name}> PARENT_SCOPE)
-  endif()
 endfunction()
 
 add_kernels(portable)
@@ -33,6 +31,7 @@ if(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD6
   add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mf16c)
 elseif(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   add_kernels(neon)
+  add_kernels(dotprod -march=armv8.2-a+dotprod)
 endif()
 
 add_library(ulna SHARED ${objects})

@@ -25,10 +25,12 @@ static ulna_instruction_set detect(void) {
 
 #elif defined(__aarch64__)
 
-static const char *const NAMES[ULNA_ISA_COUNT] = {"portable", "neon"};
+#include <sys/auxv.h>
+
+static const char *const NAMES[ULNA_ISA_COUNT] = {"portable", "neon", "dotprod"};
 
 static ulna_instruction_set detect(void) {
-    return ULNA_ISA_NEON;
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? ULNA_ISA_DOTPROD : ULNA_ISA_NEON;
 }
 
 #else

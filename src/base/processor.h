@@ -12,6 +12,7 @@ typedef enum ulna_instruction_set {
     ULNA_ISA_AVX512, /* F, BW, DQ, VL and VNNI */
 #elif defined(__aarch64__)
     ULNA_ISA_NEON,
+    ULNA_ISA_DOTPROD,
 #endif
     ULNA_ISA_COUNT
 } ulna_instruction_set;

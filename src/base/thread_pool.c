@@ -19,6 +19,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/float_mode.h"
 #include "base/memory.h"
 
 enum {
@@ -126,6 +127,7 @@ static void announce(ulna_thread_pool *pool) {
 static void *serve(void *argument) {
     member *self = argument;
     ulna_thread_pool *pool = self->pool;
+    ulna_swap_float_mode(ULNA_KERNEL_FLOAT_MODE);
     for (;;) {
         const unsigned seen = atomic_load(&pool->generation);
         if (atomic_load(&pool->stopping)) {

@@ -1,4 +1,5 @@
-/* Worker threads that share out the numbered tasks of one job at a time. */
+/* Worker threads that share out the numbered tasks of one job at a time. They work in
+ * ULNA_KERNEL_FLOAT_MODE. */
 #ifndef ULNA_BASE_THREAD_POOL_H
 #define ULNA_BASE_THREAD_POOL_H
 

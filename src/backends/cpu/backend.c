@@ -1,0 +1,95 @@
+/* The cpu back end: which nodes it takes, and the walk that turns a partition into workloads. */
+#include "backends/cpu/layers.h"
+#include "backends/plain_workload.h"
+
+#define DECLARE_KERNELS(set) extern const ulna_kernels ulna_kernels_##set
+
+DECLARE_KERNELS(portable);
+DECLARE_KERNELS(avx2);
+DECLARE_KERNELS(avx512);
+DECLARE_KERNELS(neon);
+DECLARE_KERNELS(dotprod);
+
+static const ulna_kernels *const KERNELS[ULNA_ISA_COUNT] = {
+    [ULNA_ISA_PORTABLE] = &ulna_kernels_portable,
+#if defined(__x86_64__)
+    [ULNA_ISA_AVX2] = &ulna_kernels_avx2,
+    [ULNA_ISA_AVX512] = &ulna_kernels_avx512,
+#elif defined(__aarch64__)
+    [ULNA_ISA_NEON] = &ulna_kernels_neon,
+    [ULNA_ISA_DOTPROD] = &ulna_kernels_dotprod,
+#endif
+};
+
+static bool (*const LAYERS[ULNA_OP_COUNT])(ulna_compiler *compiler) = {
+    [ULNA_OP_UNARY] = ulna_cpu_compile_elementwise,
+    [ULNA_OP_BINARY] = ulna_cpu_compile_elementwise,
+    [ULNA_OP_SELECT] = ulna_cpu_compile_elementwise,
+    [ULNA_OP_CONVERT] = ulna_cpu_compile_elementwise,
+    [ULNA_OP_TRANSPOSE] = ulna_cpu_compile_movement,
+    [ULNA_OP_SLICE] = ulna_cpu_compile_movement,
+    [ULNA_OP_CONCAT] = ulna_cpu_compile_movement,
+    [ULNA_OP_PAD] = ulna_cpu_compile_movement,
+    [ULNA_OP_BROADCAST] = ulna_cpu_compile_movement,
+    [ULNA_OP_TILE] = ulna_cpu_compile_movement,
+    [ULNA_OP_DEPTH_SHUFFLE] = ulna_cpu_compile_movement,
+    [ULNA_OP_BATCH_SHUFFLE] = ulna_cpu_compile_movement,
+    [ULNA_OP_CONVOLUTION] = ulna_cpu_compile_product,
+    [ULNA_OP_TRANSPOSED_CONVOLUTION] = ulna_cpu_compile_product,
+    [ULNA_OP_MATMUL] = ulna_cpu_compile_product,
+    [ULNA_OP_POOL] = ulna_cpu_compile_pool,
+    [ULNA_OP_REDUCE] = ulna_cpu_compile_reduce,
+    [ULNA_OP_RESIZE] = ulna_cpu_compile_resize,
+    [ULNA_OP_SOFTMAX] = ulna_cpu_compile_softmax,
+    [ULNA_OP_ARG_REDUCE] = ulna_cpu_compile_arg_reduce,
+    [ULNA_OP_NORMALIZE] = ulna_cpu_compile_normalize,
+    [ULNA_OP_RECURRENCE] = ulna_cpu_compile_recurrence,
+    [ULNA_OP_INTEGER_LSTM] = ulna_cpu_compile_recurrence,
+};
+
+/* A product is so much slower without its kernels that the caller should hear of it. */
+static const char *refuses(const ulna_node *node) {
+    const bool is_refused =
+        LAYERS[node->op] == ulna_cpu_compile_product && !ulna_cpu_takes_product(node);
+    return is_refused ? "its products take only floats of up to 32 bits and 8-bit weights, with "
+                        "sums that fit 32 bits and images of up to 2^29 elements"
+                      : NULL;
+}
+
+/* What has no vector code, such as sorting and indexing, runs on its primitive's own kernel. */
+static void compile_node(ulna_compiler *compiler) {
+    const ulna_node *node = compiler->workload.node;
+    if (LAYERS[node->op] == NULL || !LAYERS[node->op](compiler)) {
+        compiler->workload = ulna_plain_workload(node);
+        compiler->workload.kernel = "scalar";
+    }
+}
+
+/* A fused workload runs in the place of its last node, by which time all its inputs are ready. */
+static ulna_status compile(ulna_compilation *compilation) {
+    const ulna_context *context = compilation->context;
+    ulna_compiler compiler = {compilation, KERNELS[context->instruction_set], context->threads};
+    compiler.is_claimed = ulna_cpu_allocate(&compiler, compilation->node_count, sizeof(bool));
+    ulna_workload *workloads = compilation->workloads + compilation->workload_count;
+    for (size_t position = 0; position < compilation->node_count; position++) {
+        workloads[position].node = NULL;
+    }
+    for (size_t position = 0; position < compilation->node_count && !compiler.is_out_of_memory;
+         position++) {
+        if (!compiler.is_claimed[position] && ulna_cpu_begin(&compiler, position)) {
+            compile_node(&compiler);
+            workloads[compiler.position] = compiler.workload;
+        }
+    }
+    if (compiler.is_out_of_memory) {
+        return ulna_fail_memory(compilation->error);
+    }
+    for (size_t position = 0; position < compilation->node_count; position++) {
+        if (workloads[position].node != NULL) {
+            compilation->workloads[compilation->workload_count++] = workloads[position];
+        }
+    }
+    return ULNA_OK;
+}
+
+const ulna_backend ulna_cpu_backend = {ULNA_BACKEND_VERSION, "cpu", "CpuAcc", refuses, compile};

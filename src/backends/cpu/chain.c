@@ -1,0 +1,135 @@
+/* Running a chain of element-wise steps. */
+#include "backends/cpu/chain.h"
+
+#include "ops/elementwise.h"
+
+typedef struct chain_state {
+    ulna_reader readers[ULNA_MOST_OPERANDS];
+    _Alignas(ULNA_ALIGNMENT) float results[ULNA_BLOCK];
+    uint16_t encoded[ULNA_BLOCK];
+    const ulna_chain *chain;
+    ulna_tensor target;
+    size_t first; /* of the block */
+    size_t count;
+    const float *last_result;
+} chain_state;
+
+static const float *argument(chain_state *state, const ulna_step *step, size_t index) {
+    const size_t source = step->arguments[index];
+    return source == ULNA_LAST_RESULT
+               ? state->last_result
+               : ulna_reader_get(&state->readers[source], state->first, state->count);
+}
+
+void ulna_apply_unary(const ulna_kernels *kernels, const ulna_unary_attributes *unary,
+                      const float *x, size_t count, float *results) {
+    const ulna_unary_kernel kernel = kernels->elementwise->unary[unary->function];
+    if (kernel != NULL) {
+        kernel(unary, x, count, results);
+        return;
+    }
+    for (size_t index = 0; index < count; index++) {
+        results[index] = (float)ulna_unary_real(unary, x[index]);
+    }
+}
+
+static void apply_binary(chain_state *state, const ulna_step *step, float *results) {
+    const ulna_binary_kernel kernel = state->chain->kernels->elementwise->binary[step->binary];
+    const float *a = argument(state, step, 0);
+    const float *b = argument(state, step, 1);
+    if (kernel != NULL) {
+        kernel(a, b, state->count, results);
+        return;
+    }
+    for (size_t index = 0; index < state->count; index++) {
+        results[index] = (float)ulna_binary_real(step->binary, a[index], b[index]);
+    }
+}
+
+static void round_to(chain_state *state, const ulna_tensor *encoding, float *results) {
+    ulna_tensor encoded = *encoding;
+    encoded.data = state->encoded;
+    state->chain->kernels->coding->encode(&encoded, 0, state->count, state->last_result);
+    state->chain->kernels->coding->decode(&encoded, 0, state->count, results);
+}
+
+static void apply_step(chain_state *state, const ulna_step *step, float *results) {
+    switch (step->kind) {
+    case ULNA_STEP_UNARY:
+        ulna_apply_unary(state->chain->kernels, &step->unary, state->last_result, state->count,
+                         results);
+        break;
+    case ULNA_STEP_BINARY:
+        apply_binary(state, step, results);
+        break;
+    case ULNA_STEP_SELECT:
+        state->chain->kernels->elementwise->select(argument(state, step, 0),
+                                                   argument(state, step, 1),
+                                                   argument(state, step, 2), state->count, results);
+        break;
+    default:
+        round_to(state, step->encoding, results);
+    }
+    state->last_result = results;
+}
+
+/* Only the last step writes the target, which may therefore be any dense operand's memory. */
+static void run_block(chain_state *state) {
+    const ulna_chain *chain = state->chain;
+    float *direct =
+        state->target.type == ULNA_FLOAT32 ? (float *)state->target.data + state->first : NULL;
+    state->last_result = ulna_reader_get(&state->readers[0], state->first, state->count);
+    for (size_t index = 0; index < chain->step_count; index++) {
+        const bool is_last = index + 1 == chain->step_count;
+        apply_step(state, &chain->steps[index],
+                   is_last && direct != NULL ? direct : state->results);
+    }
+    if (state->last_result != direct) {
+        chain->kernels->coding->encode(&state->target, state->first, state->count,
+                                       state->last_result);
+    }
+}
+
+static void run_elements(chain_state *state, size_t first, size_t length) {
+    const ulna_chain *chain = state->chain;
+    if (chain->table != NULL) {
+        chain->kernels->coding->look_up(chain->table,
+                                        (const uint8_t *)state->readers[0].tensor.data + first,
+                                        length, (uint8_t *)state->target.data + first);
+        return;
+    }
+    for (size_t done = 0; done < length; done += ULNA_BLOCK) {
+        state->first = first + done;
+        state->count = ulna_min_size(ULNA_BLOCK, length - done);
+        run_block(state);
+    }
+}
+
+static void merge_if_adjacent(size_t *length, ulna_span *span) {
+    if (span->stride == *length) {
+        *length *= span->count;
+        span->count = 1;
+    }
+}
+
+void ulna_chain_run(const ulna_chain *chain, const ulna_frame *frame, ulna_chain_range range) {
+    chain_state state;
+    state.chain = chain;
+    state.target = ulna_slot_tensor(&chain->target, frame);
+    ulna_reader_start(&state.readers[0], chain->kernels, &chain->operands[0], frame, ULNA_FLOAT32);
+    for (size_t index = 1; index < chain->operand_count; index++) {
+        ulna_reader_start(&state.readers[index], chain->kernels, &chain->operands[index], frame,
+                          ULNA_FLOAT32);
+    }
+    merge_if_adjacent(&range.length, &range.inner);
+    if (range.inner.count == 1) {
+        merge_if_adjacent(&range.length, &range.outer);
+    }
+    for (size_t outer = 0; outer < range.outer.count; outer++) {
+        for (size_t inner = 0; inner < range.inner.count; inner++) {
+            run_elements(&state,
+                         range.first + outer * range.outer.stride + inner * range.inner.stride,
+                         range.length);
+        }
+    }
+}

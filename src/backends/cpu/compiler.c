@@ -1,0 +1,207 @@
+/* Building a cpu workload, and running its stages. */
+#include "backends/cpu/compiler.h"
+
+#include "base/float_mode.h"
+
+/* More tasks than threads let a fast thread make up for a slow one. */
+enum { TASKS_PER_THREAD = 8 };
+
+typedef struct scheduled_stage {
+    ulna_stage stage;
+    uint32_t tasks;
+    size_t scratch_offset;
+} scheduled_stage;
+
+struct ulna_stages {
+    size_t count;
+    scheduled_stage *stages;
+};
+
+typedef struct stage_job {
+    const scheduled_stage *scheduled;
+    const ulna_frame *frame;
+} stage_job;
+
+static void run_task(const void *argument, size_t task, size_t thread) {
+    const stage_job *job = argument;
+    const ulna_stage *stage = &job->scheduled->stage;
+    const uint64_t turns = stage->turns;
+    const uint32_t tasks = job->scheduled->tasks;
+    uint8_t *scratch = (uint8_t *)job->frame->scratch + job->scheduled->scratch_offset;
+    stage->run(stage->state, &(ulna_turns){.frame = job->frame,
+                                           .first = (size_t)(turns * task / tasks),
+                                           .end = (size_t)(turns * (task + 1) / tasks),
+                                           .scratch = scratch + thread * stage->scratch_size});
+}
+
+void ulna_cpu_run_stages(const struct ulna_stages *list, const ulna_frame *frame) {
+    for (size_t index = 0; index < list->count; index++) {
+        const stage_job job = {&list->stages[index], frame};
+        ulna_thread_pool_run(frame->context->pool, run_task, &job, job.scheduled->tasks);
+    }
+}
+
+static ulna_status run_workload(const ulna_workload *workload, const ulna_frame *frame) {
+    const uint64_t mode = ulna_swap_float_mode(ULNA_KERNEL_FLOAT_MODE);
+    ulna_cpu_run_stages(workload->state, frame);
+    ulna_swap_float_mode(mode);
+    return ULNA_OK;
+}
+
+static void *allocated(ulna_compiler *compiler, void *memory) {
+    compiler->is_out_of_memory |= memory == NULL;
+    return memory;
+}
+
+void *ulna_cpu_allocate(ulna_compiler *compiler, size_t count, size_t size) {
+    return allocated(compiler, ulna_region_array(compiler->compilation->region, count, size));
+}
+
+void *ulna_cpu_keep(ulna_compiler *compiler, const void *source, size_t size) {
+    return allocated(compiler, ulna_region_copy(compiler->compilation->region, source, size));
+}
+
+static size_t append_input(ulna_compiler *compiler, ulna_value *value) {
+    ulna_workload *workload = &compiler->workload;
+    ulna_value **inputs =
+        allocated(compiler, ulna_region_grow(compiler->compilation->region, compiler->inputs,
+                                             workload->input_count, sizeof(ulna_value *)));
+    if (compiler->is_out_of_memory) {
+        return 0;
+    }
+    inputs[workload->input_count] = value;
+    compiler->inputs = inputs;
+    workload->inputs = inputs;
+    return workload->input_count++;
+}
+
+const struct ulna_stages *ulna_cpu_begin_stages(ulna_compiler *compiler) {
+    compiler->stages = ulna_cpu_allocate(compiler, 1, sizeof *compiler->stages);
+    return compiler->stages;
+}
+
+bool ulna_cpu_begin(ulna_compiler *compiler, size_t position) {
+    const ulna_node *node = compiler->compilation->nodes[position];
+    compiler->position = position;
+    compiler->inputs = NULL;
+    compiler->workload = (ulna_workload){.node = node,
+                                         .output_count = node->output_count,
+                                         .outputs = node->outputs,
+                                         .run = run_workload,
+                                         .state = ulna_cpu_begin_stages(compiler)};
+    for (size_t index = 0; index < node->input_count; index++) {
+        append_input(compiler, node->inputs[index]);
+    }
+    return !compiler->is_out_of_memory;
+}
+
+static ulna_slot slot_of(const ulna_value *value, size_t index) {
+    if (value == NULL) {
+        return (ulna_slot){ULNA_SLOT_FIXED};
+    }
+    return (ulna_slot){ulna_is_constant(value) ? ULNA_SLOT_FIXED : ULNA_SLOT_INPUT, index,
+                       value->tensor};
+}
+
+ulna_slot ulna_cpu_input(ulna_compiler *compiler, size_t index) {
+    const ulna_node *node = compiler->workload.node;
+    return slot_of(index < node->input_count ? node->inputs[index] : NULL, index);
+}
+
+ulna_slot ulna_cpu_read(ulna_compiler *compiler, ulna_value *value) {
+    size_t index = 0;
+    while (index < compiler->workload.input_count && compiler->inputs[index] != value) {
+        index++;
+    }
+    return slot_of(value,
+                   index < compiler->workload.input_count ? index : append_input(compiler, value));
+}
+
+ulna_slot ulna_cpu_output(const ulna_compiler *compiler) {
+    return (ulna_slot){ULNA_SLOT_OUTPUT, 0, compiler->workload.outputs[0]->tensor};
+}
+
+static size_t reserve_scratch(ulna_compiler *compiler, size_t count, size_t size) {
+    const size_t offset = compiler->workload.scratch_size;
+    size_t total = 0;
+    compiler->is_out_of_memory |=
+        !ulna_checked_multiply(count, ulna_round_up(size, ULNA_ALIGNMENT), &total) ||
+        !ulna_checked_add(offset, total, &compiler->workload.scratch_size);
+    return offset;
+}
+
+ulna_slot ulna_cpu_scratch(ulna_compiler *compiler, ulna_type type, const ulna_shape *shape) {
+    const ulna_tensor tensor = {.type = type, .shape = *shape};
+    return (ulna_slot){ULNA_SLOT_SCRATCH, reserve_scratch(compiler, 1, ulna_tensor_size(&tensor)),
+                       tensor};
+}
+
+ulna_slot ulna_cpu_scratch_bytes(ulna_compiler *compiler, size_t size) {
+    return ulna_cpu_scratch(compiler, ULNA_UINT8, &(ulna_shape){1, {(int64_t)size}});
+}
+
+/* The node's position in the partition, or the count of nodes if it lies outside. */
+static size_t position_of(const ulna_compilation *compilation, const ulna_node *node) {
+    size_t first = 0;
+    size_t end = compilation->node_count;
+    while (first < end) {
+        const size_t middle = first + (end - first) / 2;
+        if (compilation->nodes[middle] == node) {
+            return middle;
+        }
+        if (compilation->nodes[middle]->id < node->id) {
+            first = middle + 1;
+        } else {
+            end = middle;
+        }
+    }
+    return compilation->node_count;
+}
+
+ulna_node *ulna_cpu_follower(const ulna_compiler *compiler) {
+    const ulna_compilation *compilation = compiler->compilation;
+    ulna_node *reader = ulna_sole_reader(compiler->workload.outputs[0]);
+    if (!compilation->may_fuse || reader == NULL || compiler->workload.output_count != 1) {
+        return NULL;
+    }
+    const size_t position = position_of(compilation, reader);
+    return position < compilation->node_count && !compiler->is_claimed[position] ? reader : NULL;
+}
+
+void ulna_cpu_absorb(ulna_compiler *compiler, ulna_node *follower) {
+    compiler->position = position_of(compiler->compilation, follower);
+    compiler->is_claimed[compiler->position] = true;
+    compiler->workload.outputs = follower->outputs;
+}
+
+static uint32_t count_tasks(const ulna_compiler *compiler, const ulna_stage *stage) {
+    const size_t turns_a_task =
+        ulna_divide_up(ULNA_LEAST_TASK_CYCLES, ulna_max_size(stage->turn_cycles, 1));
+    const size_t tasks =
+        ulna_min_size(stage->turns / turns_a_task, compiler->threads * TASKS_PER_THREAD);
+    if (compiler->threads == 1 || tasks < 2) {
+        return 1;
+    }
+    return (uint32_t)(tasks < compiler->threads || tasks == stage->turns
+                          ? tasks
+                          : tasks - tasks % compiler->threads);
+}
+
+void ulna_cpu_add_stage(ulna_compiler *compiler, ulna_stage stage) {
+    struct ulna_stages *list = compiler->stages;
+    if (compiler->is_out_of_memory || stage.turns == 0) {
+        return;
+    }
+    scheduled_stage *stages =
+        allocated(compiler, ulna_region_grow(compiler->compilation->region, list->stages,
+                                             list->count, sizeof *stages));
+    if (stages == NULL) {
+        return;
+    }
+    const uint32_t tasks = count_tasks(compiler, &stage);
+    stage.scratch_size = ulna_round_up(stage.scratch_size, ULNA_ALIGNMENT);
+    const size_t offset =
+        reserve_scratch(compiler, tasks == 1 ? 1 : compiler->threads, stage.scratch_size);
+    stages[list->count++] = (scheduled_stage){stage, tasks, offset};
+    list->stages = stages;
+}

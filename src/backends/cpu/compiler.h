@@ -1,0 +1,101 @@
+/* Building a cpu workload: a list of stages, each a loop whose turns the threads share. */
+#ifndef ULNA_BACKENDS_CPU_COMPILER_H
+#define ULNA_BACKENDS_CPU_COMPILER_H
+
+#include "backends/backend.h"
+#include "backends/cpu/kernels.h"
+#include "base/arithmetic.h"
+
+/* A tensor that a stage reads or writes, and where a run finds it. */
+typedef struct ulna_slot {
+    enum { ULNA_SLOT_FIXED, ULNA_SLOT_INPUT, ULNA_SLOT_OUTPUT, ULNA_SLOT_SCRATCH } place;
+    size_t position;    /* an index in the frame, or an offset in its scratch memory */
+    ulna_tensor tensor; /* with data only in a fixed slot, where NULL means that it is absent */
+} ulna_slot;
+
+static inline void *ulna_slot_data(const ulna_slot *slot, const ulna_frame *frame) {
+    switch (slot->place) {
+    case ULNA_SLOT_INPUT:
+        return frame->inputs[slot->position].data;
+    case ULNA_SLOT_OUTPUT:
+        return frame->outputs[slot->position].data;
+    case ULNA_SLOT_SCRATCH:
+        return (uint8_t *)frame->scratch + slot->position;
+    default:
+        return slot->tensor.data;
+    }
+}
+
+static inline ulna_tensor ulna_slot_tensor(const ulna_slot *slot, const ulna_frame *frame) {
+    ulna_tensor tensor = slot->tensor;
+    tensor.data = ulna_slot_data(slot, frame);
+    return tensor;
+}
+
+static inline bool ulna_slot_is_absent(const ulna_slot *slot) {
+    return slot->place == ULNA_SLOT_FIXED && slot->tensor.data == NULL;
+}
+
+/* Some turns of a stage's loop, given to one thread. */
+typedef struct ulna_turns {
+    const ulna_frame *frame;
+    size_t first;
+    size_t end;
+    void *scratch; /* the thread's own */
+} ulna_turns;
+
+/* No result may depend on how the turns are shared out. */
+typedef struct ulna_stage {
+    void (*run)(const void *state, const ulna_turns *turns);
+    const void *state;
+    size_t turns;
+    size_t turn_cycles; /* a rough cost, which decides how many threads are worth waking */
+    size_t scratch_size;
+} ulna_stage;
+
+/* Less work than this is not worth handing to another core. */
+enum { ULNA_LEAST_TASK_CYCLES = 6000 };
+
+/* It remembers running out of memory, so that only a pointer about to be used needs checking. */
+typedef struct ulna_compiler {
+    ulna_compilation *compilation;
+    const ulna_kernels *kernels;
+    size_t threads;
+    bool is_out_of_memory;
+    bool *is_claimed; /* by a node's position in the partition */
+    /* The workload being built, and the position of the last node that it covers. */
+    ulna_workload workload;
+    ulna_value **inputs;
+    struct ulna_stages *stages;
+    size_t position;
+} ulna_compiler;
+
+/* Starts a workload for the node at that position, with the node's inputs and outputs. Returns
+ * false if memory has run out. */
+bool ulna_cpu_begin(ulna_compiler *compiler, size_t position);
+
+/* Memory that lives as long as the workload: zeroed, or a copy. */
+void *ulna_cpu_allocate(ulna_compiler *compiler, size_t count, size_t size);
+void *ulna_cpu_keep(ulna_compiler *compiler, const void *source, size_t size);
+
+/* A value that the workload reads, which may be NULL. */
+ulna_slot ulna_cpu_read(ulna_compiler *compiler, ulna_value *value);
+ulna_slot ulna_cpu_input(ulna_compiler *compiler, size_t index);
+
+/* The first output of the last node that the workload covers so far. */
+ulna_slot ulna_cpu_output(const ulna_compiler *compiler);
+
+ulna_slot ulna_cpu_scratch(ulna_compiler *compiler, ulna_type type, const ulna_shape *shape);
+ulna_slot ulna_cpu_scratch_bytes(ulna_compiler *compiler, size_t size);
+
+/* The node that alone reads the workload's output, if the workload may take it over. */
+ulna_node *ulna_cpu_follower(const ulna_compiler *compiler);
+void ulna_cpu_absorb(ulna_compiler *compiler, ulna_node *follower);
+
+void ulna_cpu_add_stage(ulna_compiler *compiler, ulna_stage stage);
+
+/* Starts a separate list for the stages that follow, for a workload that has its own `run`. */
+const struct ulna_stages *ulna_cpu_begin_stages(ulna_compiler *compiler);
+void ulna_cpu_run_stages(const struct ulna_stages *list, const ulna_frame *frame);
+
+#endif

@@ -1,0 +1,287 @@
+/* The kernels of the cpu back end, as one table for each instruction set.
+ *
+ * A kernel owns no memory and no threads, and touches nothing outside the ranges that it is given.
+ * Arrays "by channel" are the exception: they are padded to a whole number of vectors.
+ */
+#ifndef ULNA_BACKENDS_CPU_KERNELS_H
+#define ULNA_BACKENDS_CPU_KERNELS_H
+
+#include <ulna/ops.h>
+
+#include "ops/fixed_point.h"
+
+/* ---- Matrix products and convolutions ---- */
+
+/* What becomes of a float sum: it gains the bias and the residual, is multiplied by the slope if it
+ * is not positive, and is clamped. The arrays are by channel. */
+typedef struct ulna_float_epilogue {
+    const float *bias;
+    const float *slopes; /* may be NULL */
+    float lowest;
+    float highest;
+} ulna_float_epilogue;
+
+/* What becomes of an integer sum: it gains the bias and its row's sum times `row_factors`, and is
+ * stored as int32 or, given scales, requantised to a byte. The arrays are by channel. */
+typedef struct ulna_integer_epilogue {
+    const int32_t *bias;
+    const int32_t *row_factors; /* minus the weights' zero points; NULL if those are all 0 */
+    const float *scales;
+    /* These three describe the output as if it were int8; `flip` then turns it into uint8. */
+    int32_t zero_point;
+    int32_t lowest;
+    int32_t highest;
+    uint8_t flip;
+} ulna_integer_epilogue;
+
+/* Some rows (output pixels) and channels of a product. A row's input is a list of segments, each
+ * `steps` long, where a step is one float or one 32-bit group of integers. In a depthwise product
+ * each segment is instead one step for each channel. Offsets count bytes.
+ *
+ * Weights lie in panels of ulna_panel_vectors vectors, each as [segment][step][channel]. */
+typedef struct ulna_product_block {
+    const void *input;
+    const uint32_t *input_offsets; /* by row */
+    const uint32_t *segment_offsets;
+    size_t segment_count;
+    size_t steps;
+    const void *weights; /* the panel of `first_channel` */
+    void *output;        /* at `first_channel` */
+    const uint32_t *output_offsets;
+    const void *residual;    /* laid out like the output; may be NULL */
+    const int32_t *row_sums; /* if the epilogue has row factors */
+    size_t rows;
+    size_t first_channel;
+    size_t channels;
+    const ulna_float_epilogue *floats;
+    const ulna_integer_epilogue *integers;
+} ulna_product_block;
+
+typedef struct ulna_panel_shape {
+    size_t usual_vectors;
+    size_t most_vectors;
+} ulna_panel_shape;
+
+/* The width of the next panel. It avoids ending on a lone vector, which would load more than it
+ * multiplies. A block may begin at any multiple of two usual panels that has as many after it. */
+static inline size_t ulna_panel_vectors(ulna_panel_shape shape, size_t remaining_vectors) {
+    if (remaining_vectors <= shape.most_vectors) {
+        return remaining_vectors;
+    }
+    return remaining_vectors == shape.most_vectors + 1 ? (remaining_vectors + 1) / 2
+                                                       : shape.usual_vectors;
+}
+
+/* Equal runs of bytes, evenly spaced on both sides. */
+typedef struct ulna_runs {
+    void *target;
+    const void *source;
+    size_t size;
+    size_t count;
+    ptrdiff_t target_stride;
+    ptrdiff_t source_stride;
+} ulna_runs;
+
+enum { ULNA_MAX_DOT_DEPTH = 4, ULNA_MAX_VECTOR_BYTES = 64 };
+
+/* Both ways of staging bytes may read up to `limit`, and may write ULNA_STAGING_SLACK bytes past
+ * the end of each run's target. */
+enum { ULNA_STAGING_SLACK = 4 * ULNA_MAX_VECTOR_BYTES };
+
+typedef struct ulna_staging {
+    ulna_runs runs;
+    const void *limit;
+    uint8_t flip; /* is xored into each byte */
+} ulna_staging;
+
+/* The rows whose bytes go side by side into the groups of a depthwise product. */
+typedef struct ulna_interleaved_rows {
+    ptrdiff_t offsets[ULNA_MAX_DOT_DEPTH]; /* from the runs' source */
+    bool is_padding[ULNA_MAX_DOT_DEPTH];
+    uint8_t padding; /* before the flip */
+} ulna_interleaved_rows;
+
+typedef struct ulna_float_product_kernels {
+    ulna_panel_shape panels;
+    void (*multiply)(const ulna_product_block *block);
+} ulna_float_product_kernels;
+
+/* Turns a pixel's int32 sums into floats where they lie:
+ * (sum - zero_point * weight_sum) * (scale * weight_scale) + bias. The arrays are by channel. */
+typedef struct ulna_rescaling {
+    const int32_t *weight_sums;
+    const float *weight_scales;
+    const float *bias;
+    int32_t zero_point;
+    float scale;
+} ulna_rescaling;
+
+/* A 32-bit group of inputs holds `depth` of them. Dense weights are `depth` int8 a group, and
+ * depthwise weights are signed integers as wide as the inputs. */
+typedef struct ulna_integer_product_kernels {
+    ulna_panel_shape panels;
+    size_t depth;
+    bool inputs_are_signed;
+    void (*multiply)(const ulna_product_block *block);
+    void (*multiply_depthwise)(const ulna_product_block *block);
+    /* Turns bytes into inputs, in order, or several rows of them into a group for each place. */
+    void (*stage)(const ulna_staging *staging);
+    void (*stage_interleaved)(const ulna_staging *staging, const ulna_interleaved_rows *rows);
+    /* Sums the first `length` inputs of each segment, for each row. */
+    void (*sum_rows)(const ulna_product_block *block, size_t length, int32_t *sums);
+    void (*rescale)(const ulna_rescaling *rescaling, void *sums, size_t channels);
+    /* Xors `flip` into a packed panel, and sums each of its channels. */
+    void (*finish_panel)(int8_t *panel, size_t vectors, size_t steps, uint8_t flip, int32_t *sums);
+} ulna_integer_product_kernels;
+
+/* Part of one output row of a float depthwise convolution. Strides count floats. Output pixel p
+ * with tap t meets column first_column + p * stride + t * dilation, or padding if there is none. */
+typedef struct ulna_depthwise_row {
+    const float *input; /* column 0 of the first input row that the window meets */
+    size_t tap_rows;    /* that lie inside the image */
+    size_t tap_row_stride;
+    size_t columns;
+    size_t column_stride;
+    ptrdiff_t first_column;
+    size_t stride;
+    size_t dilation;
+    size_t taps;
+    const float *weights; /* [tap row][tap][weight_stride], from the first of `tap_rows` */
+    size_t weight_stride;
+    float *output;
+    const float *residual; /* laid out like the output; may be NULL */
+    size_t output_stride;
+    size_t pixels;
+    size_t channels;
+    const ulna_float_epilogue *epilogue;
+} ulna_depthwise_row;
+
+typedef struct ulna_depthwise_kernels {
+    void (*convolve_row)(const ulna_depthwise_row *row);
+} ulna_depthwise_kernels;
+
+/* ---- Elements ---- */
+
+/* These follow ulna_tensor_get and ulna_tensor_set, for `count` elements from `first`. */
+typedef struct ulna_coding_kernels {
+    void (*decode)(const ulna_tensor *tensor, size_t first, size_t count, float *values);
+    void (*encode)(const ulna_tensor *tensor, size_t first, size_t count, const float *values);
+    void (*look_up)(const uint8_t table[256], const uint8_t *bytes, size_t count, uint8_t *results);
+} ulna_coding_kernels;
+
+typedef void (*ulna_unary_kernel)(const ulna_unary_attributes *unary, const float *x, size_t count,
+                                  float *results);
+typedef void (*ulna_binary_kernel)(const float *a, const float *b, size_t count, float *results);
+
+/* Results may overwrite an operand. A truth is 0 or 1. A function with no vector form is NULL. */
+typedef struct ulna_elementwise_kernels {
+    ulna_unary_kernel unary[ULNA_UNARY_COUNT];
+    ulna_binary_kernel binary[ULNA_BINARY_COUNT];
+    void (*select)(const float *conditions, const float *if_true, const float *if_false,
+                   size_t count, float *results);
+} ulna_elementwise_kernels;
+
+/* Plain integers of whole bytes, widened. A function with no vector form is NULL. */
+typedef struct ulna_integer_kernels {
+    void (*decode)(const ulna_tensor *tensor, size_t first, size_t count, int64_t *values);
+    void (*encode)(const ulna_tensor *tensor, size_t first, size_t count, const int64_t *values);
+    void (*binary[ULNA_BINARY_COUNT])(const int64_t *a, const int64_t *b, size_t count,
+                                      int64_t *results);
+    void (*select)(const int64_t *conditions, const int64_t *if_true, const int64_t *if_false,
+                   size_t count, int64_t *results);
+} ulna_integer_kernels;
+
+/* These give exactly what ulna_fixed_activation and ulna_accumulate_rescaled do. */
+typedef struct ulna_fixed_point_kernels {
+    void (*activate)(ulna_fixed_function function, int16_t *values, size_t count);
+    void (*accumulate)(ulna_multiplier multiplier, const int32_t *sums, int16_t *totals,
+                       size_t count);
+} ulna_fixed_point_kernels;
+
+/* ---- Reductions ---- */
+
+typedef enum ulna_fold_function {
+    ULNA_FOLD_SUM,
+    ULNA_FOLD_MINIMUM,
+    ULNA_FOLD_MAXIMUM,
+    ULNA_FOLD_PRODUCT, /* this and the next are for floats alone */
+    ULNA_FOLD_SQUARES,
+} ulna_fold_function;
+
+typedef struct ulna_span {
+    size_t count;
+    size_t stride; /* in elements */
+} ulna_span;
+
+/* For each window and channel, folds the taps into one float, or one int32 if the source is int8,
+ * uint8, int16 or int32. With no channels the last span of taps must be contiguous, the others are
+ * ignored, and each window gives one result. */
+typedef struct ulna_fold {
+    ulna_fold_function function;
+    ulna_type type;
+    const void *source;
+    ulna_span windows;
+    ulna_span taps[ULNA_MAX_SPATIAL_RANK];
+    size_t channels;
+    void *results;
+    size_t result_stride; /* between windows, in elements */
+} ulna_fold;
+
+/* Lines of `length` floats. With a stride of 1 they follow one another; with more, they lie side by
+ * side and each steps by that stride. */
+typedef struct ulna_float_lines {
+    const float *values;
+    size_t count;
+    size_t length;
+    size_t stride;
+} ulna_float_lines;
+
+typedef struct ulna_reduction_kernels {
+    void (*fold)(const ulna_fold *fold);
+    void (*softmax)(const ulna_float_lines *lines, const ulna_softmax_attributes *softmax,
+                    float *results);
+    /* Each line's mean (0 unless `centered`), and its sum of squared distances from that. */
+    void (*moments)(const ulna_float_lines *lines, bool centered, float *means, float *squares);
+    /* The index of each line's extreme. NaN is more extreme than any number. */
+    void (*find_extremes)(const ulna_float_lines *lines, const ulna_arg_reduce_attributes *search,
+                          int32_t *indices);
+} ulna_reduction_kernels;
+
+/* ---- Data movement ---- */
+
+/* Result row r is the sum of weights[t] times source row indices[t], for the r-th `taps` of each.
+ */
+typedef struct ulna_row_blend {
+    const float *source;
+    const int32_t *indices;
+    const float *weights;
+    size_t taps;
+    size_t rows;
+    size_t row_length;
+    size_t count; /* of each row's elements to compute */
+    float *results;
+} ulna_row_blend;
+
+typedef struct ulna_movement_kernels {
+    void (*copy)(const ulna_runs *runs);
+    /* Run r comes from indices[r] source strides along. */
+    void (*gather)(const ulna_runs *runs, const int32_t *indices);
+    /* `count` source rows of `size` elements become `size` target rows of `count` elements. */
+    void (*transpose)(const ulna_runs *rows, size_t element_size);
+    void (*blend)(const ulna_row_blend *blend);
+} ulna_movement_kernels;
+
+typedef struct ulna_kernels {
+    size_t lanes; /* floats in a vector */
+    const ulna_float_product_kernels *float_products;
+    const ulna_integer_product_kernels *integer_products;
+    const ulna_depthwise_kernels *depthwise;
+    const ulna_coding_kernels *coding;
+    const ulna_elementwise_kernels *elementwise;
+    const ulna_integer_kernels *integers;
+    const ulna_fixed_point_kernels *fixed_point;
+    const ulna_reduction_kernels *reductions;
+    const ulna_movement_kernels *movement;
+} ulna_kernels;
+
+#endif

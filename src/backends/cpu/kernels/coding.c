@@ -1,0 +1,163 @@
+/* Decoding elements to floats, encoding them again, and mapping bytes through a table. */
+#include "graph/elements.h"
+#include "tables.h"
+#include "vector_math.h"
+
+INLINE void decode_integers(ulna_type type, size_t size, const ulna_tensor *tensor, size_t first,
+                            size_t count, float *values) {
+    const uint8_t *source = (const uint8_t *)tensor->data + first * size;
+    const uint32_t zero_point = (uint32_t)ulna_zero_point(tensor, 0);
+    const float scale = ulna_scale(tensor, 0);
+    for (size_t done = 0; done < count; done += LANES) {
+        const vuint stored = (vuint)vint_load_widened(type, source + done * size, count - done);
+        vfloat_store_upto(values + done, vfloat_from_int((vint)(stored - zero_point)) * scale,
+                          count - done);
+    }
+}
+
+static void decode_float16(const uint16_t *source, size_t count, float *values) {
+    size_t done = 0;
+    for (; done + LANES <= count; done += LANES) {
+        vfloat_store(values + done, vfloat_load_float16(source + done));
+    }
+    for (; done < count; done++) {
+        values[done] = ulna_float16_decode(source[done]);
+    }
+}
+
+/* Quantisation along an axis is rare outside weights, and takes the slow way. */
+static ulna_type vector_type(const ulna_tensor *tensor) {
+    return tensor->quantization.count > 1 ? ULNA_TYPE_COUNT : tensor->type;
+}
+
+static void decode(const ulna_tensor *tensor, size_t first, size_t count, float *values) {
+    switch (vector_type(tensor)) {
+    case ULNA_FLOAT32:
+        memmove(values, (const float *)tensor->data + first, count * sizeof(float));
+        break;
+    case ULNA_FLOAT16:
+        decode_float16((const uint16_t *)tensor->data + first, count, values);
+        break;
+    case ULNA_INT8:
+        decode_integers(ULNA_INT8, sizeof(int8_t), tensor, first, count, values);
+        break;
+    case ULNA_UINT8:
+        decode_integers(ULNA_UINT8, sizeof(uint8_t), tensor, first, count, values);
+        break;
+    case ULNA_INT16:
+        decode_integers(ULNA_INT16, sizeof(int16_t), tensor, first, count, values);
+        break;
+    case ULNA_INT32:
+        decode_integers(ULNA_INT32, sizeof(int32_t), tensor, first, count, values);
+        break;
+    case ULNA_BOOL:
+        for (size_t index = 0; index < count; index++) {
+            values[index] = ((const uint8_t *)tensor->data)[first + index] != 0 ? 1.0F : 0.0F;
+        }
+        break;
+    default:
+        for (size_t index = 0; index < count; index++) {
+            values[index] = (float)ulna_tensor_get(tensor, first + index);
+        }
+    }
+}
+
+/* Real values to steps from the zero point. */
+typedef struct quantizer {
+    float inverse_scale;
+    float lowest;
+    float highest;
+} quantizer;
+
+INLINE quantizer quantizer_of(const ulna_tensor *tensor) {
+    const ulna_type_traits *traits = ulna_traits(tensor->type);
+    const int32_t zero_point = ulna_zero_point(tensor, 0);
+    return (quantizer){1.0F / ulna_scale(tensor, 0), (float)(traits->lowest - zero_point),
+                       (float)(traits->highest - zero_point)};
+}
+
+INLINE vint quantize(quantizer to, vfloat x) {
+    return vint_from_nearest(vfloat_min(
+        vfloat_splat(to.highest), vfloat_at_least(vfloat_splat(to.lowest), x * to.inverse_scale)));
+}
+
+static void encode_bytes(const ulna_tensor *tensor, uint8_t *target, size_t count,
+                         const float *values) {
+    const quantizer to = quantizer_of(tensor);
+    const uint8_t flip = tensor->type == ULNA_UINT8 ? 0x80 : 0;
+    const int32_t zero_point = ulna_zero_point(tensor, 0) - flip;
+    vint steps[4] = {{0}};
+    size_t done = 0;
+    for (; done + VECTOR_BYTES <= count; done += VECTOR_BYTES) {
+        UNROLLED for (size_t index = 0; index < 4; index++) {
+            steps[index] = quantize(to, vfloat_load(values + done + index * LANES));
+        }
+        vbytes_store(target + done, vbytes_narrow(steps, zero_point, INT8_MIN) ^ flip);
+    }
+    if (done < count) {
+        UNROLLED for (size_t index = 0; index < 4; index++) {
+            const size_t first = done + index * LANES;
+            if (first < count) {
+                steps[index] = quantize(to, vfloat_load_upto(values + first, count - first));
+            }
+        }
+        vbytes_store_part(target + done, vbytes_narrow(steps, zero_point, INT8_MIN) ^ flip,
+                          count - done);
+    }
+}
+
+static void encode_int16(const ulna_tensor *tensor, int16_t *target, size_t count,
+                         const float *values) {
+    const quantizer to = quantizer_of(tensor);
+    const int32_t zero_point = ulna_zero_point(tensor, 0);
+    for (size_t done = 0; done < count; done += LANES) {
+        vint_store_shorts(target + done,
+                          quantize(to, vfloat_load_upto(values + done, count - done)) + zero_point,
+                          count - done);
+    }
+}
+
+static void encode_float16(uint16_t *target, size_t count, const float *values) {
+    size_t done = 0;
+    for (; done + LANES <= count; done += LANES) {
+        vfloat_store_float16(target + done, vfloat_load(values + done));
+    }
+    if (done < count) {
+        uint16_t last[LANES];
+        vfloat_store_float16(last, vfloat_load_part(values + done, count - done));
+        copy_short(target + done, last, (count - done) * sizeof *last);
+    }
+}
+
+static void encode(const ulna_tensor *tensor, size_t first, size_t count, const float *values) {
+    const ulna_type type = vector_type(tensor);
+    if (type == ULNA_FLOAT32) {
+        memmove((float *)tensor->data + first, values, count * sizeof(float));
+    } else if ((type == ULNA_INT8 || type == ULNA_UINT8) && ulna_is_quantized(tensor)) {
+        encode_bytes(tensor, (uint8_t *)tensor->data + first, count, values);
+    } else if (type == ULNA_INT16 && ulna_is_quantized(tensor)) {
+        encode_int16(tensor, (int16_t *)tensor->data + first, count, values);
+    } else if (type == ULNA_FLOAT16) {
+        encode_float16((uint16_t *)tensor->data + first, count, values);
+    } else if (type == ULNA_BOOL) {
+        uint8_t *truths = (uint8_t *)tensor->data + first;
+        for (size_t index = 0; index < count; index++) {
+            truths[index] = values[index] != 0;
+        }
+    } else {
+        for (size_t index = 0; index < count; index++) {
+            ulna_tensor_set(tensor, first + index, values[index]);
+        }
+    }
+}
+
+static void look_up(const uint8_t table[256], const uint8_t *bytes, size_t count,
+                    uint8_t *results) {
+    for (size_t done = 0; done < count; done += VECTOR_BYTES) {
+        vbytes_store_upto(results + done,
+                          vbytes_look_up(table, vbytes_load_upto(bytes + done, count - done)),
+                          count - done);
+    }
+}
+
+const ulna_coding_kernels TARGETED(coding) = {decode, encode, look_up};

@@ -1,0 +1,146 @@
+/* The float depthwise kernel. It slides along a row, so each input is loaded once a row of taps. */
+#include "epilogue.h"
+#include "tables.h"
+
+enum { PIXELS = 8, MOST_TAPS = 7 };
+
+/* One vector of channels of up to PIXELS neighbouring outputs. */
+typedef struct strip {
+    size_t pixel;
+    size_t pixels;
+    size_t channel;
+    size_t channels;
+    bool is_inside; /* it has all its pixels, and they meet no padding */
+} strip;
+
+/* For a window whose taps and stride are constant, and whose dilation is 1. */
+INLINE void slide(const ulna_depthwise_row *row, strip place, size_t taps, size_t stride,
+                  vfloat *sums) {
+    const size_t first_column = (size_t)row->first_column + place.pixel * stride;
+    for (size_t tap_row = 0; tap_row < row->tap_rows; tap_row++) {
+        const float *input = row->input + tap_row * row->tap_row_stride + place.channel;
+        vfloat weights[MOST_TAPS];
+        UNROLLED for (size_t tap = 0; tap < taps; tap++) {
+            weights[tap] = vfloat_load(row->weights + (tap_row * taps + tap) * row->weight_stride +
+                                       place.channel);
+        }
+        size_t offset = first_column * row->column_stride;
+        UNROLLED for (size_t column = 0; column < (PIXELS - 1) * stride + taps; column++) {
+            if (place.is_inside || __builtin_expect(first_column + column < row->columns, 1)) {
+                vfloat value = vfloat_load_upto(input + offset, place.channels);
+                KEEP_IN_REGISTER(value);
+                UNROLLED for (size_t tap = 0; tap < taps; tap++) {
+                    if (column >= tap && (column - tap) % stride == 0 &&
+                        (column - tap) / stride < PIXELS) {
+                        sums[(column - tap) / stride] =
+                            vfloat_fma(value, weights[tap], sums[(column - tap) / stride]);
+                    }
+                }
+            }
+            offset += row->column_stride;
+            KEEP_AS_IS(offset);
+        }
+    }
+}
+
+/* For any window. */
+INLINE void visit_taps(const ulna_depthwise_row *row, strip place, vfloat *sums) {
+    const float *weights = row->weights + place.channel;
+    for (size_t tap_row = 0; tap_row < row->tap_rows; tap_row++) {
+        const float *input = row->input + tap_row * row->tap_row_stride + place.channel;
+        for (size_t tap = 0; tap < row->taps; tap++, weights += row->weight_stride) {
+            const vfloat weight = vfloat_load(weights);
+            const size_t first_column =
+                (size_t)row->first_column + place.pixel * row->stride + tap * row->dilation;
+            UNROLLED for (size_t pixel = 0; pixel < PIXELS; pixel++) {
+                const size_t column = first_column + pixel * row->stride;
+                if (place.is_inside || (pixel < place.pixels && column < row->columns)) {
+                    sums[pixel] = vfloat_fma(
+                        vfloat_load_upto(input + column * row->column_stride, place.channels),
+                        weight, sums[pixel]);
+                }
+            }
+        }
+    }
+}
+
+INLINE void convolve_strip(const ulna_depthwise_row *row, const ulna_float_epilogue *epilogue,
+                           strip place, size_t taps, size_t stride) {
+    vfloat sums[PIXELS];
+    UNROLLED for (size_t pixel = 0; pixel < PIXELS; pixel++) {
+        sums[pixel] = vfloat_load(epilogue->bias + place.channel);
+    }
+    if (taps == 0) {
+        visit_taps(row, place, sums);
+    } else {
+        slide(row, place, taps, stride, sums);
+    }
+    size_t offset = place.pixel * row->output_stride + place.channel;
+    UNROLLED for (size_t pixel = 0; pixel < PIXELS; pixel++) {
+        if (place.is_inside || pixel < place.pixels) {
+            finish_floats(epilogue, place.channel, sums[pixel],
+                          row->residual == NULL ? NULL : row->residual + offset,
+                          row->output + offset, place.channels);
+        }
+        offset += row->output_stride;
+        KEEP_AS_IS(offset);
+    }
+}
+
+OUT_OF_LINE void convolve_last_channels(const ulna_depthwise_row *row, strip place) {
+    place.is_inside = false;
+    convolve_strip(row, row->epilogue, place, 0, 0);
+}
+
+/* With no taps given, the window is the row's own. */
+INLINE void convolve_with(const ulna_depthwise_row *given, size_t taps, size_t stride) {
+    const ulna_depthwise_row row = *given;
+    const ulna_float_epilogue epilogue = *row.epilogue;
+    const size_t whole_channels = row.channels - row.channels % LANES;
+    for (size_t pixel = 0; pixel < row.pixels; pixel += PIXELS) {
+        const size_t pixels = ulna_min_size(PIXELS, row.pixels - pixel);
+        const ptrdiff_t first = row.first_column + (ptrdiff_t)(pixel * row.stride);
+        const size_t reach = (PIXELS - 1) * row.stride + (row.taps - 1) * row.dilation;
+        const bool is_inside =
+            pixels == PIXELS && first >= 0 && (size_t)first + reach < row.columns;
+        for (size_t channel = 0; is_inside && channel < whole_channels; channel += LANES) {
+            convolve_strip(&row, &epilogue, (strip){pixel, pixels, channel, LANES, true}, taps,
+                           stride);
+        }
+        for (size_t channel = 0; !is_inside && channel < whole_channels; channel += LANES) {
+            convolve_strip(&row, &epilogue, (strip){pixel, pixels, channel, LANES, false}, taps,
+                           stride);
+        }
+        if (whole_channels < row.channels) {
+            convolve_last_channels(
+                given, (strip){pixel, pixels, whole_channels, row.channels - whole_channels});
+        }
+    }
+}
+
+#define WINDOW(taps, stride)                                                                       \
+    OUT_OF_LINE void convolve_##taps##_by_##stride(const ulna_depthwise_row *row) {                \
+        convolve_with(row, taps, stride);                                                          \
+    }
+WINDOW(0, 0)
+WINDOW(3, 1)
+WINDOW(3, 2)
+WINDOW(5, 1)
+WINDOW(5, 2)
+WINDOW(7, 1)
+
+static void convolve_row(const ulna_depthwise_row *row) {
+    static void (*const SLIDING[MOST_TAPS + 1][3])(const ulna_depthwise_row *) = {
+        [3] = {NULL, convolve_3_by_1, convolve_3_by_2},
+        [5] = {NULL, convolve_5_by_1, convolve_5_by_2},
+        [7] = {NULL, convolve_7_by_1},
+    };
+    if (row->dilation == 1 && row->taps <= MOST_TAPS && row->stride <= 2 &&
+        SLIDING[row->taps][row->stride] != NULL) {
+        SLIDING[row->taps][row->stride](row);
+    } else {
+        convolve_0_by_0(row);
+    }
+}
+
+const ulna_depthwise_kernels TARGETED(depthwise) = {convolve_row};

@@ -1,0 +1,118 @@
+/* The float matrix kernel, which serves convolutions too. */
+#include "epilogue.h"
+#include "tables.h"
+#include "tiles.h"
+
+/* For a tile whose last vector is not whole. */
+OUT_OF_LINE void finish_ragged(const tile_column *column, size_t first_row, size_t rows,
+                               const vfloat *sums) {
+    const ulna_product_block *block = column->block;
+    const ulna_float_epilogue epilogue = *block->floats;
+    for (size_t row = first_row; row < first_row + rows; row++) {
+        for (size_t done = 0; done < column->channels; done += LANES) {
+            const size_t channel = column->channel + done;
+            const size_t offset = block->output_offsets[row] + channel * sizeof(float);
+            finish_floats(&epilogue, block->first_channel + channel, *sums++,
+                          block->residual == NULL ? NULL
+                                                  : (const uint8_t *)block->residual + offset,
+                          (uint8_t *)block->output + offset, column->channels - done);
+        }
+    }
+}
+
+INLINE void finish_whole(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
+                         vfloat *sums) {
+    const ulna_product_block *block = column->block;
+    const ulna_float_epilogue *epilogue = block->floats;
+    const uint32_t *offsets = block->output_offsets + first_row;
+    if (block->residual != NULL) {
+        const uint8_t *residual =
+            (const uint8_t *)block->residual + column->channel * sizeof(float);
+        UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
+            sums[index] +=
+                vfloat_load(residual + offsets[index / vectors] + index % vectors * VECTOR_BYTES);
+        }
+    }
+    if (epilogue->slopes != NULL) {
+        const float *slopes = epilogue->slopes + block->first_channel + column->channel;
+        UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
+            sums[index] = apply_slope(sums[index], vfloat_load(slopes + index % vectors * LANES));
+        }
+    }
+    const ulna_float_epilogue clamp = {.lowest = epilogue->lowest, .highest = epilogue->highest};
+    uint8_t *output = (uint8_t *)block->output + column->channel * sizeof(float);
+    UNROLLED for (size_t row = 0; row < rows; row++) {
+        uint8_t *pixel = output + offsets[row];
+        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+            finish_floats(&clamp, 0, sums[row * vectors + vector], NULL,
+                          pixel + vector * VECTOR_BYTES, LANES);
+        }
+    }
+}
+
+INLINE void accumulate(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
+                       vfloat *sums) {
+    const ulna_product_block *block = column->block;
+    const uint8_t *inputs[MOST_ROWS];
+    UNROLLED for (size_t row = 0; row < rows; row++) {
+        inputs[row] = (const uint8_t *)block->input + block->input_offsets[first_row + row];
+    }
+    const uint8_t *weights = column->weights;
+    for (size_t segment = 0; segment < block->segment_count; segment++) {
+        size_t offset = block->segment_offsets[segment];
+        const size_t end = offset + block->steps * sizeof(float);
+        do {
+            vfloat step_weights[WIDE_VECTORS];
+            UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+                step_weights[vector] =
+                    vfloat_load(weights + tile_weight_offset(column->panel_size, VECTOR_BYTES,
+                                                             vectors, vector));
+            }
+            UNROLLED for (size_t row = 0; row < rows; row++) {
+                const vfloat input = vfloat_splat(*(const float *)(inputs[row] + offset));
+                UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+                    sums[row * vectors + vector] =
+                        vfloat_fma(input, step_weights[vector], sums[row * vectors + vector]);
+                }
+            }
+            weights += tile_panel_vectors(vectors) * VECTOR_BYTES;
+            offset += sizeof(float);
+        } while (offset != end);
+    }
+}
+
+INLINE void float_tiles(const tile_column *column, size_t rows, size_t vectors) {
+    const float *bias =
+        column->block->floats->bias + column->block->first_channel + column->channel;
+    for (size_t row = column->first_row; row < column->end_row; row += rows) {
+        vfloat sums[TILE_SUMS];
+        UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
+            sums[index] = vfloat_load(bias + index % vectors * LANES);
+        }
+        accumulate(column, row, rows, vectors, sums);
+        if (column->channels == vectors * LANES) {
+            finish_whole(column, row, rows, vectors, sums);
+        } else {
+            vfloat spilled[TILE_SUMS];
+            UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
+                spilled[index] = sums[index];
+            }
+            finish_ragged(column, row, rows, spilled);
+        }
+    }
+}
+
+DEFINE_TILES(float_tiles, FLOAT_TILE_MOST_VECTORS)
+
+static void wide_tile(const tile_column *column) {
+    float_tiles(column, 1, WIDE_VECTORS);
+}
+
+static void multiply(const ulna_product_block *block) {
+    static const tile_set TILES = {
+        {TILE_VECTORS, FLOAT_TILE_MOST_VECTORS}, VECTOR_BYTES, TILE_TABLE(float_tiles), wide_tile};
+    run_tiles(&TILES, block);
+}
+
+const ulna_float_product_kernels TARGETED(float_products) = {
+    {TILE_VECTORS, FLOAT_TILE_MOST_VECTORS}, multiply};

@@ -1,0 +1,300 @@
+/* The 8-bit matrix and depthwise kernels, and the staging of their inputs. */
+#include "tables.h"
+#include "tiles.h"
+
+enum { GROUP_SIZE = 4, INPUT_SIZE = GROUP_SIZE / DOT_DEPTH };
+
+#define WEIGHT_VECTOR_SIZE (LANES * DOT_DEPTH)
+
+/* Requantises four vectors of sums to a vector of bytes. */
+INLINE vbytes requantize(const ulna_integer_epilogue *epilogue, const vint sums[4],
+                         const vfloat scales[4]) {
+    const vfloat highest = vfloat_splat((float)(epilogue->highest - epilogue->zero_point));
+    vint steps[4];
+    UNROLLED for (size_t index = 0; index < 4; index++) {
+        steps[index] =
+            vint_from_nearest(vfloat_min(highest, vfloat_from_int(sums[index]) * scales[index]));
+    }
+    return vbytes_narrow(steps, epilogue->zero_point, epilogue->lowest) ^ epilogue->flip;
+}
+
+/* For a tile whose last vector is not whole, or whose sums are kept. They have room for three more.
+ */
+OUT_OF_LINE void finish_spilled(const tile_column *column, size_t first_row, size_t rows,
+                                const vint *sums) {
+    const ulna_product_block *block = column->block;
+    const ulna_integer_epilogue epilogue = *block->integers;
+    const size_t vectors = ulna_divide_up(column->channels, LANES);
+    for (size_t row = first_row; row < first_row + rows; row++, sums += vectors) {
+        uint8_t *pixel = (uint8_t *)block->output + block->output_offsets[row];
+        for (size_t done = 0; epilogue.scales == NULL && done < column->channels; done += LANES) {
+            vfloat_store_upto(pixel + (column->channel + done) * sizeof(int32_t),
+                              (vfloat)sums[done / LANES], column->channels - done);
+        }
+        for (size_t done = 0; epilogue.scales != NULL && done < column->channels;
+             done += VECTOR_BYTES) {
+            const float *scale = epilogue.scales + block->first_channel + column->channel;
+            vfloat scales[4];
+            UNROLLED for (size_t index = 0; index < 4; index++) {
+                scales[index] =
+                    vfloat_load(scale + ulna_min_size(done + index * LANES, (vectors - 1) * LANES));
+            }
+            vbytes_store_upto(pixel + column->channel + done,
+                              requantize(&epilogue, sums + done / LANES, scales),
+                              column->channels - done);
+        }
+    }
+}
+
+/* Takes the sums four at a time, across rows where the tile is narrow. */
+INLINE void finish_whole(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
+                         const vint *sums) {
+    const ulna_product_block *block = column->block;
+    const ulna_integer_epilogue epilogue = *block->integers;
+    const float *scale = epilogue.scales + block->first_channel + column->channel;
+    const uint32_t *offsets = block->output_offsets + first_row;
+    uint8_t *output = (uint8_t *)block->output + column->channel;
+    const size_t count = rows * vectors;
+    const size_t piece = vectors % 4 == 0 ? 4 : 2 - vectors % 2; /* vectors that one store takes */
+    UNROLLED for (size_t first = 0; first < count; first += 4) {
+        vint four[4];
+        vfloat scales[4];
+        UNROLLED for (size_t index = 0; index < 4; index++) {
+            const size_t sum = first + index < count ? first + index : first + index % piece;
+            four[index] = sums[sum];
+            scales[index] = vfloat_load(scale + sum % vectors * LANES);
+        }
+        const vbytes bytes = requantize(&epilogue, four, scales);
+        UNROLLED for (size_t index = 0; index < 4; index += piece) {
+            const size_t sum = first + index;
+            if (sum < count) {
+                vbytes_store_quarters(output + offsets[sum / vectors] + sum % vectors * LANES,
+                                      bytes, index, piece);
+            }
+        }
+    }
+}
+
+INLINE void start_sums(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
+                       vint *sums) {
+    const ulna_product_block *block = column->block;
+    const size_t channel = block->first_channel + column->channel;
+    UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
+        sums[index] = vint_load(block->integers->bias + channel + index % vectors * LANES);
+    }
+    if (block->row_sums != NULL) {
+        UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
+            const vuint factors =
+                (vuint)vint_load(block->integers->row_factors + channel + index % vectors * LANES);
+            sums[index] = vint_wrapping_add(
+                sums[index],
+                (vint)(factors * (uint32_t)block->row_sums[first_row + index / vectors]));
+        }
+    }
+}
+
+INLINE void accumulate_dense(const tile_column *column, const uint8_t *const *inputs, size_t rows,
+                             size_t vectors, vint *sums) {
+    const ulna_product_block *block = column->block;
+    const uint8_t *weights = column->weights;
+    for (size_t segment = 0; segment < block->segment_count; segment++) {
+        size_t offset = block->segment_offsets[segment];
+        const size_t end = offset + block->steps * GROUP_SIZE;
+        do {
+            vgroups step_weights[WIDE_VECTORS];
+            UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+                step_weights[vector] = vgroups_load_weights(
+                    weights +
+                    tile_weight_offset(column->panel_size, WEIGHT_VECTOR_SIZE, vectors, vector));
+            }
+            UNROLLED for (size_t row = 0; row < rows; row++) {
+                const vgroups input = vgroups_splat(inputs[row] + offset);
+                UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+                    sums[row * vectors + vector] =
+                        vdot(sums[row * vectors + vector], input, step_weights[vector]);
+                }
+            }
+            weights += tile_panel_vectors(vectors) * WEIGHT_VECTOR_SIZE;
+            offset += GROUP_SIZE;
+        } while (offset != end);
+    }
+}
+
+INLINE void accumulate_depthwise(const tile_column *column, const uint8_t *const *inputs,
+                                 size_t rows, size_t vectors, vint *sums) {
+    const ulna_product_block *block = column->block;
+    const uint8_t *weights = column->weights;
+    size_t segment = 0;
+    do {
+        const size_t offset = block->segment_offsets[segment];
+        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+            const vgroups tap = vgroups_load(weights + vector * VECTOR_BYTES);
+            UNROLLED for (size_t row = 0; row < rows; row++) {
+                sums[row * vectors + vector] =
+                    vdot(sums[row * vectors + vector],
+                         vgroups_load(inputs[row] + offset + vector * VECTOR_BYTES), tap);
+            }
+        }
+        weights += vectors * VECTOR_BYTES;
+    } while (++segment < block->segment_count);
+}
+
+INLINE void integer_tiles(const tile_column *column, size_t rows, size_t vectors,
+                          bool is_depthwise) {
+    const ulna_product_block *block = column->block;
+    const uint8_t *input =
+        (const uint8_t *)block->input + (is_depthwise ? column->channel * GROUP_SIZE : 0);
+    const bool is_whole = column->channels == vectors * LANES && block->integers->scales != NULL;
+    for (size_t first_row = column->first_row; first_row < column->end_row; first_row += rows) {
+        const uint8_t *inputs[MOST_ROWS];
+        UNROLLED for (size_t row = 0; row < rows; row++) {
+            inputs[row] = input + block->input_offsets[first_row + row];
+        }
+        vint sums[TILE_SUMS];
+        start_sums(column, first_row, rows, vectors, sums);
+        if (is_depthwise) {
+            accumulate_depthwise(column, inputs, rows, vectors, sums);
+        } else {
+            accumulate_dense(column, inputs, rows, vectors, sums);
+        }
+        if (is_whole) {
+            finish_whole(column, first_row, rows, vectors, sums);
+        } else {
+            vint spilled[TILE_SUMS + 3];
+            UNROLLED for (size_t index = 0; index < rows * vectors + 3; index++) {
+                spilled[index] = sums[ulna_min_size(index, rows * vectors - 1)];
+            }
+            finish_spilled(column, first_row, rows, spilled);
+        }
+    }
+}
+
+INLINE void dense_tiles(const tile_column *column, size_t rows, size_t vectors) {
+    integer_tiles(column, rows, vectors, false);
+}
+
+INLINE void depthwise_tiles(const tile_column *column, size_t rows, size_t vectors) {
+    integer_tiles(column, rows, vectors, true);
+}
+
+DEFINE_TILES(dense_tiles, TILE_VECTORS)
+DEFINE_TILES(depthwise_tiles, TILE_VECTORS)
+
+static void wide_tile(const tile_column *column) {
+    dense_tiles(column, 1, WIDE_VECTORS);
+}
+
+static void multiply(const ulna_product_block *block) {
+    static const tile_set TILES = {
+        {TILE_VECTORS, TILE_VECTORS}, WEIGHT_VECTOR_SIZE, TILE_TABLE(dense_tiles), wide_tile};
+    run_tiles(&TILES, block);
+}
+
+static void multiply_depthwise(const ulna_product_block *block) {
+    static const tile_set TILES = {
+        {TILE_VECTORS, TILE_VECTORS}, VECTOR_BYTES, TILE_TABLE(depthwise_tiles), NULL};
+    run_tiles(&TILES, block);
+}
+
+INLINE vbytes load_before(const uint8_t *source, const void *limit) {
+    return vbytes_load_upto(source, (size_t)((const uint8_t *)limit - source));
+}
+
+static void stage(const ulna_staging *staging) {
+    const ulna_staging own = *staging;
+    for (ptrdiff_t run = 0; run < (ptrdiff_t)own.runs.count; run++) {
+        const uint8_t *source = (const uint8_t *)own.runs.source + run * own.runs.source_stride;
+        uint8_t *target = (uint8_t *)own.runs.target + run * own.runs.target_stride;
+        for (size_t done = 0; done < own.runs.size; done += VECTOR_BYTES) {
+            vgroups_store_bytes(target + done * INPUT_SIZE,
+                                load_before(source + done, own.limit) ^ own.flip);
+        }
+    }
+}
+
+static void stage_interleaved(const ulna_staging *staging,
+                              const ulna_interleaved_rows *interleaved) {
+    const ulna_staging own = *staging;
+    const ulna_interleaved_rows rows = *interleaved;
+    for (ptrdiff_t run = 0; run < (ptrdiff_t)own.runs.count; run++) {
+        const uint8_t *source = (const uint8_t *)own.runs.source + run * own.runs.source_stride;
+        uint8_t *target = (uint8_t *)own.runs.target + run * own.runs.target_stride;
+        for (size_t done = 0; done < own.runs.size; done += VECTOR_BYTES) {
+            vbytes bytes[DOT_DEPTH];
+            UNROLLED for (size_t row = 0; row < DOT_DEPTH; row++) {
+                bytes[row] = rows.is_padding[row]
+                                 ? vbytes_splat(rows.padding)
+                                 : load_before(source + rows.offsets[row] + done, own.limit);
+                bytes[row] ^= own.flip;
+            }
+            vgroups_store_interleaved(target + done * GROUP_SIZE, bytes);
+        }
+    }
+}
+
+static void sum_rows(const ulna_product_block *block, size_t length, int32_t *sums) {
+    /* Weights of 1, ending where a segment does: for its whole vectors, then for the rest. */
+    int8_t ones[2][WEIGHT_VECTOR_SIZE] = {{0}};
+    const size_t whole = (length - 1) / WEIGHT_VECTOR_SIZE;
+    memset(ones[0], 1, WEIGHT_VECTOR_SIZE);
+    memset(ones[1], 1, length - whole * WEIGHT_VECTOR_SIZE);
+    const vgroups all = vgroups_load_weights(ones[0]);
+    const vgroups last = vgroups_load_weights(ones[1]);
+    for (size_t row = 0; row < block->rows; row++) {
+        vint lanes = {0};
+        for (size_t segment = 0; segment < block->segment_count; segment++) {
+            const uint8_t *input = (const uint8_t *)block->input + block->input_offsets[row] +
+                                   block->segment_offsets[segment];
+            for (size_t vector = 0; vector < whole; vector++) {
+                lanes = vdot(lanes, vgroups_load(input + vector * VECTOR_BYTES), all);
+            }
+            lanes = vdot(lanes, vgroups_load(input + whole * VECTOR_BYTES), last);
+        }
+        for (size_t distance = LANES / 2; distance > 0; distance /= 2) {
+            lanes += vint_swap_lanes(lanes, distance);
+        }
+        sums[row] = lanes[0];
+    }
+}
+
+static void rescale(const ulna_rescaling *given, void *sums, size_t channels) {
+    const ulna_rescaling rescaling = *given;
+    for (size_t done = 0; done < channels; done += LANES) {
+        float *place = (float *)sums + done;
+        const vuint excess =
+            (vuint)vint_load(rescaling.weight_sums + done) * (uint32_t)rescaling.zero_point;
+        const vint sum = (vint)((vuint)vfloat_load_upto(place, channels - done) - excess);
+        const vfloat scale = rescaling.scale * vfloat_load(rescaling.weight_scales + done);
+        vfloat_store_upto(place, vfloat_from_int(sum) * scale + vfloat_load(rescaling.bias + done),
+                          channels - done);
+    }
+}
+
+static void finish_panel(int8_t *panel, size_t vectors, size_t steps, uint8_t flip, int32_t *sums) {
+    for (size_t index = 0; flip != 0 && index < vectors * steps * WEIGHT_VECTOR_SIZE; index++) {
+        panel[index] = (int8_t)(panel[index] ^ flip);
+    }
+    const uint32_t ones = DOT_DEPTH == 2 ? 0x00010001 : 0x01010101;
+    for (size_t vector = 0; vector < vectors; vector++) {
+        vint lanes = {0};
+        for (size_t step = 0; step < steps; step++) {
+            lanes =
+                vdot(lanes, vgroups_splat(&ones),
+                     vgroups_load_weights(panel + (step * vectors + vector) * WEIGHT_VECTOR_SIZE));
+        }
+        vint_store(sums + vector * LANES, lanes);
+    }
+}
+
+const ulna_integer_product_kernels TARGETED(integer_products) = {
+    .panels = {TILE_VECTORS, TILE_VECTORS},
+    .depth = DOT_DEPTH,
+    .inputs_are_signed = DOT_INPUTS_ARE_SIGNED,
+    .multiply = multiply,
+    .multiply_depthwise = multiply_depthwise,
+    .stage = stage,
+    .stage_interleaved = stage_interleaved,
+    .sum_rows = sum_rows,
+    .rescale = rescale,
+    .finish_panel = finish_panel,
+};

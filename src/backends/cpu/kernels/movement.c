@@ -1,0 +1,178 @@
+/* Kernels that move data: runs of bytes, transposes, and weighted sums of rows. */
+#include "tables.h"
+#include "vector.h"
+
+enum { LONG_RUN = 1024, TRANSPOSE_BLOCK = 16 };
+
+/* Runs of at least `width` bytes, in moves of that width of which the last may overlap. */
+INLINE void copy_in_moves(ulna_runs runs, const int32_t *indices, size_t size, size_t width) {
+    for (ptrdiff_t run = 0; run < (ptrdiff_t)runs.count; run++) {
+        const uint8_t *source = (const uint8_t *)runs.source +
+                                (indices == NULL ? run : indices[run]) * runs.source_stride;
+        uint8_t *target = (uint8_t *)runs.target + run * runs.target_stride;
+        for (size_t done = 0; done + width < size; done += width) {
+            if (width == VECTOR_BYTES) {
+                vbytes_store(target + done, vbytes_load(source + done));
+            } else {
+                memcpy(target + done, source + done, width);
+                break;
+            }
+        }
+        if (width == VECTOR_BYTES) {
+            vbytes_store(target + size - width, vbytes_load(source + size - width));
+        } else {
+            memcpy(target + size - width, source + size - width, width);
+        }
+    }
+}
+
+INLINE void copy_runs(ulna_runs runs, const int32_t *indices) {
+    if (runs.size >= LONG_RUN) {
+        copy_in_moves(runs, indices, runs.size, runs.size);
+        return;
+    }
+    UNROLLED for (size_t width = VECTOR_BYTES; width > 0; width /= 2) {
+        if (runs.size == width) {
+            copy_in_moves(runs, indices, width, width);
+            return;
+        }
+        if (runs.size > width) {
+            copy_in_moves(runs, indices, runs.size, width);
+            return;
+        }
+    }
+}
+
+/* Repeats an element whose size divides a vector's. */
+static void fill(const ulna_runs *runs) {
+    uint64_t pattern = 0;
+    for (size_t byte = 0; byte < runs->size; byte++) {
+        pattern |= (uint64_t)((const uint8_t *)runs->source)[byte] << 8 * byte;
+    }
+    for (size_t size = runs->size; size < sizeof pattern; size *= 2) {
+        pattern |= pattern << 8 * size;
+    }
+    typedef uint64_t vlongs __attribute__((vector_size(VECTOR_BYTES)));
+    const vbytes repeated = (vbytes)(pattern + (vlongs){0});
+    uint8_t *target = runs->target;
+    const size_t total = runs->count * runs->size;
+    for (size_t done = 0; done < total; done += VECTOR_BYTES) {
+        vbytes_store_upto(target + done, repeated, total - done);
+    }
+}
+
+static void copy(const ulna_runs *runs) {
+    const bool is_element =
+        runs->size == 1 || runs->size == 2 || runs->size == 4 || runs->size == 8;
+    if (runs->source_stride == 0 && runs->target_stride == (ptrdiff_t)runs->size && is_element) {
+        fill(runs);
+    } else {
+        copy_runs(*runs, NULL);
+    }
+}
+
+static void gather(const ulna_runs *runs, const int32_t *indices) {
+    if (indices != NULL) {
+        copy_runs(*runs, indices);
+    }
+}
+
+typedef uint32_t quad __attribute__((vector_size(16)));
+
+#if defined(__clang__)
+#define PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define PICK(a, b, ...) __builtin_shuffle(a, b, (quad){__VA_ARGS__})
+#endif
+
+INLINE void transpose_quads(uint8_t *target, ptrdiff_t target_stride, const uint8_t *source,
+                            ptrdiff_t source_stride) {
+    quad rows[4];
+    UNROLLED for (ptrdiff_t row = 0; row < 4; row++) {
+        memcpy(&rows[row], source + row * source_stride, sizeof(quad));
+    }
+    const quad low[2] = {PICK(rows[0], rows[1], 0, 4, 1, 5), PICK(rows[2], rows[3], 0, 4, 1, 5)};
+    const quad high[2] = {PICK(rows[0], rows[1], 2, 6, 3, 7), PICK(rows[2], rows[3], 2, 6, 3, 7)};
+    const quad columns[4] = {PICK(low[0], low[1], 0, 1, 4, 5), PICK(low[0], low[1], 2, 3, 6, 7),
+                             PICK(high[0], high[1], 0, 1, 4, 5),
+                             PICK(high[0], high[1], 2, 3, 6, 7)};
+    UNROLLED for (ptrdiff_t column = 0; column < 4; column++) {
+        memcpy(target + column * target_stride, &columns[column], sizeof(quad));
+    }
+}
+
+/* Element by element, with the longer side innermost. */
+static void transpose_elements(ulna_runs rows, size_t element_size) {
+    const ptrdiff_t size = (ptrdiff_t)element_size;
+    const bool by_rows = rows.size > rows.count;
+    ulna_runs line = {rows.target,
+                      rows.source,
+                      element_size,
+                      by_rows ? rows.size : rows.count,
+                      by_rows ? rows.target_stride : size,
+                      by_rows ? size : rows.source_stride};
+    for (ptrdiff_t index = 0; index < (ptrdiff_t)(by_rows ? rows.count : rows.size); index++) {
+        line.source = (const uint8_t *)rows.source + index * (by_rows ? rows.source_stride : size);
+        line.target = (uint8_t *)rows.target + index * (by_rows ? size : rows.target_stride);
+        copy(&line);
+    }
+}
+
+/* Words in 4x4 pieces, of which the last in each direction may overlap. */
+static void transpose_in_quads(ulna_runs rows) {
+    for (size_t next_column = 0; next_column < rows.size; next_column += 4) {
+        const ptrdiff_t column = (ptrdiff_t)ulna_min_size(next_column, rows.size - 4);
+        for (size_t next_row = 0; next_row < rows.count; next_row += 4) {
+            const ptrdiff_t row = (ptrdiff_t)ulna_min_size(next_row, rows.count - 4);
+            transpose_quads((uint8_t *)rows.target + column * rows.target_stride + 4 * row,
+                            rows.target_stride,
+                            (const uint8_t *)rows.source + row * rows.source_stride + 4 * column,
+                            rows.source_stride);
+        }
+    }
+}
+
+/* In bands of source rows, so that each cache line on both sides is used whole while it is held. */
+static void transpose(const ulna_runs *rows, size_t element_size) {
+    const size_t band_rows = rows->size < TRANSPOSE_BLOCK
+                                 ? LONG_RUN / 4
+                                 : TRANSPOSE_BLOCK * ulna_max_size(4 / element_size, 1);
+    for (size_t first = 0; first < rows->count; first += band_rows) {
+        ulna_runs band = *rows;
+        band.count = ulna_min_size(band_rows, rows->count - first);
+        band.source = (const uint8_t *)rows->source + (ptrdiff_t)first * rows->source_stride;
+        band.target = (uint8_t *)rows->target + first * element_size;
+        if (element_size == 4 && band.count >= 4 && band.size >= 4) {
+            transpose_in_quads(band);
+        } else {
+            transpose_elements(band, element_size);
+        }
+    }
+}
+
+INLINE void blend_rows(ulna_row_blend blend, size_t taps) {
+    for (size_t row = 0; row < blend.rows; row++) {
+        const int32_t *restrict indices = blend.indices + row * taps;
+        const float *restrict weights = blend.weights + row * taps;
+        for (size_t done = 0; done < blend.count; done += LANES) {
+            vfloat sum = {0};
+            for (size_t tap = 0; tap < taps; tap++) {
+                const vfloat value =
+                    vfloat_load_upto(blend.source + (size_t)indices[tap] * blend.row_length + done,
+                                     blend.count - done);
+                sum = vfloat_fma(value, vfloat_splat(weights[tap]), sum);
+            }
+            vfloat_store_upto(blend.results + row * blend.count + done, sum, blend.count - done);
+        }
+    }
+}
+
+static void blend(const ulna_row_blend *given) {
+    if (given->taps == 2) {
+        blend_rows(*given, 2);
+    } else {
+        blend_rows(*given, given->taps);
+    }
+}
+
+const ulna_movement_kernels TARGETED(movement) = {copy, gather, transpose, blend};

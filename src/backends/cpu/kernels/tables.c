@@ -1,0 +1,15 @@
+/* All the kernels of the instruction set being compiled. */
+#include "tables.h"
+
+const ulna_kernels TARGETED(kernels) = {
+    .lanes = LANES,
+    .float_products = &TARGETED(float_products),
+    .integer_products = &TARGETED(integer_products),
+    .depthwise = &TARGETED(depthwise),
+    .coding = &TARGETED(coding),
+    .elementwise = &TARGETED(elementwise),
+    .integers = &TARGETED(integers),
+    .fixed_point = &TARGETED(fixed_point),
+    .reductions = &TARGETED(reductions),
+    .movement = &TARGETED(movement),
+};

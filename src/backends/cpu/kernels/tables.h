@@ -1,0 +1,17 @@
+/* The tables that the kernel files define for the instruction set being compiled. */
+#ifndef ULNA_KERNELS_TABLES_H
+#define ULNA_KERNELS_TABLES_H
+
+#include "vector.h"
+
+extern const ulna_float_product_kernels TARGETED(float_products);
+extern const ulna_integer_product_kernels TARGETED(integer_products);
+extern const ulna_depthwise_kernels TARGETED(depthwise);
+extern const ulna_coding_kernels TARGETED(coding);
+extern const ulna_elementwise_kernels TARGETED(elementwise);
+extern const ulna_integer_kernels TARGETED(integers);
+extern const ulna_fixed_point_kernels TARGETED(fixed_point);
+extern const ulna_reduction_kernels TARGETED(reductions);
+extern const ulna_movement_kernels TARGETED(movement);
+
+#endif

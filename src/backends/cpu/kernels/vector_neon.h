@@ -1,0 +1,184 @@
+/* The operations of vector_portable.h for AArch64, with and without the dot-product extension. */
+#ifndef ULNA_KERNELS_VECTOR_NEON_H
+#define ULNA_KERNELS_VECTOR_NEON_H
+
+#include <arm_neon.h>
+
+enum {
+#if defined(ULNA_TARGET_DOTPROD)
+    TILE_SUMS = 24,
+#else
+    TILE_SUMS = 20, /* a vector of groups takes two registers */
+#endif
+    TILE_VECTORS = 4,
+    FLOAT_TILE_MOST_VECTORS = 4,
+    DOT_DEPTH = 4,
+    DOT_INPUTS_ARE_SIGNED = true,
+};
+
+#define KEEP_IN_REGISTER(vector) ((void)0)
+
+INLINE vfloat vfloat_load_part(const void *source, size_t count) {
+    const float *values = source;
+    float32x4_t value = vld1q_lane_f32(values, vdupq_n_f32(0), 0);
+    value = count > 1 ? vld1q_lane_f32(values + 1, value, 1) : value;
+    return count > 2 ? vld1q_lane_f32(values + 2, value, 2) : value;
+}
+
+INLINE void vfloat_store_part(void *target, vfloat value, size_t count) {
+    vbytes_store_part(target, (vbytes)value, count * sizeof(float));
+}
+
+INLINE vfloat vfloat_fma(vfloat a, vfloat b, vfloat c) {
+    return vfmaq_f32(c, a, b);
+}
+
+INLINE vfloat vfloat_select(vint mask, vfloat if_set, vfloat if_clear) {
+    return vbslq_f32((uint32x4_t)mask, if_set, if_clear);
+}
+
+INLINE vfloat vfloat_min(vfloat bound, vfloat x) {
+    return vminq_f32(bound, x);
+}
+
+INLINE vfloat vfloat_max(vfloat bound, vfloat x) {
+    return vmaxq_f32(bound, x);
+}
+
+INLINE vfloat vfloat_at_least(vfloat bound, vfloat x) {
+    return vmaxnmq_f32(bound, x);
+}
+
+INLINE vfloat vfloat_sqrt(vfloat x) {
+    return vsqrtq_f32(x);
+}
+
+INLINE vfloat vfloat_round(vfloat x) {
+    return vrndnq_f32(x);
+}
+
+INLINE vint vint_from_nearest(vfloat x) {
+    return vcvtnq_s32_f32(x);
+}
+
+INLINE vint vint_load_int8(const void *source) {
+    return vmovl_s16(vget_low_s16(vmovl_s8(vget_low_s8((int8x16_t)vint_splat_from(source)))));
+}
+
+INLINE vint vint_load_uint8(const void *source) {
+    return (vint)vmovl_u16(
+        vget_low_u16(vmovl_u8(vget_low_u8((uint8x16_t)vint_splat_from(source)))));
+}
+
+INLINE vint vint_load_int16(const void *source) {
+    return vmovl_s16(vreinterpret_s16_u8(vld1_u8(source)));
+}
+
+INLINE void vint_store_int16(void *target, vint values) {
+    vst1_s16(target, vmovn_s32(values));
+}
+
+INLINE vint vint_multiply_q31(vint x, int32_t fraction) {
+    return vqrdmulhq_n_s32(x, fraction);
+}
+
+INLINE vfloat vfloat_load_float16(const void *source) {
+    return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(source)));
+}
+
+INLINE void vfloat_store_float16(uint16_t *target, vfloat values) {
+    vst1_u16(target, vreinterpret_u16_f16(vcvt_f16_f32(values)));
+}
+
+INLINE vint vint_min(vint a, vint b) {
+    return vminq_s32(a, b);
+}
+
+INLINE vint vint_max(vint a, vint b) {
+    return vmaxq_s32(a, b);
+}
+
+INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point, int32_t lowest) {
+    const int16x8_t zero = vdupq_n_s16((int16_t)zero_point);
+    const int16x8_t low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(values[0]), values[1]), zero);
+    const int16x8_t high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(values[2]), values[3]), zero);
+    return (vbytes)vmaxq_s8(vqmovn_high_s16(vqmovn_s16(low), high), vdupq_n_s8((int8_t)lowest));
+}
+
+INLINE void vbytes_store_quarters(void *target, vbytes bytes, size_t first, size_t count) {
+    const uint32_t quarter = ((vuint)bytes)[first];
+    const uint64_t half = ((uint64x2_t)bytes)[first / 2];
+    if (count == 4) {
+        vbytes_store(target, bytes);
+    } else if (count == 2) {
+        memcpy(target, &half, sizeof half);
+    } else {
+        memcpy(target, &quarter, sizeof quarter);
+    }
+}
+
+INLINE vint vint_swap_lanes(vint x, size_t distance) {
+    return distance == 1 ? vrev64q_s32(x) : vextq_s32(x, x, 2);
+}
+
+INLINE vbytes vbytes_look_up(const uint8_t table[256], vbytes indices) {
+    uint8x16_t results = vqtbl4q_u8(vld1q_u8_x4(table), indices);
+    UNROLLED for (size_t first = 64; first < 256; first += 64) {
+        results = vqtbx4q_u8(results, vld1q_u8_x4(table + first), indices - (uint8_t)first);
+    }
+    return results;
+}
+
+#if defined(ULNA_TARGET_DOTPROD)
+
+typedef int8x16_t vgroups;
+
+INLINE vgroups vgroups_load(const void *source) {
+    return vld1q_s8(source);
+}
+
+INLINE vgroups vgroups_splat(const void *source) {
+    return (int8x16_t)vint_splat_from(source);
+}
+
+INLINE vint vdot(vint sums, vgroups inputs, vgroups weights) {
+    return vdotq_s32(sums, inputs, weights);
+}
+
+#else
+
+/* The first two bytes of every group, and the last two. */
+typedef int16x4x2_t vgroups;
+
+INLINE vgroups vgroups_load(const void *source) {
+    return vld2_s16(source);
+}
+
+INLINE vgroups vgroups_splat(const void *source) {
+    int16_t halves[2];
+    memcpy(halves, source, sizeof halves);
+    return (vgroups){{vdup_n_s16(halves[0]), vdup_n_s16(halves[1])}};
+}
+
+INLINE vint vdot(vint sums, vgroups inputs, vgroups weights) {
+    UNROLLED for (size_t half = 0; half < 2; half++) {
+        sums = vpadalq_s16(sums, vmull_s8((int8x8_t)inputs.val[half], (int8x8_t)weights.val[half]));
+    }
+    return sums;
+}
+
+#endif
+
+INLINE vgroups vgroups_load_weights(const void *source) {
+    return vgroups_load(source);
+}
+
+INLINE void vgroups_store_bytes(void *target, vbytes bytes) {
+    vbytes_store(target, bytes);
+}
+
+INLINE void vgroups_store_interleaved(void *target, const vbytes *rows) {
+    vst4q_u8(target, (uint8x16x4_t){{rows[0], rows[1], rows[2], rows[3]}});
+}
+
+#endif

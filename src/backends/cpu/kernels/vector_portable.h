@@ -1,0 +1,209 @@
+/* The operations that differ between instruction sets, in plain C. This is the baseline for any
+ * processor, and states the contracts that the other sets' headers keep. */
+#ifndef ULNA_KERNELS_VECTOR_PORTABLE_H
+#define ULNA_KERNELS_VECTOR_PORTABLE_H
+
+#include <math.h>
+
+#include "graph/elements.h"
+
+enum {
+    /* A product's tile keeps its sums in this many registers, and is at most this many vectors
+       wide. */
+    TILE_SUMS = 8,
+    TILE_VECTORS = 2,
+    FLOAT_TILE_MOST_VECTORS = 2,
+    /* The inputs in a 32-bit group: four bytes, or two widened to 16 bits. */
+    DOT_DEPTH = 2,
+    DOT_INPUTS_ARE_SIGNED = false,
+};
+
+/* Stops the compiler from loading a value again for each use. */
+#define KEEP_IN_REGISTER(vector) ((void)0)
+
+/* The first `count` lanes, fewer than all; a load gives zeros after them. */
+INLINE vfloat vfloat_load_part(const void *source, size_t count) {
+    return (vfloat)vbytes_load_part(source, count * sizeof(float));
+}
+
+INLINE void vfloat_store_part(void *target, vfloat value, size_t count) {
+    vbytes_store_part(target, (vbytes)value, count * sizeof(float));
+}
+
+/* a * b + c, rounded once or twice. */
+INLINE vfloat vfloat_fma(vfloat a, vfloat b, vfloat c) {
+    return a * b + c;
+}
+
+INLINE vfloat vfloat_select(vint mask, vfloat if_set, vfloat if_clear) {
+    return (vfloat)((mask & (vint)if_set) | (~mask & (vint)if_clear));
+}
+
+/* A NaN in `x` passes through these two; one in `bound` may or may not. */
+INLINE vfloat vfloat_min(vfloat bound, vfloat x) {
+    return vfloat_select(bound < x, bound, x);
+}
+
+INLINE vfloat vfloat_max(vfloat bound, vfloat x) {
+    return vfloat_select(bound > x, bound, x);
+}
+
+/* The maximum, where a NaN in `x` gives the bound. */
+INLINE vfloat vfloat_at_least(vfloat bound, vfloat x) {
+    return vfloat_select(x > bound, x, bound);
+}
+
+INLINE vfloat vfloat_sqrt(vfloat x) {
+    return (vfloat){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
+}
+
+/* To the nearest whole number, with halves to even. From 2^23 up, floats have no fraction. */
+INLINE vfloat vfloat_round(vfloat x) {
+    const vfloat magnitude = vfloat_abs(x);
+    return vfloat_select(magnitude < 0x1p23F, vfloat_copy_sign(magnitude + 0x1p23F - 0x1p23F, x),
+                         x);
+}
+
+/* The same as integers, for x below 2^22; what lies below -2^22 gives at most that. */
+INLINE vint vint_from_nearest(vfloat x) {
+    const vfloat magic = vfloat_splat(0x1.8p23F);
+    return (vint)(vfloat_at_least(vfloat_splat(-0x1p22F), x) + magic) - (vint)magic;
+}
+
+INLINE vint vint_load_int8(const void *source) {
+    const int8_t *values = source;
+    return (vint){values[0], values[1], values[2], values[3]};
+}
+
+INLINE vint vint_load_uint8(const void *source) {
+    const uint8_t *values = source;
+    return (vint){values[0], values[1], values[2], values[3]};
+}
+
+INLINE vint vint_load_int16(const void *source) {
+    int16_t values[LANES];
+    memcpy(values, source, sizeof values);
+    return (vint){values[0], values[1], values[2], values[3]};
+}
+
+/* For values that fit. */
+INLINE void vint_store_int16(void *target, vint values) {
+    const int16_t shorts[LANES] = {(int16_t)values[0], (int16_t)values[1], (int16_t)values[2],
+                                   (int16_t)values[3]};
+    memcpy(target, shorts, sizeof shorts);
+}
+
+/* x * fraction / 2^31, with halves going up, for a fraction of at least 0. */
+INLINE vint vint_multiply_q31(vint x, int32_t fraction) {
+    for (size_t lane = 0; lane < LANES; lane++) {
+        x[lane] = (int32_t)(((int64_t)x[lane] * fraction + (1 << 30)) >> 31);
+    }
+    return x;
+}
+
+INLINE vfloat vfloat_load_float16(const void *source) {
+    const vint bits = vint_load_int16(source);
+    vfloat values = {0};
+    for (size_t lane = 0; lane < LANES; lane++) {
+        values[lane] = ulna_float16_decode((uint16_t)bits[lane]);
+    }
+    return values;
+}
+
+INLINE void vfloat_store_float16(uint16_t *target, vfloat values) {
+    for (size_t lane = 0; lane < LANES; lane++) {
+        target[lane] = ulna_float16_encode(values[lane]);
+    }
+}
+
+INLINE vint vint_min(vint a, vint b) {
+    return (vint)vfloat_select(a < b, (vfloat)a, (vfloat)b);
+}
+
+INLINE vint vint_max(vint a, vint b) {
+    return (vint)vfloat_select(a > b, (vfloat)a, (vfloat)b);
+}
+
+/* Four vectors, in order, as int8: each lane plus the zero point, and no less than `lowest`. No sum
+ * is above 127. */
+INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point, int32_t lowest) {
+    typedef int32_t all_lanes __attribute__((vector_size(4 * VECTOR_BYTES)));
+    vint bounded[4];
+    UNROLLED for (size_t index = 0; index < 4; index++) {
+        bounded[index] = vint_max(values[index], vint_splat(lowest - zero_point)) + zero_point;
+    }
+    all_lanes all;
+    memcpy(&all, bounded, sizeof all);
+    return __builtin_convertvector(all, vbytes);
+}
+
+/* Stores 1, 2 or 4 quarters of a vector, from a multiple of that many. Both numbers are constant.
+ */
+INLINE void vbytes_store_quarters(void *target, vbytes bytes, size_t first, size_t count) {
+    memcpy(target, (const uint8_t *)&bytes + first * LANES, count * LANES);
+}
+
+/* Lane i takes lane i ^ distance, for a constant power of two. */
+INLINE vint vint_swap_lanes(vint x, size_t distance) {
+    return distance == 1 ? (vint){x[1], x[0], x[3], x[2]} : (vint){x[2], x[3], x[0], x[1]};
+}
+
+INLINE vbytes vbytes_look_up(const uint8_t table[256], vbytes indices) {
+    vbytes results = {0};
+    for (size_t index = 0; index < VECTOR_BYTES; index++) {
+        results[index] = table[indices[index]];
+    }
+    return results;
+}
+
+/* A 32-bit group in each lane, in whatever form `vdot` wants it. */
+typedef struct vgroups {
+    vfloat first;
+    vfloat second;
+} vgroups;
+
+/* A vector of groups of inputs, or of depthwise weights. */
+INLINE vgroups vgroups_load(const void *source) {
+    const vint pairs = vint_load(source);
+    return (vgroups){vfloat_from_int((vint)((vuint)pairs << 16) >> 16),
+                     vfloat_from_int(pairs >> 16)};
+}
+
+/* One group of inputs in every lane. */
+INLINE vgroups vgroups_splat(const void *source) {
+    uint16_t pair[2];
+    memcpy(pair, source, sizeof pair);
+    return (vgroups){vfloat_splat(pair[0]), vfloat_splat(pair[1])};
+}
+
+/* DOT_DEPTH int8 weights for each lane. */
+INLINE vgroups vgroups_load_weights(const void *source) {
+    const vint pairs = vint_load_int16(source);
+    return (vgroups){vfloat_from_int((vint)((vuint)pairs << 24) >> 24),
+                     vfloat_from_int(pairs >> 8)};
+}
+
+/* Adds each lane's dot product to its sum, exactly and wrapping. Here the products are floats,
+ * which hold them exactly, since baseline processors may have no vector multiply for 32-bit
+ * integers. */
+INLINE vint vdot(vint sums, vgroups inputs, vgroups weights) {
+    const vfloat products = inputs.first * weights.first + inputs.second * weights.second;
+    return vint_wrapping_add(sums, __builtin_convertvector(products, vint));
+}
+
+/* Stores the bytes as inputs, in order. */
+INLINE void vgroups_store_bytes(void *target, vbytes bytes) {
+    typedef uint16_t widened __attribute__((vector_size(2 * VECTOR_BYTES)));
+    const widened inputs = __builtin_convertvector(bytes, widened);
+    memcpy(target, &inputs, sizeof inputs);
+}
+
+/* Stores four vectors of groups: group i holds byte i of each of DOT_DEPTH rows. */
+INLINE void vgroups_store_interleaved(void *target, const vbytes *rows) {
+    typedef uint32_t groups __attribute__((vector_size(4 * VECTOR_BYTES)));
+    const groups pairs =
+        __builtin_convertvector(rows[0], groups) | __builtin_convertvector(rows[1], groups) << 16;
+    memcpy(target, &pairs, sizeof pairs);
+}
+
+#endif

@@ -1,0 +1,163 @@
+/* Data movement: each strided copy is a stage whose turns are planes of a few kilobytes. */
+#include "backends/cpu/movement.h"
+
+#include "backends/cpu/layers.h"
+
+enum { PLANE_SIZE = 16384, TRANSPOSED_SIDE = 64, SHORT_AXIS = 8 };
+
+/* A plane is some `lines` by some of the elements that are contiguous in the source. In a transpose
+ * the lines are contiguous in the target instead. */
+typedef struct copy_plan {
+    const ulna_movement_kernels *kernels;
+    ulna_slot source;
+    ulna_slot target;
+    ptrdiff_t element_size;
+    bool is_transpose;
+    ulna_copy_axis run;
+    ulna_copy_axis lines;
+    size_t run_piece;
+    size_t line_piece;
+    ulna_copy outer;
+} copy_plan;
+
+static void copy_plane(const copy_plan *plan, const uint8_t *source, uint8_t *target, size_t turn) {
+    const size_t runs = ulna_divide_up((size_t)plan->run.size, plan->run_piece);
+    const size_t lines = ulna_divide_up((size_t)plan->lines.size, plan->line_piece);
+    const int64_t first = (int64_t)(turn % runs * plan->run_piece);
+    const int64_t line = (int64_t)(turn / runs % lines * plan->line_piece);
+    int64_t from = plan->outer.source_offset + first + line * plan->lines.source_stride;
+    int64_t to = plan->outer.target_offset + first * plan->run.target_stride +
+                 line * plan->lines.target_stride;
+    int64_t rest = (int64_t)(turn / runs / lines);
+    for (int32_t index = plan->outer.rank; index-- > 0;) {
+        const ulna_copy_axis *axis = &plan->outer.axes[index];
+        from += rest % axis->size * axis->source_stride;
+        to += rest % axis->size * axis->target_stride;
+        rest /= axis->size;
+    }
+    const ptrdiff_t size = plan->element_size;
+    ulna_runs plane = {.target = target + to * size,
+                       .source = source + from * size,
+                       .size = ulna_min_size(plan->run_piece, (size_t)(plan->run.size - first)),
+                       .count = ulna_min_size(plan->line_piece, (size_t)(plan->lines.size - line)),
+                       .target_stride =
+                           (ptrdiff_t)(plan->is_transpose ? plan->run : plan->lines).target_stride *
+                           size,
+                       .source_stride = (ptrdiff_t)plan->lines.source_stride * size};
+    if (plan->is_transpose) {
+        plan->kernels->transpose(&plane, (size_t)size);
+    } else {
+        plane.size *= (size_t)size;
+        plan->kernels->copy(&plane);
+    }
+}
+
+static void copy_planes(const void *state, const ulna_turns *turns) {
+    const copy_plan *plan = state;
+    const uint8_t *source = ulna_slot_data(&plan->source, turns->frame);
+    uint8_t *target = ulna_slot_data(&plan->target, turns->frame);
+    for (size_t turn = turns->first; turn < turns->end; turn++) {
+        copy_plane(plan, source, target, turn);
+    }
+}
+
+/* Takes an axis out of the copy; one of a single place if the index is negative. */
+static ulna_copy_axis take_axis(ulna_copy *copy, int32_t index) {
+    if (index < 0) {
+        return (ulna_copy_axis){1, 1, 1};
+    }
+    const ulna_copy_axis axis = copy->axes[index];
+    copy->rank--;
+    for (; index < copy->rank; index++) {
+        copy->axes[index] = copy->axes[index + 1];
+    }
+    return axis;
+}
+
+static void choose_axes(copy_plan *plan) {
+    ulna_copy *copy = &plan->outer;
+    int32_t contiguous = copy->rank - 1;
+    while (contiguous >= 0 && copy->axes[contiguous].source_stride != 1) {
+        contiguous--;
+    }
+    contiguous = copy->axes[copy->rank - 1].target_stride == 1 ? contiguous : -1;
+    const bool is_innermost = contiguous == copy->rank - 1;
+    plan->is_transpose =
+        contiguous >= 0 && !is_innermost && copy->axes[copy->rank - 1].source_stride != 0;
+    plan->run = take_axis(copy, is_innermost || plan->is_transpose ? contiguous : -1);
+    int32_t lines = copy->rank - 1;
+    if (!plan->is_transpose && lines > 0 && copy->axes[lines].size < SHORT_AXIS &&
+        copy->axes[lines].size < copy->axes[lines - 1].size) {
+        lines--;
+    }
+    plan->lines = take_axis(copy, lines);
+}
+
+typedef struct stage_sink {
+    ulna_copy_sink sink;
+    ulna_compiler *compiler;
+    ulna_slot source;
+    ulna_slot target;
+} stage_sink;
+
+static void add_stage(ulna_copy_sink *sink, const ulna_copy *copy) {
+    const stage_sink *own = (const stage_sink *)sink;
+    const size_t size = ulna_type_size(own->target.tensor.type);
+    copy_plan plan = {own->compiler->kernels->movement, own->source, own->target, (ptrdiff_t)size,
+                      .outer = *copy};
+    choose_axes(&plan);
+    const size_t least_lines =
+        plan.is_transpose ? ulna_min_size((size_t)plan.lines.size, TRANSPOSED_SIDE) : 1;
+    plan.run_piece = ulna_min_size((size_t)plan.run.size, PLANE_SIZE / size / least_lines);
+    plan.line_piece = ulna_min_size((size_t)plan.lines.size,
+                                    PLANE_SIZE / size / plan.run_piece / least_lines * least_lines);
+    size_t turns = ulna_divide_up((size_t)plan.run.size, plan.run_piece) *
+                   ulna_divide_up((size_t)plan.lines.size, plan.line_piece);
+    for (int32_t index = 0; index < plan.outer.rank; index++) {
+        turns *= (size_t)plan.outer.axes[index].size;
+    }
+    const size_t line_cycles = 2 + plan.run_piece * size / (plan.is_transpose ? 4 : 16);
+    ulna_cpu_add_stage(own->compiler,
+                       (ulna_stage){copy_planes, ulna_cpu_keep(own->compiler, &plan, sizeof plan),
+                                    turns, plan.line_piece * line_cycles});
+}
+
+void ulna_cpu_copy(ulna_compiler *compiler, const ulna_slot *source, const ulna_slot *target,
+                   const ulna_copy *copy) {
+    stage_sink sink = {{add_stage}, compiler, *source, *target};
+    ulna_emit_copy(&sink.sink, copy);
+}
+
+static void accept_copy(ulna_copy_sink *sink, const ulna_copy *copy) {
+    stage_sink *own = (stage_sink *)sink;
+    if (copy->source == ULNA_COPY_FROM_ZERO) {
+        ulna_tensor zero = {.type = own->target.tensor.type,
+                            .quantization = own->target.tensor.quantization};
+        zero.data = ulna_cpu_allocate(own->compiler, 1, sizeof(int64_t));
+        if (zero.data != NULL && ulna_is_quantized(&zero)) {
+            ulna_tensor_set(&zero, 0, 0);
+        }
+        own->source = (ulna_slot){.tensor = zero};
+    } else {
+        own->source = copy->source == ULNA_COPY_FROM_OUTPUT
+                          ? own->target
+                          : ulna_cpu_input(own->compiler, (size_t)copy->source);
+    }
+    add_stage(sink, copy);
+}
+
+static bool has_kernel(const ulna_node *node) {
+    const ulna_tensor *output = ulna_output(node, 0);
+    return ulna_type_size(output->type) > 0 && output->quantization.count <= 1;
+}
+
+bool ulna_cpu_compile_movement(ulna_compiler *compiler) {
+    if (!has_kernel(compiler->workload.node)) {
+        return false;
+    }
+    const ulna_node *node = compiler->workload.node;
+    stage_sink sink = {{accept_copy}, compiler, .target = ulna_cpu_output(compiler)};
+    ulna_primitive_of(node->op)->list_copies(node, &sink.sink);
+    compiler->workload.kernel = "copy";
+    return true;
+}

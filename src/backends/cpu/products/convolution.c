@@ -1,0 +1,208 @@
+/* Cutting a convolution into parts, and choosing their method. */
+#include "backends/cpu/products/part.h"
+
+enum { MOST_MERGED = 16 };
+
+ulna_geometry ulna_matrix_geometry(size_t batches, size_t rows, size_t depth, size_t columns) {
+    const ulna_window_axis single = {
+        .input = 1, .output = 1, .size = 1, .stride = 1, .dilation = 1};
+    ulna_geometry geometry = {
+        (int64_t)batches, (int64_t)depth, (int64_t)columns, 1, {single, single, single}};
+    geometry.axes[ULNA_WIDTH].input = (int64_t)rows;
+    geometry.axes[ULNA_WIDTH].output = (int64_t)rows;
+    return geometry;
+}
+
+bool ulna_is_depthwise(const ulna_convolution *convolution) {
+    const ulna_geometry *geometry = &convolution->geometry;
+    const ulna_window_axis *depth = &geometry->axes[ULNA_DEPTH];
+    return !convolution->is_transposed && geometry->groups > 1 &&
+           geometry->groups == geometry->input_channels &&
+           geometry->groups == geometry->output_channels && depth->size == 1 && depth->input == 1 &&
+           depth->output == 1 && depth->before == 0;
+}
+
+static int64_t greatest_common_divisor(int64_t a, int64_t b) {
+    while (b != 0) {
+        const int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* Which outputs a part computes along one axis. */
+typedef struct output_set {
+    int64_t first;
+    int64_t merged;
+    int64_t step;
+    int64_t count;
+} output_set;
+
+static void find_forward_taps(const ulna_window_axis *window, output_set outputs,
+                              ulna_part_axis *axis) {
+    axis->origin = (ptrdiff_t)(outputs.first * window->stride - window->before);
+    axis->stride = (size_t)(outputs.step * window->stride);
+    axis->size = (size_t)((outputs.merged - 1) * window->stride + window->size);
+    axis->dilation = (size_t)window->dilation;
+    axis->by_output = -window->stride;
+    axis->by_tap = 1;
+    axis->divisor = 1;
+}
+
+/* Output o takes input i through tap k where o + before = i * stride + k * dilation. */
+static void find_transposed_taps(const ulna_window_axis *window, output_set outputs,
+                                 ulna_part_axis *axis) {
+    int64_t lowest = INT64_MAX;
+    int64_t highest = INT64_MIN;
+    for (int64_t output = outputs.first; output < outputs.first + outputs.merged; output++) {
+        for (int64_t tap = 0; tap < window->size; tap++) {
+            const int64_t place = output + window->before - tap * window->dilation;
+            if (place % window->stride == 0) {
+                lowest = ulna_min(lowest, place / window->stride);
+                highest = ulna_max(highest, place / window->stride);
+            }
+        }
+    }
+    const int64_t dilation =
+        window->dilation / greatest_common_divisor(window->dilation, window->stride);
+    const bool has_taps = lowest <= highest;
+    axis->origin = has_taps ? (ptrdiff_t)lowest : 0;
+    axis->stride = 1;
+    axis->size = has_taps ? (size_t)((highest - lowest) / dilation + 1) : 0;
+    axis->dilation = (size_t)dilation;
+    axis->base = outputs.first + window->before - axis->origin * window->stride;
+    axis->by_output = 1;
+    axis->by_tap = -dilation * window->stride;
+    axis->divisor = window->dilation;
+}
+
+static ulna_part_axis part_axis(const ulna_convolution *convolution, size_t index,
+                                output_set outputs) {
+    const ulna_window_axis *window = &convolution->geometry.axes[index];
+    ulna_part_axis axis = {.count = (size_t)outputs.count,
+                           .merged = (size_t)outputs.merged,
+                           .first_output = (size_t)outputs.first,
+                           .output_step = (size_t)outputs.step,
+                           .input = (size_t)window->input};
+    (convolution->is_transposed ? find_transposed_taps : find_forward_taps)(window, outputs, &axis);
+    return axis;
+}
+
+/* The time for one output, in steps of one vector. A lone vector loads more than it multiplies. */
+static double merged_cost(const ulna_convolution *convolution, int64_t merged) {
+    const ulna_window_axis *width = &convolution->geometry.axes[ULNA_WIDTH];
+    const size_t vectors = ulna_divide_up((size_t)(merged * convolution->geometry.output_channels),
+                                          convolution->kernels->lanes);
+    const int64_t taps = (merged - 1) * width->stride + width->size;
+    return (vectors == 1 ? 1.25 : (double)vectors) * (double)taps / (double)merged;
+}
+
+static int64_t choose_merged(const ulna_convolution *convolution) {
+    const ulna_geometry *geometry = &convolution->geometry;
+    const ulna_window_axis *width = &geometry->axes[ULNA_WIDTH];
+    if (geometry->groups > 1 || width->dilation > 1 ||
+        (size_t)geometry->output_channels >= 2 * convolution->kernels->lanes) {
+        return 1;
+    }
+    if (convolution->is_transposed) {
+        return width->stride <= MOST_MERGED ? width->stride : 1;
+    }
+    int64_t best = 1;
+    for (int64_t merged = 2;
+         merged <= MOST_MERGED && 8 * merged <= width->output && width->size > 1; merged++) {
+        best =
+            merged_cost(convolution, merged) < 0.9 * merged_cost(convolution, best) ? merged : best;
+    }
+    return best;
+}
+
+/* Returns false past the last set. */
+static bool output_set_of(const ulna_convolution *convolution, size_t index, int64_t number,
+                          output_set *outputs) {
+    const ulna_window_axis *window = &convolution->geometry.axes[index];
+    const int64_t merged =
+        index == ULNA_WIDTH ? ulna_min(choose_merged(convolution), window->output) : 1;
+    const int64_t step = convolution->is_transposed ? window->stride : merged;
+    if (merged == 1) {
+        *outputs = (output_set){number, 1, step, (window->output - number + step - 1) / step};
+        return number < ulna_min(step, window->output);
+    }
+    const int64_t whole = window->output / merged;
+    *outputs = number == 0 ? (output_set){0, merged, step, whole}
+                           : (output_set){whole * merged, window->output % merged, step, 1};
+    return number < 2 && outputs->merged > 0;
+}
+
+static void emit_part(ulna_compiler *compiler, const ulna_part *pattern,
+                      const output_set outputs[ULNA_MAX_SPATIAL_RANK]) {
+    ulna_part *part = ulna_cpu_keep(compiler, pattern, sizeof *part);
+    if (part == NULL) {
+        return;
+    }
+    const ulna_geometry *geometry = &part->convolution->geometry;
+    size_t stride = (size_t)geometry->output_channels;
+    for (size_t index = ULNA_MAX_SPATIAL_RANK; index-- > 0;) {
+        part->axes[index] = part_axis(part->convolution, index, outputs[index]);
+        part->output_strides[index] = stride * part->axes[index].output_step;
+        stride *= (size_t)geometry->axes[index].output;
+    }
+    part->method->plan(compiler, part);
+    if (!compiler->is_out_of_memory) {
+        ulna_part_prepare(compiler, part);
+        ulna_part_emit(compiler, part);
+    }
+}
+
+/* Where each output reads just the pixel at its own place, all the pixels are one long row. */
+static void flatten_pointwise(ulna_convolution *convolution) {
+    ulna_geometry *geometry = &convolution->geometry;
+    const bool has_one_range =
+        ulna_slot_is_absent(&convolution->ranges) || convolution->has_range_a_pixel;
+    const int64_t batches = convolution->batches == NULL && has_one_range ? geometry->batches : 1;
+    int64_t pixels = batches;
+    for (size_t index = 0; index < ULNA_MAX_SPATIAL_RANK; index++) {
+        const ulna_window_axis *axis = &geometry->axes[index];
+        if (axis->size != 1 || axis->stride != 1 || axis->before != 0 ||
+            axis->input != axis->output) {
+            return;
+        }
+        pixels *= axis->output;
+    }
+    const int64_t groups = geometry->groups;
+    *geometry =
+        ulna_matrix_geometry((size_t)(geometry->batches / batches), (size_t)pixels,
+                             (size_t)geometry->input_channels, (size_t)geometry->output_channels);
+    geometry->groups = groups;
+}
+
+const char *ulna_convolution_emit(ulna_compiler *compiler, const ulna_convolution *given) {
+    ulna_convolution *convolution = ulna_cpu_keep(compiler, given, sizeof *given);
+    if (convolution == NULL) {
+        return "";
+    }
+    flatten_pointwise(convolution);
+    const bool is_float = convolution->finish == ULNA_FINISH_FLOATS;
+    const bool is_depthwise = ulna_is_depthwise(convolution);
+    const ulna_method *depthwise =
+        is_float ? &ulna_float_depthwise_method : &ulna_integer_depthwise_method;
+    const ulna_part pattern = {.convolution = convolution,
+                               .method = is_depthwise ? depthwise : &ulna_dense_method,
+                               .input_size = is_float ? sizeof(float) : 1,
+                               .output_size =
+                                   convolution->finish == ULNA_FINISH_BYTES ? 1 : sizeof(float)};
+    output_set outputs[ULNA_MAX_SPATIAL_RANK];
+    for (int64_t plane = 0; output_set_of(convolution, ULNA_DEPTH, plane, &outputs[ULNA_DEPTH]);
+         plane++) {
+        for (int64_t row = 0; output_set_of(convolution, ULNA_HEIGHT, row, &outputs[ULNA_HEIGHT]);
+             row++) {
+            for (int64_t column = 0;
+                 output_set_of(convolution, ULNA_WIDTH, column, &outputs[ULNA_WIDTH]); column++) {
+                emit_part(compiler, &pattern, outputs);
+            }
+        }
+    }
+    static const char *const NAMES[2][2] = {{"dense-int8", "depthwise-int8"},
+                                            {"dense-float", "depthwise-float"}};
+    return NAMES[is_float][is_depthwise];
+}

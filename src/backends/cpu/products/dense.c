@@ -1,0 +1,236 @@
+/* The dense method: a tile is a matrix product whose rows are windows on a band of the input, or on
+ * the input itself where that needs no padding and no change of form. */
+#include "backends/cpu/products/dense.h"
+
+enum {
+    ROW_MULTIPLE = 24, /* of every tile height that the kernels favour */
+    LEAST_PIXELS = 48, /* to share the cost of bringing each weight into the cache */
+    MOST_PIXELS = 1536,
+};
+
+typedef struct dense_plan {
+    ulna_dense_layout layout;
+    ulna_band_axis band[ULNA_MAX_SPATIAL_RANK];
+    size_t band_strides[ULNA_MAX_SPATIAL_RANK]; /* in bytes */
+    size_t input_strides[ULNA_MAX_SPATIAL_RANK];
+    const uint32_t *band_segments;
+    const uint32_t *input_segments; /* NULL if the kernels cannot read the input as it is */
+    size_t band_offset;             /* in the scratch memory, after three lists by pixel */
+} dense_plan;
+
+static size_t staged_size(const ulna_dense_layout *layout) {
+    return sizeof(float) / layout->group_depth;
+}
+
+static bool has_zero_points(const ulna_tensor *weights) {
+    bool has_any = false;
+    for (size_t slice = 0; slice < ulna_max_size(weights->quantization.count, 1); slice++) {
+        has_any |= ulna_zero_point(weights, slice) != ulna_weight_flip(weights);
+    }
+    return has_any;
+}
+
+/* A tile's pixels stay in the first-level cache if the weights fit beside them, else in the second.
+ */
+static void choose_tile(ulna_part *part, const ulna_dense_layout *layout) {
+    const ulna_part_axis *height = &part->axes[ULNA_HEIGHT];
+    const ulna_part_axis *width = &part->axes[ULNA_WIDTH];
+    const size_t inputs = ulna_min_size(height->stride, height->size) *
+                          ulna_min_size(width->stride, width->size) * part->axes[ULNA_DEPTH].size;
+    const size_t pixel_size =
+        inputs * layout->depth * staged_size(layout) + part->channels * part->output_size;
+    const size_t budget =
+        part->packed_size <= ULNA_FIRST_CACHE / 2 ? ULNA_FIRST_CACHE / 2 : ULNA_SECOND_CACHE / 4;
+    const size_t pixels =
+        (size_t)ulna_clamp((int64_t)(budget / pixel_size), LEAST_PIXELS, MOST_PIXELS);
+    /* Tall windows want tall tiles, or most of each band would be its margins. */
+    const size_t least_rows = ulna_min_size(height->count, height->size > 1 ? 2 * height->size : 1);
+    const size_t columns = ulna_max_size(pixels / least_rows, 2 * ROW_MULTIPLE);
+    part->tile_columns = width->count <= columns + ROW_MULTIPLE
+                             ? width->count
+                             : ulna_even_piece(width->count, columns, ROW_MULTIPLE);
+    part->tile_rows = ulna_even_piece(
+        height->count, ulna_max_size(ulna_divide_up(pixels, part->tile_columns), least_rows), 1);
+    part->tile_channels = part->channels;
+}
+
+static const uint32_t *list_segments(ulna_compiler *compiler, const ulna_part *part,
+                                     const ulna_dense_layout *layout,
+                                     const size_t tap_strides[ULNA_MAX_SPATIAL_RANK]) {
+    uint32_t *offsets = ulna_cpu_allocate(compiler, layout->segments, sizeof *offsets);
+    const ulna_span rows = {part->axes[ULNA_HEIGHT].size, tap_strides[ULNA_HEIGHT]};
+    const ulna_span columns = {part->axes[ULNA_WIDTH].size / layout->taps_a_segment,
+                               tap_strides[ULNA_WIDTH]};
+    size_t listed = 0;
+    for (size_t plane = 0; offsets != NULL && listed < layout->segments; plane++) {
+        listed +=
+            ulna_list_offsets(offsets + listed, plane * tap_strides[ULNA_DEPTH], rows, columns);
+    }
+    return offsets;
+}
+
+static bool can_read_input(const ulna_part *part, const ulna_dense_layout *layout) {
+    const bool is_in_form =
+        !ulna_part_is_integer(part) ||
+        (staged_size(layout) == 1 && ulna_input_flip(part) == 0 && !part->uses_row_sums &&
+         layout->taps_a_segment * layout->depth % layout->group_depth == 0);
+    return is_in_form && (part->groups == 1 || layout->taps_a_segment == 1);
+}
+
+static void lay_out_band(ulna_compiler *compiler, ulna_part *part, dense_plan *plan) {
+    const ulna_dense_layout *layout = &plan->layout;
+    const size_t windows[ULNA_MAX_SPATIAL_RANK] = {1, part->tile_rows, part->tile_columns};
+    size_t band_size = layout->depth * staged_size(layout);
+    size_t input_size = (size_t)part->convolution->geometry.input_channels * part->input_size;
+    size_t band_taps[ULNA_MAX_SPATIAL_RANK];
+    size_t input_taps[ULNA_MAX_SPATIAL_RANK];
+    for (size_t index = ULNA_MAX_SPATIAL_RANK; index-- > 0;) {
+        const ulna_part_axis *axis = &part->axes[index];
+        const bool is_joined = index == ULNA_WIDTH && layout->taps_a_segment > 1;
+        const bool is_by_tap =
+            !is_joined && (ulna_taps_are_sparse(axis) || axis->dilation > windows[index]);
+        plan->band[index] = ulna_band_axis_of(axis, windows[index], is_by_tap);
+        plan->band_strides[index] = band_size;
+        plan->input_strides[index] = input_size;
+        band_taps[index] = plan->band[index].tap_pitch * band_size;
+        input_taps[index] = axis->dilation * input_size;
+        band_size *= plan->band[index].places;
+        input_size *= axis->input;
+    }
+    plan->band_segments = list_segments(compiler, part, layout, band_taps);
+    plan->input_segments =
+        can_read_input(part, layout) ? list_segments(compiler, part, layout, input_taps) : NULL;
+    plan->band_offset =
+        ulna_round_up(3 * part->tile_rows * part->tile_columns * sizeof(uint32_t), ULNA_ALIGNMENT);
+    part->scratch_size = plan->band_offset + band_size + ULNA_STAGING_SLACK;
+}
+
+static void plan_dense(ulna_compiler *compiler, ulna_part *part) {
+    const ulna_convolution *convolution = part->convolution;
+    const size_t lanes = convolution->kernels->lanes;
+    dense_plan plan = {.layout = ulna_dense_layout_of(part)};
+    const size_t steps = plan.layout.segments * plan.layout.steps;
+    part->groups = (size_t)convolution->geometry.groups;
+    part->channels = part->axes[ULNA_WIDTH].merged * (size_t)convolution->geometry.output_channels /
+                     part->groups;
+    part->padded_channels = ulna_round_up(part->channels, lanes);
+    part->packed_size = steps * part->padded_channels * plan.layout.step_size;
+    part->format = (int64_t)plan.layout.taps_a_segment;
+    part->uses_row_sums =
+        ulna_part_is_integer(part) && has_zero_points(&convolution->weights.tensor);
+    const size_t pixels = part->axes[ULNA_HEIGHT].count * part->axes[ULNA_WIDTH].count;
+    /* Two multiplies a cycle, unless there are too few pixels to hide the loading of the weights.
+     */
+    part->place_cycles = (steps + 4) * (part->padded_channels / lanes) / (pixels < 4 ? 1 : 2);
+    choose_tile(part, &plan.layout);
+    const bool weights_are_larger =
+        part->packed_size > pixels * plan.layout.depth * staged_size(&plan.layout);
+    ulna_part_share_out(compiler, part, 2 * plan.layout.panels.usual_vectors * lanes,
+                        weights_are_larger);
+    lay_out_band(compiler, part, &plan);
+    part->details = ulna_cpu_keep(compiler, &plan, sizeof plan);
+}
+
+static ptrdiff_t first_input(const ulna_part *part, const ulna_tile *tile, size_t index) {
+    return part->axes[index].origin + (ptrdiff_t)(tile->first[index] * part->axes[index].stride);
+}
+
+/* The input at the tile's first tap, or NULL if any of its taps meets padding. */
+static const uint8_t *unpadded_input(const ulna_part *part, const dense_plan *plan,
+                                     const ulna_tile *tile) {
+    const size_t windows[ULNA_MAX_SPATIAL_RANK] = {1, tile->rows, tile->columns};
+    size_t offset = tile->group * plan->layout.depth * part->input_size;
+    for (size_t index = 0; index < ULNA_MAX_SPATIAL_RANK; index++) {
+        const ulna_part_axis *axis = &part->axes[index];
+        const ptrdiff_t first = first_input(part, tile, index);
+        if (first < 0 ||
+            (size_t)first + ulna_band_axis_of(axis, windows[index], false).places > axis->input) {
+            return NULL;
+        }
+        offset += (size_t)first * plan->input_strides[index];
+    }
+    return tile->image + offset;
+}
+
+static void stage_band(const ulna_part *part, const dense_plan *plan, const ulna_tile *tile,
+                       uint8_t *band) {
+    const ulna_part_axis *axes = part->axes;
+    ulna_band_line line = {band, plan->band_strides[ULNA_WIDTH], .channels = plan->layout.depth};
+    for (size_t plane = 0; plane < plan->band[ULNA_DEPTH].places; plane++) {
+        const size_t z = (size_t)first_input(part, tile, ULNA_DEPTH) +
+                         ulna_band_source(&axes[ULNA_DEPTH], &plan->band[ULNA_DEPTH], plane);
+        for (size_t row = 0; row < plan->band[ULNA_HEIGHT].places; row++) {
+            const size_t y = (size_t)first_input(part, tile, ULNA_HEIGHT) +
+                             ulna_band_source(&axes[ULNA_HEIGHT], &plan->band[ULNA_HEIGHT], row);
+            line.source = NULL;
+            if (z < axes[ULNA_DEPTH].input && y < axes[ULNA_HEIGHT].input) {
+                line.source = tile->image + z * plan->input_strides[ULNA_DEPTH] +
+                              y * plan->input_strides[ULNA_HEIGHT] +
+                              tile->group * line.channels * part->input_size;
+            }
+            ulna_stage_line(part, tile, &plan->band[ULNA_WIDTH], &line);
+            line.target += plan->band_strides[ULNA_HEIGHT];
+        }
+    }
+}
+
+static void choose_input(const ulna_part *part, const dense_plan *plan, const ulna_tile *tile,
+                         uint32_t *offsets, ulna_product_block *block) {
+    ulna_span rows = {tile->rows,
+                      part->axes[ULNA_HEIGHT].stride * plan->input_strides[ULNA_HEIGHT]};
+    ulna_span columns = {tile->columns,
+                         part->axes[ULNA_WIDTH].stride * plan->input_strides[ULNA_WIDTH]};
+    block->input = plan->input_segments == NULL || block->segment_count == 0
+                       ? NULL
+                       : unpadded_input(part, plan, tile);
+    block->segment_offsets = plan->input_segments;
+    if (block->input == NULL) {
+        uint8_t *band = (uint8_t *)tile->scratch + plan->band_offset;
+        if (block->segment_count > 0) {
+            stage_band(part, plan, tile, band);
+        }
+        block->input = band;
+        block->segment_offsets = plan->band_segments;
+        rows.stride = plan->band[ULNA_HEIGHT].window_pitch * plan->band_strides[ULNA_HEIGHT];
+        columns.stride = plan->band[ULNA_WIDTH].window_pitch * plan->band_strides[ULNA_WIDTH];
+    }
+    ulna_list_offsets(offsets, 0, rows, columns);
+    block->input_offsets = offsets;
+}
+
+static void compute_dense(const ulna_part *part, const ulna_tile *tile) {
+    const ulna_kernels *kernels = part->convolution->kernels;
+    const dense_plan *plan = part->details;
+    const ulna_dense_layout *layout = &plan->layout;
+    uint32_t *lists = tile->scratch;
+    ulna_product_block block = {
+        .segment_count = layout->segments,
+        .steps = layout->steps,
+        .weights = tile->weights +
+                   tile->first_channel * layout->segments * layout->steps * layout->step_size,
+        .output = tile->output,
+        .output_offsets = lists,
+        .residual = tile->residual,
+        .rows = ulna_list_offsets(
+            lists, 0,
+            (ulna_span){tile->rows, part->output_strides[ULNA_HEIGHT] * part->output_size},
+            (ulna_span){tile->columns, part->output_strides[ULNA_WIDTH] * part->output_size}),
+        .first_channel = tile->first_channel,
+        .channels = tile->channels,
+        .floats = &tile->floats,
+        .integers = &tile->integers};
+    choose_input(part, plan, tile, lists + block.rows, &block);
+    if (!ulna_part_is_integer(part)) {
+        kernels->float_products->multiply(&block);
+        return;
+    }
+    if (part->uses_row_sums && layout->segments > 0) {
+        int32_t *row_sums = (int32_t *)lists + 2 * block.rows;
+        kernels->integer_products->sum_rows(&block, layout->taps_a_segment * layout->depth,
+                                            row_sums);
+        block.row_sums = row_sums;
+    }
+    kernels->integer_products->multiply(&block);
+}
+
+const ulna_method ulna_dense_method = {plan_dense, ulna_pack_dense, compute_dense};

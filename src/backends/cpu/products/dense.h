@@ -1,0 +1,22 @@
+/* How the dense method lays out a part's weights. */
+#ifndef ULNA_BACKENDS_CPU_DENSE_H
+#define ULNA_BACKENDS_CPU_DENSE_H
+
+#include "backends/cpu/products/part.h"
+
+typedef struct ulna_dense_layout {
+    ulna_panel_shape panels;
+    size_t group_depth;    /* weights a step */
+    size_t step_size;      /* bytes a step, for one channel */
+    size_t depth;          /* input channels of a group */
+    size_t taps_a_segment; /* a whole row of the window where its inputs are contiguous, or 1 */
+    size_t segments;
+    size_t steps;
+} ulna_dense_layout;
+
+ulna_dense_layout ulna_dense_layout_of(const ulna_part *part);
+
+void ulna_pack_dense(const ulna_part *part, const ulna_tensor *weights, size_t first, size_t group,
+                     uint8_t *packed, int32_t *sums);
+
+#endif

@@ -1,0 +1,155 @@
+/* Packing weights into the panels that the matrix kernels read. */
+#include <string.h>
+
+#include "backends/cpu/products/dense.h"
+#include "graph/elements.h"
+
+ulna_dense_layout ulna_dense_layout_of(const ulna_part *part) {
+    const ulna_kernels *kernels = part->convolution->kernels;
+    const ulna_geometry *geometry = &part->convolution->geometry;
+    const ulna_part_axis *width = &part->axes[ULNA_WIDTH];
+    const bool is_integer = ulna_part_is_integer(part);
+    ulna_dense_layout layout = {
+        .panels = is_integer ? kernels->integer_products->panels : kernels->float_products->panels,
+        .group_depth = is_integer ? kernels->integer_products->depth : 1,
+        .depth = (size_t)(geometry->input_channels / geometry->groups),
+        .taps_a_segment = width->dilation == 1 && !ulna_taps_are_sparse(width) ? width->size : 1};
+    const size_t taps = part->axes[ULNA_DEPTH].size * part->axes[ULNA_HEIGHT].size * width->size;
+    layout.step_size = is_integer ? layout.group_depth : sizeof(float);
+    layout.segments = layout.depth == 0 ? 0 : taps / layout.taps_a_segment;
+    layout.steps = ulna_divide_up(layout.taps_a_segment * layout.depth, layout.group_depth);
+    return layout;
+}
+
+/* The weights of one tap for a run of a panel's channels. */
+typedef struct weight_block {
+    const ulna_part *part;
+    const ulna_dense_layout *layout;
+    const ulna_tensor *weights;
+    size_t source; /* the first weight's index */
+    size_t first_channel;
+    size_t channels;
+    bool is_missing;    /* the merged output does not meet this tap */
+    uint8_t *target;    /* the run's first channel, at the start of the segment */
+    size_t first_place; /* in the segment */
+    size_t step_stride;
+} weight_block;
+
+static uint8_t *place_in(const weight_block *block, size_t depth) {
+    const size_t place = block->first_place + depth;
+    return block->target + place / block->layout->group_depth * block->step_stride +
+           place % block->layout->group_depth;
+}
+
+static void pack_one_by_one(const weight_block *block) {
+    const ulna_weight_layout *strides = &block->part->convolution->layout;
+    for (size_t depth = 0; depth < block->layout->depth; depth++) {
+        uint8_t *target = place_in(block, depth);
+        for (size_t channel = 0; channel < block->channels;
+             channel++, target += block->layout->step_size) {
+            const size_t index =
+                block->source + channel * strides->channel + depth * strides->depth;
+            if (ulna_part_is_integer(block->part)) {
+                *target =
+                    (uint8_t)(block->is_missing
+                                  ? ulna_zero_point(block->weights, block->first_channel + channel)
+                                  : ulna_get_integer(block->weights, index));
+            } else {
+                *(float *)target =
+                    block->is_missing ? 0 : (float)ulna_tensor_get(block->weights, index);
+            }
+        }
+    }
+}
+
+static void pack_block(const weight_block *block) {
+    const ulna_dense_layout *layout = block->layout;
+    const ulna_weight_layout *strides = &block->part->convolution->layout;
+    const ulna_movement_kernels *movement = block->part->convolution->kernels->movement;
+    const size_t size = ulna_type_size(block->weights->type);
+    if (block->is_missing ||
+        (ulna_part_is_integer(block->part) ? size != 1 : block->weights->type != ULNA_FLOAT32)) {
+        pack_one_by_one(block);
+        return;
+    }
+    const uint8_t *source = (const uint8_t *)block->weights->data + block->source * size;
+    const ptrdiff_t channel_stride = (ptrdiff_t)(strides->channel * size);
+    size_t done = 0;
+    if (strides->depth == 1 && block->first_place % layout->group_depth == 0) {
+        const size_t steps = layout->depth / layout->group_depth;
+        movement->transpose(&(ulna_runs){place_in(block, 0), source, steps, block->channels,
+                                         (ptrdiff_t)block->step_stride, channel_stride},
+                            layout->step_size);
+        done = steps * layout->group_depth;
+    } else if (strides->channel == 1 && layout->group_depth == 1) {
+        movement->copy(&(ulna_runs){place_in(block, 0), source, block->channels * size,
+                                    layout->depth, (ptrdiff_t)block->step_stride,
+                                    (ptrdiff_t)(strides->depth * size)});
+        done = layout->depth;
+    }
+    for (; done < layout->depth; done++) {
+        movement->copy(&(ulna_runs){place_in(block, done), source + done * strides->depth * size,
+                                    size, block->channels, (ptrdiff_t)layout->step_size,
+                                    channel_stride});
+    }
+}
+
+/* `block` comes with the run's channels, and with its source and target at the first tap. */
+static void pack_taps(weight_block block, size_t merged) {
+    const ulna_part *part = block.part;
+    const ulna_dense_layout *layout = block.layout;
+    const size_t width = part->axes[ULNA_WIDTH].size;
+    const size_t height = part->axes[ULNA_HEIGHT].size;
+    const size_t first = block.source;
+    uint8_t *target = block.target;
+    for (size_t number = 0; number < layout->segments * layout->taps_a_segment; number++) {
+        const size_t tap[ULNA_MAX_SPATIAL_RANK] = {number / width / height, number / width % height,
+                                                   number % width};
+        const int64_t source_tap = ulna_part_source_tap(part, tap, merged);
+        block.is_missing = source_tap < 0;
+        block.source =
+            block.is_missing ? first : first + (size_t)source_tap * part->convolution->layout.tap;
+        block.target = target + number / layout->taps_a_segment * layout->steps * block.step_stride;
+        block.first_place = number % layout->taps_a_segment * layout->depth;
+        pack_block(&block);
+    }
+}
+
+void ulna_pack_dense(const ulna_part *part, const ulna_tensor *weights, size_t first, size_t group,
+                     uint8_t *packed, int32_t *sums) {
+    const ulna_kernels *kernels = part->convolution->kernels;
+    const ulna_dense_layout layout = ulna_dense_layout_of(part);
+    const size_t steps = layout.segments * layout.steps;
+    const size_t unmerged = part->channels / part->axes[ULNA_WIDTH].merged;
+    const uint8_t flip = ulna_part_is_integer(part) ? ulna_weight_flip(weights) : 0;
+    for (size_t start = 0; start < part->channels;) {
+        const size_t vectors =
+            ulna_panel_vectors(layout.panels, (part->padded_channels - start) / kernels->lanes);
+        const size_t end = ulna_min_size(start + vectors * kernels->lanes, part->channels);
+        weight_block block = {part, &layout, weights,
+                              .step_stride = vectors * kernels->lanes * layout.step_size};
+        if (end % kernels->lanes != 0 ||
+            layout.steps * layout.group_depth != layout.taps_a_segment * layout.depth) {
+            memset(packed, flip, steps * block.step_stride);
+        }
+        for (size_t channel = start; channel < end; channel += block.channels) {
+            block.first_channel = group * unmerged + channel % unmerged;
+            block.channels = ulna_min_size(end - channel, unmerged - channel % unmerged);
+            block.source = first + channel % unmerged * part->convolution->layout.channel;
+            block.target = packed + (channel - start) * layout.step_size;
+            pack_taps(block, channel / unmerged);
+        }
+        if (ulna_part_is_integer(part)) {
+            kernels->integer_products->finish_panel((int8_t *)packed, vectors, steps, flip,
+                                                    sums + start);
+        }
+        packed += steps * block.step_stride;
+        start = end;
+    }
+    const uint32_t length = (uint32_t)(layout.segments * layout.taps_a_segment * layout.depth);
+    for (size_t channel = 0; part->uses_row_sums && channel < part->channels; channel++) {
+        const int32_t zero_point =
+            ulna_zero_point(weights, group * unmerged + channel % unmerged) - flip;
+        sums[channel] = (int32_t)((uint32_t)sums[channel] - length * (uint32_t)zero_point);
+    }
+}

@@ -1,0 +1,164 @@
+/* The parts of a convolution, and what their methods share. See convolution.h. */
+#ifndef ULNA_BACKENDS_CPU_PART_H
+#define ULNA_BACKENDS_CPU_PART_H
+
+#include "backends/cpu/products/convolution.h"
+
+/* Tiles are sized for caches no larger than those of current phones and servers. */
+enum { ULNA_FIRST_CACHE = 32 * 1024, ULNA_SECOND_CACHE = 512 * 1024 };
+
+/* Place j of a part stands for `merged` outputs from first_output + j * output_step. With tap t it
+ * meets input place origin + j * stride + t * dilation. Merging neighbours along the width gives a
+ * layer with few channels enough of them to fill a vector. */
+typedef struct ulna_part_axis {
+    size_t count;
+    size_t merged;
+    size_t first_output;
+    size_t output_step;
+    size_t size;
+    size_t stride;
+    size_t dilation;
+    ptrdiff_t origin;
+    size_t input;
+    /* For merged output m, tap t is the weights' tap (base + m * by_output + t * by_tap) / divisor,
+     * if that is a whole number and there is such a tap. */
+    int64_t base;
+    int64_t by_output;
+    int64_t by_tap;
+    int64_t divisor;
+} ulna_part_axis;
+
+typedef struct ulna_part ulna_part;
+
+/* One turn of a part's stage: a rectangle of one plane, and a range of one group's channels. */
+typedef struct ulna_tile {
+    size_t group;
+    size_t first[ULNA_MAX_SPATIAL_RANK];
+    size_t rows;
+    size_t columns;
+    size_t first_channel;
+    size_t channels;
+    const uint8_t *image; /* the batch's input */
+    const uint8_t *input_end;
+    uint8_t padding;        /* the byte that stands for 0 in an 8-bit input */
+    const uint8_t *weights; /* the group's, packed */
+    uint8_t *output;        /* at the first pixel and channel */
+    const uint8_t *residual;
+    ulna_float_epilogue floats;
+    ulna_integer_epilogue integers;
+    void *scratch;
+} ulna_tile;
+
+typedef struct ulna_method {
+    /* Sets the part's fields from `groups` on, and may give it details of its own. */
+    void (*plan)(ulna_compiler *compiler, ulna_part *part);
+    /* Packs the group whose weights start at element `first`. For integers it also sums each
+     * channel's weights, less their zero point. */
+    void (*pack)(const ulna_part *part, const ulna_tensor *weights, size_t first, size_t group,
+                 uint8_t *packed, int32_t *sums);
+    void (*compute)(const ulna_part *part, const ulna_tile *tile);
+} ulna_method;
+
+extern const ulna_method ulna_dense_method;
+extern const ulna_method ulna_float_depthwise_method;
+extern const ulna_method ulna_integer_depthwise_method;
+
+struct ulna_part {
+    const ulna_convolution *convolution;
+    const ulna_method *method;
+    ulna_part_axis axes[ULNA_MAX_SPATIAL_RANK];
+    size_t input_size; /* of an element */
+    size_t output_size;
+    size_t output_strides[ULNA_MAX_SPATIAL_RANK]; /* between places, in elements */
+
+    size_t groups;
+    size_t channels;        /* of a group's output */
+    size_t padded_channels; /* in the arrays by channel, which repeat if that is more */
+    size_t packed_size;     /* of a group */
+    int64_t format;         /* tells apart the ways in which the method packs */
+    bool uses_row_sums;
+    size_t tile_rows;
+    size_t tile_columns;
+    size_t tile_channels; /* the last tile also takes what is left over */
+    size_t place_cycles;  /* for all of a group's channels */
+    size_t scratch_size;
+    const void *details;
+
+    /* For each set of weights and each group: the packed weights and their sums; the arrays by
+     * channel. Both are made at compile time if they can be. */
+    ulna_slot packed;
+    ulna_slot arrays;
+};
+
+static inline bool ulna_part_is_integer(const ulna_part *part) {
+    return part->convolution->finish != ULNA_FINISH_FLOATS;
+}
+
+/* ---- Weights and the arrays by channel (weights.c) ---- */
+
+/* The weights' tap that a tap of the part stands for at one merged output, or -1. */
+int64_t ulna_part_source_tap(const ulna_part *part, const size_t tap[ULNA_MAX_SPATIAL_RANK],
+                             size_t merged);
+
+/* What is xored into a byte of the input to give it the signedness that the kernels take. */
+uint8_t ulna_input_flip(const ulna_part *part);
+
+/* What is xored into a weight to make it signed. */
+static inline uint8_t ulna_weight_flip(const ulna_tensor *weights) {
+    return weights->type == ULNA_UINT8 ? 0x80 : 0;
+}
+
+/* Fills the part's `packed` and `arrays`, now or by stages. */
+void ulna_part_prepare(ulna_compiler *compiler, ulna_part *part);
+
+/* Points a tile at the weights and arrays of one set. */
+void ulna_part_select_weights(const ulna_part *part, const ulna_frame *frame, size_t set,
+                              ulna_tile *tile, ulna_rescaling *rescaling);
+
+/* ---- Tiles (tiles.c) ---- */
+
+/* The size of each of the fewest equal pieces of `count` that are at most `most`, as a multiple. */
+size_t ulna_even_piece(size_t count, size_t most, size_t multiple);
+
+/* Shrinks the tiles until each thread has a few, by rows and columns or first by channels. */
+void ulna_part_share_out(const ulna_compiler *compiler, ulna_part *part, size_t channel_multiple,
+                         bool prefers_channels);
+
+void ulna_part_emit(ulna_compiler *compiler, const ulna_part *part);
+
+/* Offsets in a rectangle, row by row. Returns their count. */
+size_t ulna_list_offsets(uint32_t *offsets, size_t first, ulna_span rows, ulna_span columns);
+
+/* ---- Bands (band.c): the input that a tile meets, padded and in the kernels' form ---- */
+
+/* Along one axis a band holds every place that the windows span or, where that would be more,
+ * one run of places for each tap. */
+typedef struct ulna_band_axis {
+    bool is_by_tap;
+    size_t places; /* for a whole tile */
+    size_t window_pitch;
+    size_t tap_pitch;
+} ulna_band_axis;
+
+ulna_band_axis ulna_band_axis_of(const ulna_part_axis *axis, size_t windows, bool is_by_tap);
+
+/* Whether a band by tap is the smaller, however many windows it holds. */
+bool ulna_taps_are_sparse(const ulna_part_axis *axis);
+
+/* The input place that a place of the band holds, from the first window's. */
+size_t ulna_band_source(const ulna_part_axis *axis, const ulna_band_axis *band, size_t place);
+
+/* One line of a band. With interleaved rows it holds groups of those; else the one row. */
+typedef struct ulna_band_line {
+    uint8_t *target;
+    size_t pixel_size;     /* in the target */
+    const uint8_t *source; /* column 0 of the row, at its first channel; NULL if it is padding */
+    size_t channels;
+    const ulna_interleaved_rows *interleaved;
+} ulna_band_line;
+
+/* Lines must be staged in rising order, because each may spill into the next. */
+void ulna_stage_line(const ulna_part *part, const ulna_tile *tile, const ulna_band_axis *band,
+                     const ulna_band_line *line);
+
+#endif

@@ -1,0 +1,198 @@
+/* Cutting a part into tiles, and running them. */
+#include "backends/cpu/products/part.h"
+#include "ops/products.h"
+
+enum { TILES_PER_THREAD = 4, LEAST_SHARED_COLUMNS = 8 };
+
+size_t ulna_even_piece(size_t count, size_t most, size_t multiple) {
+    const size_t pieces = ulna_divide_up(count, ulna_max_size(most - most % multiple, multiple));
+    return ulna_min_size(ulna_round_up(ulna_divide_up(count, pieces), multiple), count);
+}
+
+size_t ulna_list_offsets(uint32_t *offsets, size_t first, ulna_span rows, ulna_span columns) {
+    const uint32_t step = (uint32_t)columns.stride;
+    for (size_t row = 0; row < rows.count; row++, offsets += columns.count) {
+        uint32_t offset = (uint32_t)(first + row * rows.stride);
+        for (size_t column = 0; column < columns.count; column++, offset += step) {
+            offsets[column] = offset;
+        }
+    }
+    return rows.count * columns.count;
+}
+
+static size_t count_planes(const ulna_part *part) {
+    return (size_t)part->convolution->geometry.batches * part->axes[ULNA_DEPTH].count *
+           part->groups;
+}
+
+static size_t count_rectangles(const ulna_part *part) {
+    return ulna_divide_up(part->axes[ULNA_HEIGHT].count, part->tile_rows) *
+           ulna_divide_up(part->axes[ULNA_WIDTH].count, part->tile_columns);
+}
+
+static size_t count_slices(const ulna_part *part) {
+    return ulna_max_size(part->channels / part->tile_channels, 1);
+}
+
+static size_t count_tiles(const ulna_part *part) {
+    return count_planes(part) * count_rectangles(part) * count_slices(part);
+}
+
+static void split_channels(ulna_part *part, size_t wanted, size_t multiple) {
+    const size_t slices = ulna_divide_up(wanted, count_planes(part) * count_rectangles(part));
+    const size_t channels = ulna_max_size(part->channels / slices / multiple, 1) * multiple;
+    part->tile_channels = ulna_min_size(part->tile_channels, channels);
+}
+
+static void split_pixels(ulna_part *part, size_t wanted) {
+    const size_t height = part->axes[ULNA_HEIGHT].count;
+    const size_t width = part->axes[ULNA_WIDTH].count;
+    const size_t rectangles = ulna_divide_up(wanted, count_planes(part) * count_slices(part));
+    const size_t bands = ulna_divide_up(rectangles, ulna_divide_up(width, part->tile_columns));
+    part->tile_rows = ulna_min_size(part->tile_rows, ulna_divide_up(height, bands));
+    if (height < bands) {
+        const size_t columns = ulna_divide_up(width, ulna_divide_up(rectangles, height));
+        part->tile_columns =
+            ulna_min_size(part->tile_columns, ulna_max_size(columns, LEAST_SHARED_COLUMNS));
+    }
+}
+
+void ulna_part_share_out(const ulna_compiler *compiler, ulna_part *part, size_t channel_multiple,
+                         bool prefers_channels) {
+    const double cycles = (double)(count_planes(part) * part->axes[ULNA_HEIGHT].count *
+                                   part->axes[ULNA_WIDTH].count) *
+                          (double)part->place_cycles;
+    size_t wanted = compiler->threads * TILES_PER_THREAD;
+    while (wanted > 1 && (double)wanted * ULNA_LEAST_TASK_CYCLES > cycles) {
+        wanted /= 2;
+    }
+    if (compiler->threads == 1 || count_tiles(part) >= wanted) {
+        return;
+    }
+    if (prefers_channels) {
+        split_channels(part, wanted, channel_multiple);
+    }
+    if (!prefers_channels || count_tiles(part) < ulna_min_size(wanted, compiler->threads)) {
+        split_pixels(part, wanted);
+    }
+    if (count_tiles(part) < ulna_min_size(wanted, compiler->threads)) {
+        split_channels(part, wanted, channel_multiple);
+    }
+}
+
+/* Takes the innermost digit off a tile's number. */
+static size_t take_digit(size_t *number, size_t base) {
+    const size_t digit = base == 1 ? 0 : *number % base;
+    *number = base == 1 ? *number : *number / base;
+    return digit;
+}
+
+/* Sets where the tile lies, and returns its batch. */
+static size_t place_tile(const ulna_part *part, size_t number, ulna_tile *tile) {
+    const size_t height = part->axes[ULNA_HEIGHT].count;
+    const size_t width = part->axes[ULNA_WIDTH].count;
+    const size_t slices = count_slices(part);
+    const size_t slice = take_digit(&number, slices);
+    tile->first_channel = slice * part->tile_channels;
+    tile->channels =
+        slice + 1 == slices ? part->channels - tile->first_channel : part->tile_channels;
+    tile->group = take_digit(&number, part->groups);
+    tile->first[ULNA_WIDTH] =
+        take_digit(&number, ulna_divide_up(width, part->tile_columns)) * part->tile_columns;
+    tile->columns = ulna_min_size(part->tile_columns, width - tile->first[ULNA_WIDTH]);
+    tile->first[ULNA_HEIGHT] =
+        take_digit(&number, ulna_divide_up(height, part->tile_rows)) * part->tile_rows;
+    tile->rows = ulna_min_size(part->tile_rows, height - tile->first[ULNA_HEIGHT]);
+    tile->first[ULNA_DEPTH] = take_digit(&number, part->axes[ULNA_DEPTH].count);
+    return number;
+}
+
+static ulna_chain_range output_range(const ulna_part *part, const ulna_tile *tile, size_t batch) {
+    const ulna_geometry *geometry = &part->convolution->geometry;
+    size_t pixel = batch;
+    for (size_t axis = 0; axis < ULNA_MAX_SPATIAL_RANK; axis++) {
+        const ulna_part_axis *own = &part->axes[axis];
+        pixel = pixel * (size_t)geometry->axes[axis].output + own->first_output +
+                tile->first[axis] * own->output_step;
+    }
+    return (ulna_chain_range){.first = pixel * (size_t)geometry->output_channels +
+                                       tile->group * part->channels + tile->first_channel,
+                              .length = tile->channels,
+                              .inner = {tile->columns, part->output_strides[ULNA_WIDTH]},
+                              .outer = {tile->rows, part->output_strides[ULNA_HEIGHT]}};
+}
+
+static void rescale_tile(const ulna_part *part, const ulna_tile *tile, ulna_rescaling rescaling,
+                         const ulna_dynamic_range *ranges) {
+    const ulna_convolution *convolution = part->convolution;
+    for (size_t row = 0; row < tile->rows; row++) {
+        for (size_t column = 0; column < tile->columns; column++) {
+            if (ranges != NULL) {
+                const ulna_dynamic_range *range =
+                    &ranges[convolution->has_range_a_pixel ? tile->first[ULNA_WIDTH] + column : 0];
+                rescaling.scale = range->scale;
+                rescaling.zero_point = range->zero_point;
+            }
+            const size_t offset =
+                row * part->output_strides[ULNA_HEIGHT] + column * part->output_strides[ULNA_WIDTH];
+            convolution->kernels->integer_products->rescale(
+                &rescaling, tile->output + offset * sizeof(float), tile->channels);
+        }
+    }
+}
+
+static void run_tile(const ulna_part *part, const ulna_turns *turns, size_t number) {
+    const ulna_convolution *convolution = part->convolution;
+    const ulna_frame *frame = turns->frame;
+    ulna_tile tile;
+    const size_t batch = place_tile(part, number, &tile);
+    const ulna_batch sources =
+        convolution->batches == NULL ? (ulna_batch){batch, 0} : convolution->batches[batch];
+    const size_t pixels =
+        part->axes[ULNA_DEPTH].input * part->axes[ULNA_HEIGHT].input * part->axes[ULNA_WIDTH].input;
+    const size_t image_size =
+        pixels * (size_t)convolution->geometry.input_channels * part->input_size;
+    tile.image =
+        (const uint8_t *)ulna_slot_data(&convolution->input, frame) + sources.input * image_size;
+    tile.input_end = tile.image + image_size;
+    tile.scratch = turns->scratch;
+
+    const ulna_dynamic_range *ranges = ulna_slot_data(&convolution->ranges, frame);
+    ranges = ranges == NULL
+                 ? NULL
+                 : ranges + sources.input * (convolution->has_range_a_pixel ? pixels : 1);
+    tile.padding = (uint8_t)(ranges == NULL ? ulna_zero_point(&convolution->input.tensor, 0)
+                                            : ranges->zero_point);
+
+    const ulna_chain_range range = output_range(part, &tile, batch);
+    const uint8_t *residual = ulna_slot_data(&convolution->residual, frame);
+    tile.output =
+        (uint8_t *)ulna_slot_data(&convolution->output, frame) + range.first * part->output_size;
+    tile.residual = residual == NULL ? NULL : residual + range.first * part->output_size;
+
+    ulna_rescaling rescaling;
+    ulna_part_select_weights(part, frame, sources.weights, &tile, &rescaling);
+    part->method->compute(part, &tile);
+    if (convolution->finish == ULNA_FINISH_RESCALED) {
+        rescale_tile(part, &tile, rescaling, ranges);
+    }
+    if (convolution->chain != NULL) {
+        ulna_chain_run(convolution->chain, frame, range);
+    }
+}
+
+static void run_tiles(const void *state, const ulna_turns *turns) {
+    for (size_t number = turns->first; number < turns->end; number++) {
+        run_tile(state, turns, number);
+    }
+}
+
+void ulna_part_emit(ulna_compiler *compiler, const ulna_part *part) {
+    ulna_cpu_add_stage(compiler,
+                       (ulna_stage){.run = run_tiles,
+                                    .state = part,
+                                    .turns = count_tiles(part),
+                                    .turn_cycles = part->tile_rows * part->tile_columns *
+                                                   part->place_cycles / count_slices(part),
+                                    .scratch_size = part->scratch_size});
+}

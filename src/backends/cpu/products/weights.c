@@ -1,0 +1,261 @@
+/* Preparing a part's weights, and its arrays by channel: at compile time if they are constant, and
+ * otherwise in stages of each run. */
+#include <math.h>
+#include <string.h>
+
+#include "backends/cpu/products/part.h"
+#include "graph/elements.h"
+#include "ops/products.h"
+
+/* The arrays by channel, of four bytes an element. Floats use the first two. */
+enum { BIAS, SLOPES, SCALES = SLOPES, ROW_FACTORS, REAL_BIAS, ARRAY_COUNT };
+
+int64_t ulna_part_source_tap(const ulna_part *part, const size_t tap[ULNA_MAX_SPATIAL_RANK],
+                             size_t merged) {
+    int64_t source = 0;
+    for (size_t index = 0; index < ULNA_MAX_SPATIAL_RANK; index++) {
+        const ulna_part_axis *axis = &part->axes[index];
+        const int64_t size = part->convolution->geometry.axes[index].size;
+        const int64_t place = axis->base + (int64_t)tap[index] * axis->by_tap +
+                              (index == ULNA_WIDTH ? (int64_t)merged * axis->by_output : 0);
+        if (place < 0 || place % axis->divisor != 0 || place / axis->divisor >= size) {
+            return -1;
+        }
+        source = source * size + place / axis->divisor;
+    }
+    return source;
+}
+
+uint8_t ulna_input_flip(const ulna_part *part) {
+    const bool is_signed = part->convolution->input.tensor.type == ULNA_INT8;
+    return is_signed == part->convolution->kernels->integer_products->inputs_are_signed ? 0 : 0x80;
+}
+
+static size_t count_sets(const ulna_part *part) {
+    return part->convolution->layout.set_count * part->groups;
+}
+
+static size_t sums_offset(const ulna_part *part) {
+    return ulna_round_up(part->packed_size, ULNA_ALIGNMENT);
+}
+
+static size_t packed_stride(const ulna_part *part) {
+    return sums_offset(part) +
+           (ulna_part_is_integer(part)
+                ? ulna_round_up(part->padded_channels * sizeof(int32_t), ULNA_ALIGNMENT)
+                : 0);
+}
+
+static size_t arrays_stride(const ulna_part *part) {
+    return (ulna_part_is_integer(part) ? ARRAY_COUNT : SLOPES + 1) * part->padded_channels *
+           sizeof(int32_t);
+}
+
+static void *array_of(const ulna_part *part, uint8_t *arrays, size_t set, size_t which) {
+    return arrays + set * arrays_stride(part) + which * part->padded_channels * sizeof(int32_t);
+}
+
+static size_t channels_a_group(const ulna_part *part) {
+    return (size_t)part->convolution->geometry.output_channels / part->groups;
+}
+
+static void pack_set(const ulna_part *part, const ulna_tensor *weights, size_t set,
+                     uint8_t *packed) {
+    const ulna_weight_layout *layout = &part->convolution->layout;
+    const size_t group = set % part->groups;
+    const size_t first = set / part->groups * layout->set +
+                         (layout->first_channel + group * channels_a_group(part)) * layout->channel;
+    uint8_t *own = packed + set * packed_stride(part);
+    part->method->pack(part, weights, first, group, own, (int32_t *)(own + sums_offset(part)));
+}
+
+static void pack_all(const void *job, void *packed) {
+    const ulna_part *part = job;
+    for (size_t set = 0; set < count_sets(part); set++) {
+        pack_set(part, &part->convolution->weights.tensor, set, packed);
+    }
+}
+
+static void pack_in_turns(const void *state, const ulna_turns *turns) {
+    const ulna_part *part = state;
+    const ulna_tensor weights = ulna_slot_tensor(&part->convolution->weights, turns->frame);
+    for (size_t set = turns->first; set < turns->end; set++) {
+        pack_set(part, &weights, set, ulna_slot_data(&part->packed, turns->frame));
+    }
+}
+
+static const void *pack_once(ulna_compiler *compiler, const ulna_part *part) {
+    const ulna_convolution *convolution = part->convolution;
+    const ulna_tensor *weights = &convolution->weights.tensor;
+    const ulna_weight_layout *layout = &convolution->layout;
+    const ulna_geometry *geometry = &convolution->geometry;
+    ulna_packing packing = {
+        .source = convolution->weights_value,
+        .parameters = {(intptr_t)part->method, part->format, ulna_part_is_integer(part),
+                       weights->type, (intptr_t)weights->quantization.zero_points,
+                       (int64_t)layout->first_channel, (int64_t)layout->channel,
+                       (int64_t)layout->tap, (int64_t)layout->depth, (int64_t)layout->set_count,
+                       geometry->input_channels, geometry->output_channels, geometry->groups,
+                       (int64_t)part->padded_channels, (int64_t)part->channels},
+        .size = count_sets(part) * packed_stride(part),
+        .pack = pack_all,
+        .job = part};
+    int64_t *next = packing.parameters + ULNA_PACKING_PARAMETERS;
+    for (size_t index = 0; index < ULNA_MAX_SPATIAL_RANK; index++) {
+        const ulna_part_axis *axis = &part->axes[index];
+        const int64_t taps[] = {geometry->axes[index].size,
+                                (int64_t)axis->size,
+                                axis->base,
+                                axis->by_output,
+                                axis->by_tap,
+                                axis->divisor};
+        next -= ULNA_COUNT(taps);
+        memcpy(next, taps, sizeof taps);
+    }
+    return ulna_weight_cache_get(compiler->compilation->weights, &packing,
+                                 compiler->compilation->region);
+}
+
+/* A group's channels, repeated for merged outputs and into the padding. */
+static void repeat_channels(const ulna_part *part, void *array) {
+    const size_t size = channels_a_group(part) * sizeof(int32_t);
+    const size_t total = part->padded_channels * sizeof(int32_t);
+    for (size_t done = size; done < total; done += size) {
+        memcpy((uint8_t *)array + done, array, ulna_min_size(size, total - done));
+    }
+}
+
+/* From a tensor that has a value for each channel, one for all, or no data. */
+static void fill_reals(const ulna_part *part, const ulna_tensor *tensor, size_t first_channel,
+                       float *array) {
+    const size_t count = channels_a_group(part);
+    if (tensor->data != NULL && ulna_shape_count(&tensor->shape) > 1) {
+        part->convolution->kernels->coding->decode(tensor, first_channel, count, array);
+    } else {
+        const float value = tensor->data == NULL ? 0 : (float)ulna_tensor_get(tensor, 0);
+        for (size_t channel = 0; channel < count; channel++) {
+            array[channel] = value;
+        }
+    }
+    repeat_channels(part, array);
+}
+
+/* The kernels sum staged inputs times signed weights. The bias takes away what the input's zero
+ * point adds to that, and the row factors what the weights' adds. All of it may wrap. */
+static void fill_integer_arrays(const ulna_part *part, const ulna_tensor *bias, const int32_t *sums,
+                                size_t set, uint8_t *arrays) {
+    const ulna_convolution *convolution = part->convolution;
+    const ulna_tensor *weights = &convolution->weights.tensor;
+    const size_t first_channel = set % part->groups * channels_a_group(part);
+    const bool is_dynamic = !ulna_slot_is_absent(&convolution->ranges);
+    uint32_t *integer_bias = array_of(part, arrays, set, BIAS);
+    float *scales = array_of(part, arrays, set, SCALES);
+    int32_t *row_factors = array_of(part, arrays, set, ROW_FACTORS);
+    for (size_t index = 0; index < channels_a_group(part); index++) {
+        const size_t channel = first_channel + index;
+        integer_bias[index] =
+            bias->data == NULL || is_dynamic ? 0 : (uint32_t)ulna_get_integer(bias, channel);
+        scales[index] = is_dynamic || convolution->finish == ULNA_FINISH_SUMS
+                            ? ulna_scale(weights, channel)
+                            : ulna_product_scale(convolution->node, channel);
+        row_factors[index] = ulna_weight_flip(weights) - ulna_zero_point(weights, channel);
+    }
+    repeat_channels(part, integer_bias);
+    repeat_channels(part, scales);
+    repeat_channels(part, row_factors);
+    fill_reals(part, is_dynamic ? bias : &(ulna_tensor){0}, first_channel,
+               array_of(part, arrays, set, REAL_BIAS));
+
+    const uint8_t zero =
+        (uint8_t)ulna_zero_point(&convolution->input.tensor, 0) ^ ulna_input_flip(part);
+    const int32_t staged_zero =
+        convolution->kernels->integer_products->inputs_are_signed ? (int8_t)zero : zero;
+    for (size_t index = 0; index < part->padded_channels; index++) {
+        integer_bias[index] -= (uint32_t)staged_zero * (uint32_t)sums[index];
+    }
+}
+
+static void fill_arrays(const ulna_part *part, const ulna_frame *frame, size_t set) {
+    const ulna_convolution *convolution = part->convolution;
+    const ulna_tensor bias = ulna_slot_tensor(&convolution->bias, frame);
+    uint8_t *arrays = ulna_slot_data(&part->arrays, frame);
+    if (ulna_part_is_integer(part)) {
+        const uint8_t *packed =
+            (const uint8_t *)ulna_slot_data(&part->packed, frame) + set * packed_stride(part);
+        fill_integer_arrays(part, &bias, (const int32_t *)(packed + sums_offset(part)), set,
+                            arrays);
+        return;
+    }
+    const size_t first_channel = set % part->groups * channels_a_group(part);
+    fill_reals(part, &bias, first_channel, array_of(part, arrays, set, BIAS));
+    if (!ulna_slot_is_absent(&convolution->slopes)) {
+        fill_reals(part, &convolution->slopes.tensor, first_channel,
+                   array_of(part, arrays, set, SLOPES));
+    }
+}
+
+static void fill_in_turns(const void *state, const ulna_turns *turns) {
+    for (size_t set = turns->first; set < turns->end; set++) {
+        fill_arrays(state, turns->frame, set);
+    }
+}
+
+void ulna_part_prepare(ulna_compiler *compiler, ulna_part *part) {
+    const ulna_convolution *convolution = part->convolution;
+    const size_t sets = count_sets(part);
+    const bool has_fixed_weights = convolution->weights.place == ULNA_SLOT_FIXED;
+    if (has_fixed_weights) {
+        part->packed.tensor.data = (void *)pack_once(compiler, part);
+        compiler->is_out_of_memory |= part->packed.tensor.data == NULL;
+    } else {
+        part->packed = ulna_cpu_scratch_bytes(compiler, sets * packed_stride(part));
+        ulna_cpu_add_stage(
+            compiler, (ulna_stage){pack_in_turns, part, sets, part->packed_size / sizeof(float)});
+    }
+    if (convolution->bias.place != ULNA_SLOT_FIXED ||
+        (!has_fixed_weights && ulna_part_is_integer(part))) {
+        part->arrays = ulna_cpu_scratch_bytes(compiler, sets * arrays_stride(part));
+        ulna_cpu_add_stage(compiler, (ulna_stage){fill_in_turns, part, sets, arrays_stride(part)});
+        return;
+    }
+    part->arrays.tensor.data =
+        ulna_region_bytes(compiler->compilation->region, sets * arrays_stride(part));
+    compiler->is_out_of_memory |= part->arrays.tensor.data == NULL;
+    if (!compiler->is_out_of_memory) {
+        /* Everything that this reads is fixed, so it never looks in the frame. */
+        fill_in_turns(part, &(ulna_turns){.frame = &(ulna_frame){0}, .end = sets});
+    }
+}
+
+void ulna_part_select_weights(const ulna_part *part, const ulna_frame *frame, size_t set,
+                              ulna_tile *tile, ulna_rescaling *rescaling) {
+    const ulna_convolution *convolution = part->convolution;
+    uint8_t *arrays = ulna_slot_data(&part->arrays, frame);
+    set = set * part->groups + tile->group;
+    tile->weights =
+        (const uint8_t *)ulna_slot_data(&part->packed, frame) + set * packed_stride(part);
+    if (!ulna_part_is_integer(part)) {
+        tile->floats = (ulna_float_epilogue){
+            array_of(part, arrays, set, BIAS),
+            ulna_slot_is_absent(&convolution->slopes) ? NULL : array_of(part, arrays, set, SLOPES),
+            convolution->lowest, convolution->highest};
+        return;
+    }
+    const float *scales = array_of(part, arrays, set, SCALES);
+    const uint8_t flip = convolution->output.tensor.type == ULNA_UINT8 ? 0x80 : 0;
+    tile->integers = (ulna_integer_epilogue){
+        .bias = array_of(part, arrays, set, BIAS),
+        .row_factors = part->uses_row_sums ? array_of(part, arrays, set, ROW_FACTORS) : NULL};
+    if (convolution->finish == ULNA_FINISH_BYTES) {
+        tile->integers.scales = scales;
+        tile->integers.zero_point = ulna_zero_point(&convolution->output.tensor, 0) - flip;
+        tile->integers.lowest = (int32_t)convolution->lowest - flip;
+        tile->integers.highest = (int32_t)convolution->highest - flip;
+        tile->integers.flip = flip;
+    }
+    *rescaling = (ulna_rescaling){
+        .weight_sums = (const int32_t *)(tile->weights + sums_offset(part)) + tile->first_channel,
+        .weight_scales = scales + tile->first_channel,
+        .bias = (const float *)array_of(part, arrays, set, REAL_BIAS) + tile->first_channel,
+        .scale = 1};
+}
