@@ -39,7 +39,7 @@ def bounds_for(workload: Workload, plain: Outputs = (), nudged: Outputs = ()) ->
     Roundings compound in a quantised model, in some far more than in others. One engine's results
     for an input, and for that input nudged by a step, show how much.
     """
-    if not workload.is_quantized:
+    if workload.integer_multiply_adds == 0:
         return [HALF_BOUND if x.dtype == np.float16 else FLOAT_BOUND for x in workload.outputs]
     bounds = [QUANTIZED_BOUND] * len(workload.outputs)
     for at, (one, other, info) in enumerate(zip(plain, nudged, workload.outputs, strict=False)):

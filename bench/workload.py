@@ -15,7 +15,7 @@ class Workload:
 
     @property
     def is_quantized(self) -> bool:
-        return self.integer_multiply_adds > 0
+        return self.integer_multiply_adds > self.float_multiply_adds
 
     def floor(self, peak: Peak) -> float:
         """The seconds that the multiply-adds alone take at the peak."""

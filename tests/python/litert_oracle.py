@@ -1,4 +1,4 @@
-"""LiteRT's reference kernels run over a real model, with every tensor kept."""
+"""LiteRT's results for a real model: whole, and with every tensor of its reference kernels."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class Operator:
     kind: str
     inputs: list[str]
     outputs: list[str]
-    has_float_input_and_integer_weights: bool
+    is_dynamic_range: bool
 
 
 def _kind(model, operator):
@@ -76,32 +76,49 @@ def _operators_that_depend_on_data(model):
             )
 
 
+def _as_real_pairs(array):
+    """Ulna holds a complex number as a last axis of two."""
+    return np.stack([array.real, array.imag], -1) if np.iscomplexobj(array) else array
+
+
 class Oracle:
     def __init__(self, path):
         model = schema.ModelT.InitFromPackedBuf(path.read_bytes())
         _repair_bias_axes(model)
+        self._for_xnnpack = pack_tflite(model)
         _spell_transposed_convolutions_as_builtins(model)
-        self._content = pack_tflite(model)
-        self._indices = {
-            tensor.name.decode(): index for index, tensor in enumerate(model.subgraphs[0].tensors)
-        }
+        self._for_reference_kernels = pack_tflite(model)
+        self._tensors = model.subgraphs[0].tensors
+        self._indices = {each.name.decode(): index for index, each in enumerate(self._tensors)}
         self.operators = list(_operators_that_depend_on_data(model))
-        graph = model.subgraphs[0]
-        self.output_names = [graph.tensors[index].name.decode() for index in graph.outputs]
+        self.output_names = [self._tensors[at].name.decode() for at in model.subgraphs[0].outputs]
+
+    def scale(self, name):
+        return float(self._tensors[self._indices[name]].quantization.scale[0])
+
+    def outputs(self, feed):
+        """As users get them by default, through XNNPACK."""
+        interpreter = Interpreter(model_content=self._for_xnnpack)
+        return list(self._run(interpreter, [feed], self.output_names)[0].values())
 
     def trace(self, feeds):
-        """For each of a series of runs from the first state, the varying tensors by name."""
+        """For each of a series of runs, what the operators read and wrote, by name."""
         interpreter = Interpreter(
-            model_content=self._content,
+            model_content=self._for_reference_kernels,
             experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
             experimental_preserve_all_tensors=True,
         )
+        names = dict.fromkeys(name for each in self.operators for name in each.inputs + each.outputs)
+        return self._run(interpreter, feeds, names)
+
+    def _run(self, interpreter, feeds, names):
         interpreter.allocate_tensors()
-        names = [name for operator in self.operators for name in operator.outputs]
-        traces = []
+        results = []
         for feed in feeds:
             for name, array in feed.items():
                 interpreter.set_tensor(self._indices[name], array)
             interpreter.invoke()
-            traces.append({name: interpreter.get_tensor(self._indices[name]) for name in names})
-        return traces
+            results.append(
+                {name: _as_real_pairs(interpreter.get_tensor(self._indices[name])) for name in names}
+            )
+        return results

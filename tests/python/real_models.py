@@ -16,7 +16,8 @@ STATEFUL_RUNS = 4
 class Model:
     name: str
     picture: str | None = None  # With none, the inputs are seeded.
-    pixels: tuple[float, float] | None = None  # The real numbers for black and white, if not raw.
+    # The real numbers for black and white. With none, they are the ends of the input's type.
+    pixels: tuple[float, float] | None = None
     stateful: bool = False
     slow: bool = False
 
@@ -40,6 +41,8 @@ class Model:
         image = Image.open(path).convert("RGB" if channels == [3] else "L")
         pixels = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
         pixels = pixels.reshape(1, height, width, *channels)
+        if path.name.endswith("person-96x96.bmp"):  # Their bytes are already int8 numbers.
+            return pixels.view(np.int8)
         if self.pixels is not None:
             return info.quantize(np.interp(pixels, [0, 255], self.pixels))
         lowest = np.iinfo(info.dtype).min

@@ -18,6 +18,9 @@ pytestmark = pytest.mark.filterwarnings("error::ulna.FallbackWarning")
 INSTRUCTION_SETS = {"x86_64": ["avx2", "avx512"], "aarch64": ["neon"]}
 VIEWS = {"RESHAPE", "SQUEEZE"}
 SATURATING = {"SOFTMAX", "LOGISTIC"}
+# Fully connected layers of the hand-landmark model, in each of which large products cancel to one
+# small number.
+ILL_CONDITIONED = {"model_1/model/conv_handedness/MatMul;model_1/model/conv_handedness/BiasAdd"}
 
 
 def models_named(*endings):
@@ -45,13 +48,19 @@ class Subject:
         computed = {}
 
         def on_layer(layer):
+            # A tensor whose last step is a view shows only where it is read.
+            for each in layer.inputs:
+                if each.name in self.producers:
+                    computed.setdefault(each.name, each.data)
             for output in layer.outputs:
                 if output.name in self.producers:
                     computed[output.name] = output.data.copy()
                     if replacements is not None and output.name in replacements:
                         output.data[...] = replacements[output.name].reshape(output.shape)
 
-        session.run(None, feed, on_layer=on_layer)
+        outputs = session.run(None, feed, on_layer=on_layer)
+        for name, output in zip(self.oracle.output_names, outputs, strict=True):
+            computed.setdefault(name, output)
         return computed
 
 
@@ -64,13 +73,35 @@ def test_every_model_is_covered(shared):
     assert sorted(path.stem for path in (shared / "models").glob("*.tflite")) == sorted(MODELS)
 
 
-def assert_layer_agrees(operator, actual, expected, name):
-    hybrid = operator.has_float_input_and_integer_weights
+def exact_int16_softmax(oracle, operator, tensors):
+    """LiteRT's is many steps off."""
+    logits = tensors[operator.inputs[0]] * oracle.scale(operator.inputs[0])
+    powers = np.exp(logits - logits.max(-1, keepdims=True))
+    steps = powers / powers.sum(-1, keepdims=True) / oracle.scale(operator.outputs[0])
+    return np.minimum(np.rint(steps), np.iinfo(np.int16).max).astype(np.int16)
+
+
+def assert_ill_conditioned_layer_agrees(operator, actual, tensors):
+    """It may err twice as much as LiteRT does against float64, once LiteRT misses the bound."""
+    x, weights, bias = (tensors[name].astype(np.float64) for name in operator.inputs)
+    exact, peer = x @ weights.T + bias, tensors[operator.outputs[0]]
+    peers_error = np.linalg.norm(peer - exact) / np.linalg.norm(exact)
+    bound = 2 * peers_error if peers_error > agreement.LAYER else agreement.LAYER
+    agreement.assert_close(actual.astype(np.float64), exact, bound, operator.outputs[0])
+
+
+def assert_layer_agrees(subject, name, actual, tensors):
+    operator, expected = subject.producers[name], tensors[name]
+    if name in ILL_CONDITIONED:
+        assert_ill_conditioned_layer_agrees(operator, actual, tensors)
+        return
+    if operator.kind == "SOFTMAX" and expected.dtype == np.int16:
+        expected = exact_int16_softmax(subject.oracle, operator, tensors)
     agreement.assert_agrees(
         actual,
         expected,
         quantized=expected.dtype in (np.int8, np.uint8, np.int16),
-        relative=agreement.DYNAMIC_RANGE if hybrid else agreement.LAYER,
+        relative=agreement.DYNAMIC_RANGE if operator.is_dynamic_range else agreement.LAYER,
         what=f"{operator.kind} '{name}'",
     )
 
@@ -83,12 +114,13 @@ def test_each_layer_agrees_with_litert_given_the_same_inputs(subject, backend):
         computed = subject.trace(session, feed, expected)
         assert computing - computed.keys() == set()
         for name, actual in computed.items():
-            assert_layer_agrees(subject.producers[name], actual, expected[name], name)
+            assert_layer_agrees(subject, name, actual, expected)
 
 
 @pytest.mark.parametrize("model", models_named("fp32", "fp16", "dynrange"))
-def test_a_float_model_agrees_with_litert(model, subject, backend):
-    bound = agreement.DYNAMIC_RANGE if model.name.endswith("dynrange") else agreement.MODEL
+def test_a_float_model_agrees_with_litert(subject, backend):
+    is_dynamic_range = any(each.is_dynamic_range for each in subject.oracle.operators)
+    bound = agreement.DYNAMIC_RANGE if is_dynamic_range else agreement.MODEL
     session = subject.open(backend)
     assert [each.name for each in session.get_outputs()] == subject.oracle.output_names
     for feed, expected in zip(subject.feeds, subject.expected, strict=True):
@@ -120,9 +152,9 @@ def test_8_bit_layers_are_bit_identical_on_every_back_end(subject):
     for setting, session in cpu_sessions(subject):
         for feed, expected in zip(subject.feeds, traces, strict=True):
             computed = subject.trace(session, feed, expected)
-            names = [name for name in computed.keys() & expected if computed[name].itemsize == 1]
+            names = [name for name in computed if name in expected and computed[name].itemsize == 1]
             assert names
-            for name in sorted(names, key=list(expected).index):
+            for name in names:
                 agreement.assert_identical(computed[name], expected[name], f"{name} ({setting})")
 
 

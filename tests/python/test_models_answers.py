@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter
 
 import agreement
 import ulna
@@ -21,12 +20,8 @@ def both(shared, backend):
     def run(model, picture):
         feed = model.feeds(shared, picture)[0]
         session = ulna.InferenceSession(model.path(shared), backends=[backend])
-        infos = session.get_outputs()
-        (trace,) = Oracle(model.path(shared)).trace([feed])
-        actual = [
-            info.dequantize(x) for info, x in zip(infos, session.run(None, feed), strict=True)
-        ]
-        return actual, [info.dequantize(trace[info.name]) for info in infos]
+        results = session.run(None, feed), Oracle(model.path(shared)).outputs(feed)
+        return [list(map(ulna.TensorInfo.dequantize, session.get_outputs(), x)) for x in results]
 
     return run
 
@@ -76,12 +71,13 @@ def test_a_detector_with_post_processing_finds_the_same_box(both, picture, label
 @pytest.mark.slow
 def test_a_detector_without_post_processing_favours_the_same_anchor(both):
     (scores, boxes), (wanted_scores, wanted_boxes) = both(
-        MODELS["detect-ssd-mobilenetv3-int8"], "cat.jpg"
+        MODELS["detect-ssd-mobilenetv3-int8"], "grace-hopper.bmp"
     )
-    # Class 0 is the background.
-    anchor, label = np.unravel_index(scores[0, :, 1:].argmax(), scores[0, :, 1:].shape)
-    assert label == COCO_CAT
-    assert wanted_scores[0, anchor, label + 1] == wanted_scores[0, :, 1:].max()
+    # Class 0 is the background. Scores saturate, so several anchors may share the best.
+    scores, wanted_scores = scores[0, :, 1:], wanted_scores[0, :, 1:]
+    anchor, label = np.unravel_index(wanted_scores.argmax(), wanted_scores.shape)
+    assert label == COCO_PERSON
+    assert scores[anchor, label] == scores.max()
     # Offsets are in tenths of the anchor's size.
     assert np.abs(boxes[0, anchor] - wanted_boxes[0, anchor]).max() < 0.5
 
@@ -95,14 +91,7 @@ def test_a_segmenter_outlines_the_same_cat(both):
 
 
 @pytest.mark.slow
-def test_mediapipes_custom_operator_agrees_with_xnnpack(shared, backend):
-    model = MODELS["segment-selfie-fp16"]
-    (feed,) = model.feeds(shared)
-    interpreter = Interpreter(str(model.path(shared)))
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], *feed.values())
-    interpreter.invoke()
-    expected = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
-    (mask,) = ulna.InferenceSession(model.path(shared), backends=[backend]).run(None, feed)
+def test_mediapipes_custom_operator_agrees_with_xnnpack(both):
+    (mask,), (expected,) = both(MODELS["segment-selfie-fp16"], "grace-hopper.bmp")
     agreement.assert_close(mask, expected, agreement.MODEL)
     assert 0.2 < (mask > 0.5).mean() < 0.8
