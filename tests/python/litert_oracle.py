@@ -108,7 +108,9 @@ class Oracle:
             experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
             experimental_preserve_all_tensors=True,
         )
-        names = dict.fromkeys(name for each in self.operators for name in each.inputs + each.outputs)
+        names = dict.fromkeys(
+            name for each in self.operators for name in each.inputs + each.outputs
+        )
         return self._run(interpreter, feeds, names)
 
     def _run(self, interpreter, feeds, names):
@@ -119,6 +121,9 @@ class Oracle:
                 interpreter.set_tensor(self._indices[name], array)
             interpreter.invoke()
             results.append(
-                {name: _as_real_pairs(interpreter.get_tensor(self._indices[name])) for name in names}
+                {
+                    name: _as_real_pairs(interpreter.get_tensor(self._indices[name]))
+                    for name in names
+                }
             )
         return results
