@@ -121,12 +121,16 @@ const ulna_onnx_graph *ulna_onnx_subgraph(ulna_onnx_call *call, const char *name
     return attribute->graph;
 }
 
-ulna_value *ulna_onnx_argument(ulna_onnx_call *call, size_t index, const char *name) {
-    if (input(call, index) != NULL || ulna_onnx_find(call, name) == NULL) {
-        return input(call, index);
+ulna_value *ulna_onnx_listed(ulna_onnx_call *call, const char *name) {
+    if (ulna_onnx_find(call, name) == NULL) {
+        return NULL;
     }
     const ulna_onnx_integers integers = ulna_onnx_list(call, name);
     return ulna_emit_integers(call->builder, integers.items, integers.count);
+}
+
+ulna_value *ulna_onnx_argument(ulna_onnx_call *call, size_t index, const char *name) {
+    return input(call, index) != NULL ? input(call, index) : ulna_onnx_listed(call, name);
 }
 
 int ulna_onnx_choose(ulna_onnx_call *call, const char *name, const ulna_onnx_choice *choices) {

@@ -181,10 +181,15 @@ static ulna_value *lower_flex_attention(ulna_onnx_call *call) {
 
 enum { PAST_STATE = 3, DECAY, RATE };
 
+static ulna_value *scan_floats(ulna_onnx_loop *loop, ulna_value *x) {
+    return ulna_onnx_loop_scan(loop, cast(loop->outer, x, ULNA_FLOAT32), 1);
+}
+
 /* This turn's rows of an input, as [batch, heads, 1, size]. */
 static ulna_value *scan_heads(ulna_onnx_loop *loop, size_t index, int32_t heads) {
-    ulna_value *x = split_heads(loop->outer, input(loop->outer, index), heads);
-    return unsqueeze(&loop->inner, ulna_onnx_loop_scan(loop, x, 1), 2);
+    return unsqueeze(&loop->inner,
+                     scan_floats(loop, split_heads(loop->outer, input(loop->outer, index), heads)),
+                     2);
 }
 
 static ulna_value *as_columns(ulna_onnx_call *call, ulna_value *rows) {
@@ -203,7 +208,7 @@ static ulna_value *update_state(ulna_onnx_loop *loop, ulna_value *state, int32_t
     }
     if (input(call, RATE) != NULL) {
         ulna_value *rate =
-            regroup(call, ulna_onnx_loop_scan(loop, input(call, RATE), 1), list(call, 0, 0, 1, 1));
+            regroup(call, scan_floats(loop, input(call, RATE)), list(call, 0, 0, 1, 1));
         value = multiply(call, rate, subtract(call, value, matmul(call, key, state)));
     }
     return add(call, state, multiply(call, as_columns(call, key), value));
@@ -212,7 +217,7 @@ static ulna_value *update_state(ulna_onnx_loop *loop, ulna_value *state, int32_t
 static ulna_value *first_state(ulna_onnx_call *call, int32_t key_heads, int32_t heads) {
     ulna_value *query = input(call, QUERY);
     if (input(call, PAST_STATE) != NULL) {
-        return cast(call, input(call, PAST_STATE), type_of(query));
+        return input(call, PAST_STATE);
     }
     ulna_value *widths =
         join(call, 0, dimension(call, input(call, KEY), 2), dimension(call, input(call, VALUE), 2));
@@ -228,7 +233,8 @@ static ulna_value *lower_linear_attention(ulna_onnx_call *call) {
     ulna_onnx_loop loop;
     ulna_onnx_loop_open(&loop, call);
     ulna_onnx_call *inner = &loop.inner;
-    ulna_value *state = ulna_onnx_loop_carry(&loop, first_state(call, key_heads, heads));
+    ulna_value *first = first_state(call, key_heads, heads);
+    ulna_value *state = ulna_onnx_loop_carry(&loop, cast(call, first, ULNA_FLOAT32));
     state = update_state(&loop, state, key_heads, heads);
     ulna_value *query = scan_heads(&loop, QUERY, ulna_onnx_positive(call, "q_num_heads"));
     query = widens_heads ? share_heads(inner, query, state) : query;
@@ -236,12 +242,12 @@ static ulna_value *lower_linear_attention(ulna_onnx_call *call) {
                                     ulna_onnx_real(call, "scale", 0) != 0);
     ulna_onnx_loop_proceed(&loop, NULL);
     ulna_onnx_loop_yield(&loop, state);
-    ulna_onnx_loop_yield(&loop, squeeze(inner, read, 2));
+    ulna_onnx_loop_yield(&loop, cast(inner, squeeze(inner, read, 2), type_of(input(call, QUERY))));
     if (wants_output(call, 2)) {
-        ulna_onnx_loop_yield(&loop, state);
+        ulna_onnx_loop_yield(&loop, cast(inner, state, type_of(first)));
     }
     ulna_value *last = ulna_onnx_loop_close(&loop, dimension(call, input(call, QUERY), 1), NULL);
-    set_output(call, 1, last);
+    set_output(call, 1, cast(call, last, type_of(first)));
     if (wants_output(call, 2)) {
         set_output(call, 2, ulna_onnx_move_first_axis(call, sibling(call, last, 2), 1));
     }
@@ -291,7 +297,7 @@ static ulna_value *lower_rotary_embedding(ulna_onnx_call *call) {
 
 const ulna_onnx_operator ULNA_ONNX_ATTENTION[] = {
     {"Attention", lower_attention, 3, .traits = ULNA_ONNX_WIDENS},
-    {"LinearAttention", lower_linear_attention, 3, .traits = ULNA_ONNX_WIDENS},
+    {"LinearAttention", lower_linear_attention, 3},
     {"RotaryEmbedding", lower_rotary_embedding, 3, .traits = ULNA_ONNX_WIDENS},
     {"ai.onnx.preview.FlexAttention", lower_flex_attention, 3, .traits = ULNA_ONNX_WIDENS},
     {0},

@@ -7,19 +7,43 @@ static ulna_value *lower_gather(ulna_onnx_call *call) {
     return emit(call, (ulna_op)call->variant, &attributes, input(call, 0), input(call, 1));
 }
 
-static ulna_value *lower_scatter(ulna_onnx_call *call) {
-    enum { REPLACES = -1 };
-    static const ulna_onnx_choice reductions[] = {{"none", REPLACES},     {"add", ULNA_ADD},
-                                                  {"mul", ULNA_MULTIPLY}, {"max", ULNA_MAXIMUM},
-                                                  {"min", ULNA_MINIMUM},  {0}};
-    const int reduction = ulna_onnx_choose(call, "reduction", reductions);
+enum { REPLACES = -1, AVERAGES = -2 };
+
+static ulna_value *scatter(ulna_onnx_call *call, int reduction, ulna_value *x,
+                           ulna_value *updates) {
     ulna_attributes attributes = {.scatter.axis = ulna_onnx_integer(call, "axis", 0)};
     if (reduction != REPLACES) {
         attributes.scatter.combines = true;
         attributes.scatter.function = (ulna_binary_function)reduction;
     }
-    return emit(call, (ulna_op)call->variant, &attributes, input(call, 0), input(call, 1),
-                input(call, 2));
+    return emit(call, (ulna_op)call->variant, &attributes, x, input(call, 1), updates);
+}
+
+/* The mean of each element and its updates, summed in 64 bits. Integers round down. */
+static ulna_value *scatter_means(ulna_onnx_call *call, ulna_value *x, ulna_value *updates) {
+    const bool is_float = ulna_is_float(&x->tensor);
+    const ulna_type wide = is_float                    ? ULNA_FLOAT64
+                           : type_of(x) == ULNA_UINT64 ? ULNA_UINT64
+                                                       : ULNA_INT64;
+    ulna_value *sums = scatter(call, ULNA_ADD, cast(call, x, wide), cast(call, updates, wide));
+    ulna_value *one = number(call, 1, sums);
+    ulna_value *counts = scatter(call, ULNA_ADD, broadcast(call, one, shape_of(call, x)),
+                                 broadcast(call, one, shape_of(call, updates)));
+    return cast(call, binary(call, is_float ? ULNA_DIVIDE : ULNA_FLOOR_DIVIDE, sums, counts),
+                type_of(x));
+}
+
+static ulna_value *lower_scatter(ulna_onnx_call *call) {
+    static const ulna_onnx_choice reductions[] = {{"none", REPLACES},
+                                                  {"add", ULNA_ADD},
+                                                  {"mul", ULNA_MULTIPLY},
+                                                  {"max", ULNA_MAXIMUM},
+                                                  {"min", ULNA_MINIMUM},
+                                                  {"mean", AVERAGES},
+                                                  {0}};
+    const int reduction = ulna_onnx_choose(call, "reduction", reductions);
+    return reduction == AVERAGES ? scatter_means(call, input(call, 0), input(call, 2))
+                                 : scatter(call, reduction, input(call, 0), input(call, 2));
 }
 
 static ulna_value *lower_tensor_scatter(ulna_onnx_call *call) {

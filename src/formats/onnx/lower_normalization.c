@@ -113,7 +113,7 @@ static ulna_value *lower_rms_normalization(ulna_onnx_call *call) {
 }
 
 static ulna_value *lower_mean_variance_normalization(ulna_onnx_call *call) {
-    ulna_value *axes = ulna_onnx_argument(call, 1, "axes");
+    ulna_value *axes = ulna_onnx_listed(call, "axes");
     const moments found =
         moments_of(call, input(call, 0), axes == NULL ? list(call, 0, 2, 3) : axes);
     ulna_value *deviation = unary(call, ULNA_SQRT, found.variance);

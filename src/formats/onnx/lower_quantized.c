@@ -44,8 +44,8 @@ static ulna_value *lower_dynamic_quantize_linear(ulna_onnx_call *call) {
     ulna_value *most =
         with_number(call, ULNA_MAXIMUM, reduce(call, ULNA_REDUCE_MAXIMUM, x, NULL, false), 0);
     ulna_value *width = subtract(call, most, least);
-    /* A tensor of zeros has no width. */
-    width = where(call, with_number(call, ULNA_EQUAL, width, 0), number(call, 1, x), width);
+    /* A tensor of zeros gets the scale 1. */
+    width = where(call, with_number(call, ULNA_EQUAL, width, 0), number(call, UINT8_MAX, x), width);
     ulna_onnx_parameters parameters = {.scale = with_number(call, ULNA_DIVIDE, width, UINT8_MAX),
                                        .type = ULNA_UINT8};
     ulna_value *zero = divide(call, unary(call, ULNA_NEGATE, least), parameters.scale);

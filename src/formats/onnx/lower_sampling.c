@@ -31,6 +31,8 @@ static target scale_by(ulna_onnx_call *call, ulna_value *x, ulna_value *scales, 
 static ulna_value *resize(ulna_onnx_call *call, ulna_value *x, target goal,
                           ulna_resize_attributes resizing) {
     const ulna_attributes attributes = {.resize = resizing};
+    /* Corners are aligned by the whole sizes, whatever scales gave them. */
+    goal.scales = resizing.alignment == ULNA_ALIGN_CORNERS ? NULL : goal.scales;
     if (rank_of(x) != 4) {
         return emit(call, ULNA_OP_RESIZE, &attributes, x, goal.sizes, goal.scales);
     }
@@ -92,7 +94,7 @@ static target resize_target(ulna_onnx_call *call) {
                                                 {"not_smaller", ULNA_REDUCE_MAXIMUM},
                                                 {0}};
     ulna_value *x = input(call, 0);
-    ulna_value *axes = ulna_onnx_argument(call, SIZE_MAX, "axes");
+    ulna_value *axes = ulna_onnx_listed(call, "axes");
     ulna_value *sizes = input(call, SIZES);
     if (sizes == NULL || ulna_onnx_known_size(sizes, 0) == 0) {
         ulna_value *scales = input(call, SCALES);

@@ -29,7 +29,7 @@ static ulna_value *lower_squeezing(ulna_onnx_call *call) {
 
 static ulna_value *lower_transpose(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
-    ulna_value *permutation = ulna_onnx_argument(call, 1, "perm");
+    ulna_value *permutation = ulna_onnx_listed(call, "perm");
     if (permutation == NULL) {
         permutation = ulna_add_reverse(call->builder, axes_from(call, x, 0), list(call, 0));
     }
@@ -101,7 +101,7 @@ static ulna_value *lower_pad(ulna_onnx_call *call) {
 
 static ulna_value *lower_center_crop_pad(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
-    ulna_onnx_padding padding = {.axes = ulna_onnx_argument(call, 2, "axes")};
+    ulna_onnx_padding padding = {.axes = ulna_onnx_listed(call, "axes")};
     ulna_value *sizes = shape_of(call, x);
     sizes = padding.axes == NULL ? sizes : gather(call, sizes, 0, padding.axes);
     ulna_value *growth = subtract(call, cast(call, input(call, 1), ULNA_INT64), sizes);

@@ -37,7 +37,7 @@ static ulna_value *lower_conv_transpose(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
     ulna_onnx_window window = ulna_onnx_convolution_window(call, input(call, 1));
     const ulna_padding padding = window.sliding.padding;
-    ulna_value *wanted = ulna_onnx_argument(call, SIZE_MAX, "output_shape");
+    ulna_value *wanted = ulna_onnx_listed(call, "output_shape");
     if (wanted != NULL) {
         wanted = slice(call, wanted, 0, -window.axis_count, INT64_MAX);
     } else if (padding != ULNA_PADDING_EXPLICIT) {
@@ -75,6 +75,8 @@ static ulna_value *lower_causal_conv(ulna_onnx_call *call) {
         past =
             broadcast(call, number(call, 0, x), join(call, 0, dimensions(call, x, 0, 2), history));
     }
+    /* One place of padding, cut off again below, lets the window fit even if x is empty. */
+    window.sliding.after[0] = 1;
     ulna_value *whole = join(call, 2, past, x);
     set_output(call, 1,
                emit(call, ULNA_OP_SLICE, NULL, whole, dimension(call, x, 2), list(call, INT64_MAX),
@@ -82,6 +84,7 @@ static ulna_value *lower_causal_conv(ulna_onnx_call *call) {
     ulna_value *result =
         ulna_onnx_slide(call, &window, ULNA_OP_CONVOLUTION,
                         (ulna_value *[]){whole, input(call, 1), input(call, 2)}, NULL);
+    result = slice(call, result, 2, 0, -1);
     return ulna_onnx_choose(call, "activation", activations) ? unary(call, ULNA_SILU, result)
                                                              : result;
 }
@@ -221,17 +224,23 @@ static ulna_value *room_to_slide(ulna_onnx_call *call, const ulna_onnx_window *w
                     ulna_onnx_spans(call, window));
 }
 
+/* It reads its own attributes, since it may have any number of axes. */
+static ulna_value *unpooled_shape(ulna_onnx_call *call, ulna_value *x) {
+    ulna_value *strides = ulna_onnx_listed(call, "strides");
+    ulna_value *pads = ulna_onnx_listed(call, "pads");
+    ulna_value *sizes = with_number(call, ULNA_SUBTRACT, spatial_sizes(call, x), 1);
+    sizes = strides == NULL ? sizes : multiply(call, sizes, strides);
+    sizes = add(call, sizes, ulna_onnx_listed(call, "kernel_shape"));
+    if (pads != NULL) {
+        ulna_value *halves = reshape(call, pads, list(call, 2, -1));
+        sizes = subtract(call, sizes, reduce(call, ULNA_REDUCE_SUM, halves, list(call, 0), false));
+    }
+    return join(call, 0, dimensions(call, x, 0, 2), sizes);
+}
+
 static ulna_value *lower_max_unpool(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
-    ulna_value *shape = input(call, 2);
-    if (shape == NULL) {
-        const ulna_onnx_window window = ulna_onnx_pool_window(call);
-        ulna_value *slid =
-            multiply(call, with_number(call, ULNA_SUBTRACT, spatial_sizes(call, x), 1),
-                     ulna_onnx_strides(call, &window));
-        ulna_value *sizes = subtract(call, slid, room_to_slide(call, &window, list(call, 0)));
-        shape = join(call, 0, dimensions(call, x, 0, 2), sizes);
-    }
+    ulna_value *shape = input(call, 2) != NULL ? input(call, 2) : unpooled_shape(call, x);
     ulna_value *zeros = broadcast(call, number(call, 0, x), product_of(call, shape));
     ulna_value *flat =
         ulna_onnx_replace_rows(call, zeros, as_vector(call, input(call, 1)), as_vector(call, x));

@@ -84,6 +84,9 @@ ulna_type ulna_onnx_named_type(ulna_onnx_call *call, const char *name, ulna_type
 /* A graph that must be there. A failure, and an empty graph, otherwise. */
 const ulna_onnx_graph *ulna_onnx_subgraph(ulna_onnx_call *call, const char *name);
 
+/* A list of integers as a constant, or NULL if it is absent. */
+ulna_value *ulna_onnx_listed(ulna_onnx_call *call, const char *name);
+
 /* An input that older opsets give as a list of integers. NULL if the node has neither. */
 ulna_value *ulna_onnx_argument(ulna_onnx_call *call, size_t index, const char *name);
 

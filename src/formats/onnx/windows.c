@@ -45,7 +45,7 @@ ulna_onnx_window ulna_onnx_read_window(ulna_onnx_call *call, int64_t axis_count,
         read_part(call, "pads", 0, 2 * count, 0, count, sliding->before);
         read_part(call, "pads", 0, 2 * count, count, count, sliding->after);
     }
-    window.sizes = sizes != NULL ? sizes : ulna_onnx_argument(call, SIZE_MAX, "kernel_shape");
+    window.sizes = sizes != NULL ? sizes : ulna_onnx_listed(call, "kernel_shape");
     window.sizes = window.sizes != NULL ? window.sizes : invalid(call, "it has no kernel_shape");
     return window;
 }
