@@ -76,11 +76,6 @@ def _operators_that_depend_on_data(model):
             )
 
 
-def _as_real_pairs(array):
-    """Ulna holds a complex number as a last axis of two."""
-    return np.stack([array.real, array.imag], -1) if np.iscomplexobj(array) else array
-
-
 class Oracle:
     def __init__(self, path):
         model = schema.ModelT.InitFromPackedBuf(path.read_bytes())
@@ -120,10 +115,5 @@ class Oracle:
             for name, array in feed.items():
                 interpreter.set_tensor(self._indices[name], array)
             interpreter.invoke()
-            results.append(
-                {
-                    name: _as_real_pairs(interpreter.get_tensor(self._indices[name]))
-                    for name in names
-                }
-            )
+            results.append({name: interpreter.get_tensor(self._indices[name]) for name in names})
         return results

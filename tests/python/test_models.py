@@ -16,7 +16,8 @@ from real_models import MODELS, parameter
 pytestmark = pytest.mark.filterwarnings("error::ulna.FallbackWarning")
 
 INSTRUCTION_SETS = {"x86_64": ["avx2", "avx512"], "aarch64": ["neon"]}
-VIEWS = {"RESHAPE", "SQUEEZE"}
+# Views compute nothing, and complex numbers are not shown: the next layer's result judges them.
+UNSEEN = {"RESHAPE", "SQUEEZE", "RFFT2D"}
 SATURATING = {"SOFTMAX", "LOGISTIC"}
 # A fully connected layer of the hand-landmark model, whose large products cancel to a small number.
 ILL_CONDITIONED = {"model_1/model/conv_handedness/MatMul;model_1/model/conv_handedness/BiasAdd"}
@@ -72,16 +73,6 @@ def test_every_model_is_covered(shared):
     assert sorted(path.stem for path in (shared / "models").glob("*.tflite")) == sorted(MODELS)
 
 
-def unseen_tensors(operators, computed):
-    """Those that a layer computes, and that were seen neither as they are nor through a view."""
-    seen = set(computed)
-    for view in reversed([each for each in operators if each.kind in VIEWS]):
-        if view.outputs[0] in seen:
-            seen.add(view.inputs[0])
-    computing = [each for each in operators if each.kind not in VIEWS]
-    return [name for each in computing for name in each.outputs if name not in seen]
-
-
 def exact_int16_softmax(oracle, operator, tensors):
     """LiteRT's is many steps off."""
     logits = tensors[operator.inputs[0]] * oracle.scale(operator.inputs[0])
@@ -118,9 +109,10 @@ def assert_layer_agrees(subject, name, actual, tensors):
 @pytest.mark.parametrize("model", models_named(""))
 def test_each_layer_agrees_with_litert_given_the_same_inputs(subject, backend):
     session = subject.open(backend, disabled_rewrites="all")
+    computing = {name for name, each in subject.producers.items() if each.kind not in UNSEEN}
     for feed, expected in zip(subject.feeds, subject.expected, strict=True):
         computed = subject.trace(session, feed, expected)
-        assert unseen_tensors(subject.oracle.operators, computed) == []
+        assert computing - computed.keys() == set()
         for name, actual in computed.items():
             assert_layer_agrees(subject, name, actual, expected)
 

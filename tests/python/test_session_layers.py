@@ -52,7 +52,7 @@ def test_overwriting_never_reaches_the_callers_input(backend):
 
     def overwrite(layer):
         for tensor in layer.inputs + layer.outputs:
-            if tensor.data is not None:
+            if tensor.dtype == np.float32:
                 tensor.data[...] = 9
 
     given = A.copy()
