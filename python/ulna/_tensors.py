@@ -75,6 +75,6 @@ class TensorInfo:
 
 @dataclass(frozen=True, eq=False)
 class Tensor(TensorInfo):
-    """An input or output of a layer. An absent optional input has no data."""
+    """An input or output of a layer. An input that is absent, or was overwritten, has no data."""
 
     data: NDArray[Any] | None

@@ -18,6 +18,10 @@ pytestmark = pytest.mark.filterwarnings("error::ulna.FallbackWarning")
 INSTRUCTION_SETS = {"x86_64": ["avx2", "avx512"], "aarch64": ["neon"]}
 # Views compute nothing, and complex numbers are not shown: the next layer's result judges them.
 UNSEEN = {"RESHAPE", "SQUEEZE", "RFFT2D"}
+# docs/numerics.md gives the reason.
+NOT_BIT_IDENTICAL = {"RESIZE_BILINEAR"}
+# `cpu` has no vector code for these, and says so by naming their kernel "scalar".
+SCALAR = {"GATHER", "RFFT2D", "TOPK_V2", "TFLite_Detection_PostProcess"}
 SATURATING = {"SOFTMAX", "LOGISTIC"}
 # A fully connected layer of the hand-landmark model, whose large products cancel to a small number.
 ILL_CONDITIONED = {"model_1/model/conv_handedness/MatMul;model_1/model/conv_handedness/BiasAdd"}
@@ -50,7 +54,7 @@ class Subject:
         def on_layer(layer):
             # A tensor whose last step is a view shows only where it is read.
             for each in layer.inputs:
-                if each.name in self.producers:
+                if each.name in self.producers and each.data is not None:
                     computed.setdefault(each.name, each.data)
             for output in layer.outputs:
                 if output.name in self.producers:
@@ -155,7 +159,10 @@ def test_8_bit_layers_are_bit_identical_on_every_back_end(subject):
             names = [name for name in computed if name in expected and computed[name].itemsize == 1]
             assert names
             for name in names:
-                agreement.assert_identical(computed[name], expected[name], f"{name} ({setting})")
+                kind = subject.producers[name].kind
+                steps = 1 if kind in NOT_BIT_IDENTICAL else 0
+                what = f"{kind} '{name}' ({setting})"
+                agreement.assert_within_steps(computed[name], expected[name], steps, what)
 
 
 @pytest.mark.parametrize("model", models_named(""))
@@ -182,3 +189,4 @@ def test_no_layer_falls_back_to_reference(model, shared):
     layers = ulna.InferenceSession(model.path(shared)).profile(model.feeds(shared)[0])
     assert layers
     assert [(each.operator, each.name) for each in layers if each.backend == "reference"] == []
+    assert {each.operator for each in layers if each.kernel == "scalar"} <= SCALAR

@@ -112,16 +112,16 @@ def test_rewrites_can_be_switched_off_by_name():
 
 
 def needs_reference():
-    """`cpu` has no kernels for float64."""
-    tensor = (TensorProto.DOUBLE, (4,))
-    return onnx_model([("Tanh", ["x"], "y")], {"x": tensor}, {"y": tensor})
+    """`cpu` has no float64 products."""
+    tensor = (TensorProto.DOUBLE, (2, 2))
+    return onnx_model([("MatMul", ["x", "x"], "y")], {"x": tensor}, {"y": tensor})
 
 
 def test_falling_back_warns_once_at_the_callers_line():
     def run_twice():
         session = ulna.InferenceSession(needs_reference())
-        session.run(None, [np.ones(4)])
-        session.run(None, [np.ones(4)])
+        session.run(None, [np.eye(2)])
+        session.run(None, [np.eye(2)])
 
     with pytest.warns(ulna.FallbackWarning, match="reference") as caught:
         run_twice()
@@ -130,7 +130,7 @@ def test_falling_back_warns_once_at_the_callers_line():
 
 def test_falling_back_can_be_made_an_error():
     with warnings.catch_warnings(action="error"), pytest.raises(ulna.FallbackWarning):
-        ulna.InferenceSession(needs_reference()).run(None, [np.ones(4)])
+        ulna.InferenceSession(needs_reference()).run(None, [np.eye(2)])
 
 
 def test_a_pickled_session_keeps_its_options_in_another_folder(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """The per-layer callback, and profiles."""
 
 import gc
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -52,12 +53,26 @@ def test_overwriting_never_reaches_the_callers_input(backend):
 
     def overwrite(layer):
         for tensor in layer.inputs + layer.outputs:
-            if tensor.dtype == np.float32:
+            if tensor.dtype == np.float32 and tensor.data is not None:
                 tensor.data[...] = 9
 
     given = A.copy()
     assert session.run(None, [given], on_layer=overwrite)[0].tolist() == [[9] * 6]
     assert_array_equal(given, A)
+
+
+def test_an_input_is_never_shown_with_its_layers_result(backend):
+    tensor = (FLOAT, (2, 3))
+    nodes = [("Softmax", [source], result) for source, result in ["xa", "ab", "bc", "cy"]]
+    layers = []
+    session = ulna.InferenceSession(
+        onnx_model(nodes, {"x": tensor}, {"y": tensor}), backends=backend
+    )
+    session.run(None, [A], on_layer=layers.append)
+    assert len(layers) == len(nodes)
+    for earlier, later in pairwise(layers):
+        shown = later.inputs[0].data
+        assert shown is None or np.array_equal(shown, earlier.outputs[0].data)
 
 
 def test_a_resized_output_is_refused(session):
