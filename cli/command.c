@@ -8,6 +8,14 @@
 
 G_DEFINE_AUTO_CLEANUP_FREE_FUNC(poptContext, poptFreeContext, NULL)
 
+static void print_help(const command *self, poptContext parser) {
+    g_autofree char *usage =
+        g_strdup_printf("ulna %s MODEL [OPTION]...\n%s.\n", self->name, self->summary);
+    poptSetOtherOptionHelp(parser, usage);
+    poptPrintHelp(parser, stdout, 0);
+    printf("\nExamples:\n%s", self->examples);
+}
+
 static char *take_model_path(poptContext parser, GError **error) {
     const char *path = poptGetArg(parser);
     if (!path)
@@ -33,11 +41,7 @@ char *ulna_cli_parse(const command *self, const char *const *words, struct poptO
                                                 arguments, table, POPT_CONTEXT_KEEP_FIRST);
     int result = poptGetNextOpt(parser);
     if (result == HELP) {
-        g_autofree char *usage =
-            g_strdup_printf("ulna %s MODEL [OPTION]...\n%s.\n", self->name, self->summary);
-        poptSetOtherOptionHelp(parser, usage);
-        poptPrintHelp(parser, stdout, 0);
-        printf("\nExamples:\n%s", self->examples);
+        print_help(self, parser);
         exit(EXIT_SUCCESS);
     }
     if (result != NO_MORE_OPTIONS) {

@@ -1,6 +1,7 @@
 /* BMP, through stb_image. */
 #include "files/decoders.h"
 
+#include <limits.h>
 #include <stb_image.h>
 #include <string.h>
 
@@ -46,6 +47,9 @@ bool ulna_cli_decode_bmp(const uint8_t *bytes, size_t size, picture *image, GByt
     *image = (picture){(size_t)width, (size_t)ABS((int64_t)height), STBI_rgb_alpha};
     if (!ulna_cli_allocate_picture(image, error))
         return false;
+    /* Each pixel takes a bit at the least. This spares decoding millions that are not there. */
+    if (image->width * image->height / CHAR_BIT > size)
+        return ulna_cli_fail(error, "the file is cut short");
 
     file = (source){bytes, size};
     uint8_t *pixels =

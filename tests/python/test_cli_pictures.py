@@ -160,7 +160,8 @@ def test_a_truncated_picture_is_refused(feed, photo, kind, share):
     assert f"cannot read this {kind}" in message
 
 
-def test_a_small_file_that_claims_a_vast_picture_is_refused(feed, photo):
+@pytest.mark.parametrize(("side", "cause"), [(10_000, "cut short"), (20_000, "over the limit")])
+def test_a_small_file_that_claims_a_vast_picture_is_refused(feed, photo, side, cause):
     contents = bytearray(encode(photo, "BMP"))
-    contents[18:26] = (20_000).to_bytes(4, "little") * 2
-    assert "over the limit" in feed(contents, status=1)
+    contents[18:26] = side.to_bytes(4, "little") * 2
+    assert cause in feed(contents, status=1)
