@@ -363,6 +363,7 @@ typedef struct ulna_resize_attributes {
     float cubic_coefficient;
     bool excludes_outside; /* taps past an edge are dropped; else they repeat the edge */
     bool antialias;        /* the filter widens when shrinking */
+    bool float_ratio;      /* positions come from 1 / scale rounded to float32, as in TFLite */
 } ulna_resize_attributes;
 
 typedef enum ulna_border { ULNA_BORDER_ZEROS, ULNA_BORDER_EDGE, ULNA_BORDER_REFLECT } ulna_border;

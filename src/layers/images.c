@@ -88,6 +88,7 @@ ulna_value *ulna_add_pool(ulna_builder *builder, ulna_value *x, const ulna_pool_
 static ulna_resize_attributes resize_of(const ulna_resize_layer *layer) {
     ulna_resize_attributes resize = {.interpolation = layer->nearest ? ULNA_INTERPOLATE_NEAREST
                                                                      : ULNA_INTERPOLATE_LINEAR};
+    resize.float_ratio = layer->nearest;
     if (layer->align_corners) {
         resize.alignment = ULNA_ALIGN_CORNERS;
         resize.rounding = ULNA_ROUND_HALF_UP;

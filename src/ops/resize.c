@@ -77,14 +77,20 @@ ulna_resize_axis ulna_resize_axis_of(const ulna_node *node, int32_t axis) {
 }
 
 /* Multiplying before dividing keeps ties exact. */
+static double stretch(const ulna_resize_axis *axis, double place, double input, double output) {
+    return axis->resize->float_ratio ? (float)place * ((float)input / (float)output)
+                                     : place * input / output;
+}
+
 static double position_of(const ulna_resize_axis *axis, double place) {
     const double input = (double)axis->input;
-    const double centre = (place + 0.5) * input / axis->extent;
+    const double centre = stretch(axis, place + 0.5, input, axis->extent);
     switch (axis->resize->alignment) {
     case ULNA_ALIGN_ORIGIN:
-        return place * input / axis->extent;
+        return stretch(axis, place, input, axis->extent);
     case ULNA_ALIGN_CORNERS:
-        return axis->extent > 1 ? fmin(place * (input - 1) / (axis->extent - 1), input) : 0;
+        return axis->extent > 1 ? fmin(stretch(axis, place, input - 1, axis->extent - 1), input)
+                                : 0;
     case ULNA_ALIGN_CENTERS_OR_ORIGIN:
         return axis->output > 1 ? centre - 0.5 : 0;
     case ULNA_ALIGN_CENTERS_SYMMETRIC:

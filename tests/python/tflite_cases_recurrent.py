@@ -55,12 +55,13 @@ class Sequence:
 class Lstm:
     """One direction's parameters, with each feature chosen at random."""
 
-    def __init__(self, draft, sequence, may_normalize, is_coupled):
+    def __init__(self, draft, sequence, units, is_coupled):
         self.draft, self.is_coupled = draft, is_coupled
-        self.units = units = draft.between(4, 20)
+        self.units = units
+        is_one_way = "BIDIRECTIONAL" not in draft.operator
         peeps, projects = draft.flip(), draft.flip()
-        # LiteRT's integer peepholes take the outputs for the units.
-        is_free = projects and not (peeps and draft.is_quantized)
+        # LiteRT gives both directions one size, and integer peepholes that of the outputs.
+        is_free = projects and is_one_way and not (peeps and draft.is_quantized)
         outputs = draft.between(3, 9) if is_free else units
         self.hidden = draft.encoding(-1, 1)
         self.inner = Encoding("int8", 1 / 120) if projects else self.hidden
@@ -69,7 +70,7 @@ class Lstm:
             state(draft, [sequence.batch, outputs], self.hidden),
             state(draft, [sequence.batch, units], cell),
         ]
-        self.norms = self.each_gate(lambda _: self.norm()) if may_normalize and draft.flip() else []
+        self.norms = self.each_gate(lambda _: self.norm()) if is_one_way and draft.flip() else []
         from_input = self.each_gate(lambda _: weights(draft, units, sequence.depth))
         from_hidden = self.each_gate(lambda _: weights(draft, units, outputs))
         peepholes = self.each_gate(lambda _: weights(draft, units, integer_type="int16"))
@@ -113,7 +114,7 @@ def lstm_fields(draft):
 @case("LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", f"{FLOATS}, int8")
 def lstm(draft):
     sequence = Sequence(draft)
-    cell = Lstm(draft, sequence, may_normalize=True, is_coupled=draft.flip())
+    cell = Lstm(draft, sequence, draft.between(4, 20), is_coupled=draft.flip())
     settings = options("LSTM", **lstm_fields(draft))
     if draft.operator != "LSTM":
         fields = {"timeMajor": sequence.time_major, **lstm_fields(draft)}
@@ -145,13 +146,16 @@ def basic_lstm(draft):
     matrix = draft.graph.constant(
         draft.values([4 * units, depth + units], -0.5, 0.5), draft.encoding(-0.5, 0.5)
     )
-    inputs = [draft.input([batch, depth], -1, 1, hidden), state(draft, [batch, units], hidden)]
+    states = [state(draft, [batch, units], encoding) for encoding in (hidden, cell)]
+    if draft.is_quantized:  # LiteRT starts a uint8 variable at the integer 0, not at real 0
+        states = [draft.input([batch, units], -1, 1, encoding) for encoding in (hidden, cell)]
+    inputs = [draft.input([batch, depth], -1, 1, hidden), states[0]]
     inputs += [matrix, bias(draft, 4 * units, hidden, matrix.encoding)]
-    inputs += [state(draft, [batch, units], cell)]
+    inputs += [states[1]]
     outputs = draft.add(
         inputs, encodings, options("LSTM", fusedActivationFunction=TANH, kernelType=1)
     )
-    # The 16-bit outputs take one more rounding than LiteRT's, which the state then compounds.
+    # The gates take one more rounding than LiteRT's, which shows in the 16-bit outputs.
     draft.graph.outputs = outputs[:1] if draft.is_quantized else outputs
 
 
@@ -162,12 +166,13 @@ def both_outputs(merges):
 @case("BIDIRECTIONAL_SEQUENCE_LSTM", FLOATS)
 def bidirectional_lstm(draft):
     sequence, merges, is_coupled = Sequence(draft), draft.flip(), draft.flip()
-    cells = [Lstm(draft, sequence, may_normalize=False, is_coupled=is_coupled) for _ in range(2)]
+    units = draft.between(4, 20)
+    cells = [Lstm(draft, sequence, units, is_coupled) for _ in range(2)]
     extra, has_weights = sequence.auxiliary(draft)
     inputs = [sequence.x, *cells[0].parameters, *cells[1].parameters]
     inputs += [*cells[0].states, *cells[1].states, extra]
     for cell in cells:
-        made = cell.each_gate(lambda _, units=cell.units: weights(draft, units, sequence.depth))
+        made = cell.each_gate(lambda _: weights(draft, units, sequence.depth))
         inputs += made if has_weights else [None] * 4
     fields = {"timeMajor": sequence.time_major, "mergeOutputs": merges, **lstm_fields(draft)}
     draft.add(inputs, both_outputs(merges), options("BidirectionalSequenceLSTM", **fields))
