@@ -21,7 +21,7 @@ function(add_kernels name)
   target_link_libraries(ulna_kernels_${name} PRIVATE ulna_internal)
   string(TOUPPER ${name} upper_name)
   target_compile_definitions(ulna_kernels_${name} PRIVATE ULNA_TARGET=${name} ULNA_TARGET_${upper_name})
-  target_compile_options(ulna_kernels_${name} PRIVATE ${ARGN})
+  target_compile_options(ulna_kernels_${name} PRIVATE -fwrapv ${ARGN})
   set(objects ${objects} $<TARGET_OBJECTS:ulna_kernels_${name}> PARENT_SCOPE)
 endfunction()
 

@@ -154,12 +154,20 @@ static void selections_agree(void **state) {
     run_trials(40, build_selection);
 }
 
+/* A float16 made from other types is rounded twice here and once by the reference. */
+static ulna_tensor chain_encoding(cpu_trial *trial, bool is_half) {
+    const ulna_type type = (ulna_type)RANDOM_CHOICE(trial, ULNA_FLOAT32, ULNA_FLOAT32, ULNA_INT8,
+                                                    ULNA_UINT8, ULNA_INT16);
+    return random_encoding(trial, is_half ? ULNA_FLOAT16 : type, 5);
+}
+
 /* Every function here is exactly rounded, so that a whole chain of them is identical. */
 static ulna_value *build_chain(cpu_trial *trial) {
     const ulna_shape shape = any_shape(trial);
-    ulna_value *x = random_input(trial, any_real_encoding(trial, 4), shape);
+    const bool is_half = one_in(trial, 6);
+    ulna_value *x = random_input(trial, chain_encoding(trial, is_half), shape);
     for (int64_t count = random_integer(trial, 2, 10); count > 0; count--) {
-        const ulna_tensor result = any_real_encoding(trial, 6);
+        const ulna_tensor result = chain_encoding(trial, is_half);
         if (one_in(trial, 4)) {
             x = ulna_emit_convert(trial->builder, x, &result);
         } else if (one_in(trial, 3)) {

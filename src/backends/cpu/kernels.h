@@ -242,7 +242,7 @@ typedef struct ulna_reduction_kernels {
                     float *results);
     /* Each line's mean (0 unless `centered`), and its sum of squared distances from that. */
     void (*moments)(const ulna_float_lines *lines, bool centered, float *means, float *squares);
-    /* The index of each line's extreme. NaN is more extreme than any number. */
+    /* The index of each line's extreme. NaN counts as above any number. */
     void (*find_extremes)(const ulna_float_lines *lines, const ulna_arg_reduce_attributes *search,
                           int32_t *indices);
 } ulna_reduction_kernels;

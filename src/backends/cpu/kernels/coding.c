@@ -6,11 +6,11 @@
 INLINE void decode_integers(ulna_type type, size_t size, const ulna_tensor *tensor, size_t first,
                             size_t count, float *values) {
     const uint8_t *source = (const uint8_t *)tensor->data + first * size;
-    const uint32_t zero_point = (uint32_t)ulna_zero_point(tensor, 0);
+    const int32_t zero_point = ulna_zero_point(tensor, 0);
     const float scale = ulna_scale(tensor, 0);
     for (size_t done = 0; done < count; done += LANES) {
-        const vuint stored = (vuint)vint_load_widened(type, source + done * size, count - done);
-        vfloat_store_upto(values + done, vfloat_from_int((vint)(stored - zero_point)) * scale,
+        const vint stored = vint_load_widened(type, source + done * size, count - done);
+        vfloat_store_upto(values + done, vfloat_from_int(stored - zero_point) * scale,
                           count - done);
     }
 }

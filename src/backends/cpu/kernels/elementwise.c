@@ -1,4 +1,6 @@
 /* Functions of one and two floats, over arrays. */
+#include <float.h>
+
 #include "epilogue.h"
 #include "tables.h"
 #include "vector_math.h"
@@ -12,17 +14,22 @@ INLINE vfloat round_down(vfloat x) {
     return nearest - truth(nearest > x);
 }
 
+/* x times a gate that closes as x falls, so that minus infinity gives 0. */
+INLINE vfloat gated(vfloat x, vfloat gate) {
+    return vfloat_max(vfloat_splat(-FLT_MAX), x) * gate;
+}
+
 INLINE vfloat gelu(vfloat x) {
     const vfloat tail =
         0.5F * vfloat_exp_negative(vfloat_log_erfc(vfloat_abs(x) * (float)M_SQRT1_2));
-    return x * vfloat_select(x > 0, 1 - tail, tail);
+    return gated(x, vfloat_select(x > 0, 1 - tail, tail));
 }
 
 /* (1 + tanh(u)) / 2 is sigmoid(2u). */
 INLINE vfloat gelu_by_tanh(vfloat x) {
     const float linear = (float)(2 * M_2_SQRTPI * M_SQRT1_2);
-    return x * vfloat_sigmoid(
-                   x * vfloat_fma(x * x, vfloat_splat(linear * 0.044715F), vfloat_splat(linear)));
+    return gated(x, vfloat_sigmoid(x * vfloat_fma(x * x, vfloat_splat(linear * 0.044715F),
+                                                  vfloat_splat(linear))));
 }
 
 INLINE vfloat apply_unary(ulna_unary_function function, float alpha, float beta, vfloat x) {
@@ -69,9 +76,9 @@ INLINE vfloat apply_unary(ulna_unary_function function, float alpha, float beta,
     case ULNA_HARD_SIGMOID:
         return vfloat_clamp(vfloat_fma(x, vfloat_splat(alpha), vfloat_splat(beta)), 0, 1);
     case ULNA_HARD_SWISH:
-        return x * (vfloat_clamp(x + 3, 0, 6) * (1.0F / 6));
+        return gated(x, vfloat_clamp(x + 3, 0, 6) * (1.0F / 6));
     case ULNA_SILU:
-        return x * vfloat_sigmoid(x);
+        return gated(x, vfloat_sigmoid(x));
     case ULNA_SOFTPLUS:
         return vfloat_max(zero, x) + vfloat_log1p_small(vfloat_exp_negative(-vfloat_abs(x)));
     case ULNA_SCALED_TANH:

@@ -84,11 +84,9 @@ INLINE void start_sums(const tile_column *column, size_t first_row, size_t rows,
     }
     if (block->row_sums != NULL) {
         UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
-            const vuint factors =
-                (vuint)vint_load(block->integers->row_factors + channel + index % vectors * LANES);
-            sums[index] = vint_wrapping_add(
-                sums[index],
-                (vint)(factors * (uint32_t)block->row_sums[first_row + index / vectors]));
+            const vint factors =
+                vint_load(block->integers->row_factors + channel + index % vectors * LANES);
+            sums[index] += factors * block->row_sums[first_row + index / vectors];
         }
     }
 }
@@ -261,9 +259,8 @@ static void rescale(const ulna_rescaling *given, void *sums, size_t channels) {
     const ulna_rescaling rescaling = *given;
     for (size_t done = 0; done < channels; done += LANES) {
         float *place = (float *)sums + done;
-        const vuint excess =
-            (vuint)vint_load(rescaling.weight_sums + done) * (uint32_t)rescaling.zero_point;
-        const vint sum = (vint)((vuint)vfloat_load_upto(place, channels - done) - excess);
+        const vint sum = (vint)vfloat_load_upto(place, channels - done) -
+                         vint_load(rescaling.weight_sums + done) * rescaling.zero_point;
         const vfloat scale = rescaling.scale * vfloat_load(rescaling.weight_scales + done);
         vfloat_store_upto(place, vfloat_from_int(sum) * scale + vfloat_load(rescaling.bias + done),
                           channels - done);

@@ -8,9 +8,9 @@
     X(INT32, int32_t) X(UINT32, uint32_t) X(INT64, int64_t)
 
 #define FUNCTIONS(X) \
-    X(ADD, (int64_t)((uint64_t)a + (uint64_t)b)) \
-    X(SUBTRACT, (int64_t)((uint64_t)a - (uint64_t)b)) \
-    X(MULTIPLY, (int64_t)((uint64_t)a * (uint64_t)b)) \
+    X(ADD, (a + b)) \
+    X(SUBTRACT, (a - b)) \
+    X(MULTIPLY, (a * b)) \
     X(MINIMUM, ulna_min(a, b)) X(MAXIMUM, ulna_max(a, b)) \
     X(AND, (a & b)) X(OR, (a | b)) X(XOR, (a ^ b)) \
     X(EQUAL, a == b) X(NOT_EQUAL, a != b) X(LESS, a < b) X(LESS_EQUAL, a <= b) \

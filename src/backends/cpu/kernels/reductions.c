@@ -13,7 +13,6 @@ typedef struct folding {
 
 static const folding FLOAT_SUM = {ULNA_FOLD_SUM, ULNA_FLOAT32, sizeof(float)};
 static const folding FLOAT_MAXIMUM = {ULNA_FOLD_MAXIMUM, ULNA_FLOAT32, sizeof(float)};
-static const folding INTEGER_MINIMUM = {ULNA_FOLD_MINIMUM, ULNA_INT32, sizeof(int32_t)};
 static const folding INTEGER_MAXIMUM = {ULNA_FOLD_MAXIMUM, ULNA_INT32, sizeof(int32_t)};
 
 INLINE vfloat identity(folding how) {
@@ -38,7 +37,7 @@ INLINE vfloat combine(folding how, vfloat a, vfloat b) {
     case ULNA_FOLD_PRODUCT:
         return a * b;
     default:
-        return is_float ? a + b : (vfloat)vint_wrapping_add((vint)a, (vint)b);
+        return is_float ? a + b : (vfloat)((vint)a + (vint)b);
     }
 }
 
@@ -294,40 +293,48 @@ static void moments(const ulna_float_lines *lines, bool centered, float *means, 
     }
 }
 
-INLINE void find_in_lines(const ulna_float_lines *lines, bool is_along, folding tie_break,
-                          float sign, int32_t *indices) {
-    const float *values = lines->values;
-    for (size_t line = 0; line < lines->count; line += is_along ? 1 : LANES) {
-        const walk path = start_walk(lines, is_along, line);
-        const vfloat extreme = largest_of(values, path, sign) * sign;
-        vint places = is_along ? vint_lane_numbers() : (vint){0};
-        vfloat found = identity(tie_break);
-        for (size_t at = path.first; at < path.end; at += path.step) {
-            const vfloat value = vfloat_load_upto(values + at, lanes_at(path, at));
-            const vint matches = (value == extreme) | vfloat_is_nan(value);
-            found = gather_term(tie_break, path, at, found,
-                                vfloat_select(matches, (vfloat)places, identity(tie_break)));
-            places += is_along ? (int32_t)LANES : 1;
-        }
-        vfloat_store_upto(indices + line, finish_walk(tie_break, path, found), path.lines);
-    }
+/* Integers in the order of the floats, where the zeros are equal and NaN is above all. */
+INLINE vint order_keys(vfloat x) {
+    const vint magnitude = (vint)vfloat_abs(x);
+    const vint sign = (vint)x >> 31;
+    return vint_select(vfloat_is_nan(x), vint_splat(INT32_MAX), (magnitude ^ sign) - sign);
 }
 
-INLINE void find_with(const ulna_float_lines *lines, folding tie_break, float sign,
-                      int32_t *indices) {
-    if (lines->stride == 1) {
-        find_in_lines(lines, true, tie_break, sign, indices);
-    } else {
-        find_in_lines(lines, false, tie_break, sign, indices);
+/* Each lane keeps its best key and that one's place. Places are negated if the first wins a tie. */
+INLINE void find_in_lines(const ulna_float_lines *lines, bool is_along,
+                          ulna_arg_reduce_attributes search, int32_t *indices) {
+    const float *values = lines->values;
+    const int32_t flip = search.smallest ? -1 : 0;
+    const int32_t direction = search.last_wins ? 1 : -1;
+    for (size_t line = 0; line < lines->count; line += is_along ? 1 : LANES) {
+        const walk path = start_walk(lines, is_along, line);
+        vint places = is_along ? vint_lane_numbers() * direction : (vint){0};
+        vint best = vint_splat(INT32_MIN);
+        vint best_places = best;
+        for (size_t at = path.first; at < path.end; at += path.step) {
+            vint keys =
+                (order_keys(vfloat_load_upto(values + at, lanes_at(path, at))) ^ flip) - flip;
+            keys = is_along ? (vint)only_first(INTEGER_MAXIMUM, (vfloat)keys, path.end - at) : keys;
+            best_places = vint_select((keys > best) | ((keys == best) & -(int32_t)search.last_wins),
+                                      places, best_places);
+            best = vint_max(best, keys);
+            places += direction * (is_along ? (int32_t)LANES : 1);
+        }
+        const vint extreme = (vint)finish_walk(INTEGER_MAXIMUM, path, (vfloat)best);
+        const vint found = vint_select(best == extreme, best_places, vint_splat(INT32_MIN));
+        vfloat_store_upto(
+            indices + line,
+            (vfloat)((vint)finish_walk(INTEGER_MAXIMUM, path, (vfloat)found) * direction),
+            path.lines);
     }
 }
 
 static void find_extremes(const ulna_float_lines *lines, const ulna_arg_reduce_attributes *search,
                           int32_t *indices) {
-    if (search->last_wins) {
-        find_with(lines, INTEGER_MAXIMUM, search->smallest ? -1 : 1, indices);
+    if (lines->stride == 1) {
+        find_in_lines(lines, true, *search, indices);
     } else {
-        find_with(lines, INTEGER_MINIMUM, search->smallest ? -1 : 1, indices);
+        find_in_lines(lines, false, *search, indices);
     }
 }
 

@@ -2,6 +2,7 @@
  *
  * Arithmetic, comparisons and casts are the compiler's own vector extensions. Each instruction
  * set's header adds what those cannot say, under the contracts that vector_portable.h states.
+ * Kernels are compiled with -fwrapv, so integer sums wrap.
  */
 #ifndef ULNA_KERNELS_VECTOR_H
 #define ULNA_KERNELS_VECTOR_H
@@ -39,8 +40,8 @@
 #define LANES (VECTOR_BYTES / 4)
 
 typedef float vfloat __attribute__((vector_size(VECTOR_BYTES)));
-typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));   /* also masks, as 0 or -1 */
-typedef uint32_t vuint __attribute__((vector_size(VECTOR_BYTES))); /* for sums that may wrap */
+typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES))); /* also masks, as 0 or -1 */
+typedef uint32_t vuint __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t vbytes __attribute__((vector_size(VECTOR_BYTES)));
 
 /* Copies 1 to 2 * width bytes, at least `width`, as two moves that may overlap. */
@@ -110,10 +111,6 @@ INLINE vint vint_splat_from(const void *source) {
     int32_t value = 0;
     memcpy(&value, source, sizeof value);
     return vint_splat(value);
-}
-
-INLINE vint vint_wrapping_add(vint a, vint b) {
-    return (vint)((vuint)a + (vuint)b);
 }
 
 INLINE vint vint_lane_numbers(void) {

@@ -180,7 +180,7 @@ INLINE vgroups vgroups_load_weights(const void *source) {
 }
 
 INLINE vint vdot(vint sums, vgroups inputs, vgroups weights) {
-    sums = vint_wrapping_add(sums, (vint)_mm256_madd_epi16((__m256i)inputs, (__m256i)weights));
+    sums += (vint)_mm256_madd_epi16((__m256i)inputs, (__m256i)weights);
     /* Compilers otherwise gather the products first, and spill them. */
     KEEP_IN_REGISTER(sums);
     return sums;

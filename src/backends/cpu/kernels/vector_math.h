@@ -46,7 +46,7 @@ INLINE exponential split_exponential(vfloat x) {
     const vfloat n = shifted - magic;
     const vfloat r =
         vfloat_fma(n, vfloat_splat(-LN2_LOW), vfloat_fma(n, vfloat_splat(-LN2_HIGH), x));
-    return (exponential){(vint)((vuint)shifted - (vuint)magic),
+    return (exponential){(vint)shifted - (vint)magic,
                          vfloat_fma(r * r, vfloat_polynomial(r, FIT, ULNA_COUNT(FIT)), r)};
 }
 

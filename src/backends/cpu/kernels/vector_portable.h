@@ -188,7 +188,7 @@ INLINE vgroups vgroups_load_weights(const void *source) {
  * integers. */
 INLINE vint vdot(vint sums, vgroups inputs, vgroups weights) {
     const vfloat products = inputs.first * weights.first + inputs.second * weights.second;
-    return vint_wrapping_add(sums, __builtin_convertvector(products, vint));
+    return sums + __builtin_convertvector(products, vint);
 }
 
 /* Stores the bytes as inputs, in order. */

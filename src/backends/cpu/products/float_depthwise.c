@@ -58,6 +58,7 @@ static void convolve_run(const ulna_part *part, ulna_depthwise_row row, size_t f
     row.residual = row.residual == NULL ? NULL : row.residual + first * row.output_stride;
     row.pixels = count;
     row.stride = merged;
+    row.columns -= ulna_min_size(merged - 1, row.columns);
     row.output_stride *= merged;
     row.channels *= merged;
     part->convolution->kernels->depthwise->convolve_row(&row);
