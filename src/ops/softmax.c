@@ -20,15 +20,20 @@ static void soften_line(const ulna_evaluation *evaluation, const ulna_lines *lin
     for (size_t index = first; index < end; index += lines->stride) {
         highest = fmax(highest, softmax->beta * ulna_tensor_get(x, index));
     }
-    double sum = 0;
+    /* The largest term is 1, and is kept apart so that the others do not vanish beside it. */
+    double others = 0;
+    bool has_met_largest = false;
     for (size_t index = first; index < end; index += lines->stride) {
-        sum += exp(softmax->beta * ulna_tensor_get(x, index) - highest);
+        const double exponent = softmax->beta * ulna_tensor_get(x, index) - highest;
+        others += exponent == 0 && !has_met_largest ? 0 : exp(exponent);
+        has_met_largest |= exponent == 0;
     }
-    const double logarithm_of_sum = log(sum);
+    const double logarithm_of_sum = log1p(others);
     for (size_t index = first; index < end; index += lines->stride) {
         const double shifted = softmax->beta * ulna_tensor_get(x, index) - highest;
         ulna_tensor_set(&evaluation->outputs[0], index,
-                        softmax->logarithm ? shifted - logarithm_of_sum : exp(shifted) / sum);
+                        softmax->logarithm ? shifted - logarithm_of_sum
+                                           : exp(shifted) / (1 + others));
     }
 }
 

@@ -48,7 +48,9 @@ class Sequence:
 
     def auxiliary(self, draft):
         """An auxiliary input, if any, and whether it has weights."""
-        use = draft.pick("none", "features", "backward")
+        # LiteRT's batch-major RNN forgets to give its backward direction that input.
+        is_heeded = self.time_major or "LSTM" in draft.operator
+        use = draft.pick("none", "features", "backward" if is_heeded else "none")
         return None if use == "none" else draft.input([*self.sides, self.depth]), use == "features"
 
 
