@@ -1,0 +1,91 @@
+/* The thread pool, and the context that owns it. */
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "support/trial.h"
+
+enum { THREADS = 3, MOST_TASKS = 70, JOBS = 300 };
+
+typedef struct tally {
+    ulna_thread_pool *pool;
+    atomic_int runs[MOST_TASKS];
+    atomic_bool is_busy[THREADS];
+    atomic_int faults;
+} tally;
+
+static void count_task(const void *job, size_t task, size_t thread) {
+    tally *counts = *(tally *const *)job;
+    if (thread >= THREADS || task >= MOST_TASKS ||
+        atomic_exchange(&counts->is_busy[thread], true)) {
+        counts->faults++;
+        return;
+    }
+    counts->runs[task]++;
+    counts->is_busy[thread] = false;
+}
+
+static void *run_jobs(void *argument) {
+    tally *counts = argument;
+    for (uint32_t job = 0; job < JOBS; job++) {
+        const uint32_t task_count = job % MOST_TASKS;
+        ulna_thread_pool_run(counts->pool, count_task, &counts, task_count);
+        for (uint32_t task = 0; task < MOST_TASKS; task++) {
+            counts->faults += atomic_exchange(&counts->runs[task], 0) != (task < task_count);
+        }
+    }
+    return NULL;
+}
+
+static ulna_context *context_with(size_t threads) {
+    ulna_context *context = NULL;
+    ulna_error error;
+    assert_success(
+        ulna_context_create(&(ulna_context_options){.threads = threads}, &context, &error), &error);
+    assert_int_equal(ulna_context_threads(context), threads);
+    return context;
+}
+
+static void each_task_runs_once_before_the_call_returns(void **state) {
+    (void)state;
+    for (size_t threads = 1; threads <= THREADS; threads++) {
+        ulna_context *context = context_with(threads);
+        tally counts = {.pool = context->pool};
+        run_jobs(&counts);
+        assert_int_equal(counts.faults, 0);
+        ulna_context_free(context);
+    }
+}
+
+static void two_callers_may_share_a_pool(void **state) {
+    (void)state;
+    ulna_context *context = context_with(THREADS);
+    tally counts[] = {{.pool = context->pool}, {.pool = context->pool}};
+    pthread_t other;
+    assert_int_equal(pthread_create(&other, NULL, run_jobs, &counts[0]), 0);
+    run_jobs(&counts[1]);
+    pthread_join(other, NULL);
+    assert_int_equal(counts[0].faults + counts[1].faults, 0);
+    ulna_context_free(context);
+}
+
+static void a_context_refuses_wrong_options(void **state) {
+    (void)state;
+    ulna_context *context = NULL;
+    ulna_error error;
+    ulna_context_options options = {.threads = ULNA_MAX_THREADS + 1};
+    assert_failure(ulna_context_create(&options, &context, &error), &error, ULNA_INVALID_ARGUMENT,
+                   "the most is");
+    options = (ulna_context_options){.allocator.allocate = ulna_system_allocator().allocate};
+    assert_failure(ulna_context_create(&options, &context, &error), &error, ULNA_INVALID_ARGUMENT,
+                   "both");
+    assert_null(context);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_task_runs_once_before_the_call_returns),
+        cmocka_unit_test(two_callers_may_share_a_pool),
+        cmocka_unit_test(a_context_refuses_wrong_options),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,236 @@
+/* The rewrites that move transposes and fold neighbours into layers. */
+#include <math.h>
+
+#include "support/trial.h"
+
+static ulna_value *convolved_first(ulna_builder *b, ulna_value *x, int64_t channels) {
+    return ulna_emit_channels_first(b, convolved(b, ulna_emit_channels_last(b, x, 4), 1, channels),
+                                    4);
+}
+
+static ulna_value *padded(ulna_builder *b, ulna_value *x, ulna_value *pads, ulna_value *value) {
+    return ulna_emit(b, ULNA_OP_PAD, NULL, ULNA_VALUES(x, pads, value), NULL);
+}
+
+static ulna_value *bordered(ulna_builder *b, ulna_value *x, ulna_value *value) {
+    return padded(b, x, ulna_emit_list(b, 0, 0, 1, 0, 1, 1, 0, 0), value);
+}
+
+static ulna_value *pooled(ulna_builder *b, ulna_value *x, ulna_pooling pooling, int32_t size) {
+    const ulna_attributes pool = {.pool = {pooling, {size, size}}};
+    return ulna_emit(b, ULNA_OP_POOL, &pool, &x, 1, NULL);
+}
+
+static ulna_value *multiplied(ulna_builder *b, ulna_value *x, ulna_value *weights) {
+    return ulna_emit(b, ULNA_OP_MATMUL, NULL, ULNA_VALUES(x, weights), NULL);
+}
+
+static ulna_value *shuffled(ulna_builder *b, ulna_value *x, bool to_space, int64_t block) {
+    const ulna_attributes shuffle = {.batch_shuffle = {to_space}};
+    return ulna_emit(b, ULNA_OP_BATCH_SHUFFLE, &shuffle,
+                     ULNA_VALUES(x, ulna_emit_list(b, block, block)), NULL);
+}
+
+static void transposes_merge_and_cancel(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *x = ulna_emit_channels_last(b, float_input(b, DIMS(2, 3, 4, 5)), 4);
+    ulna_add_output(b, ulna_emit_channels_first(b, x, 4), NULL);
+    assert_rewrites(b, ulna_emit_transpose(b, x, ulna_emit_list(b, 1, 0, -1, 2)),
+                    "merge-transposes", "TRANSPOSE");
+}
+
+static void transposes_merge_across_a_reshape_that_only_splits_and_joins(void **state) {
+    (void)state;
+    for (int64_t rows = 6; rows >= 4; rows -= 2) {
+        ulna_builder *b = start_model(NULL);
+        ulna_value *x =
+            ulna_emit_transpose(b, float_input(b, DIMS(4, 2, 3)), ulna_emit_list(b, 2, 1, 0));
+        x = ulna_emit_transpose(b, ulna_emit_reshape(b, x, ulna_emit_list(b, rows, 2, -1)),
+                                ulna_emit_list(b, 1, 0, 2));
+        if (rows == 6) {
+            assert_rewrites(b, x, "merge-transposes", "RESHAPE TRANSPOSE RESHAPE");
+        } else {
+            assert_leaves(b, x, "merge-transposes");
+        }
+    }
+}
+
+static void a_transpose_of_single_axes_is_a_view(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    assert_rewrites(b, ulna_emit_channels_last(b, float_input(b, DIMS(2, 3, 1, 1)), 4),
+                    "transposes-as-reshapes", "RESHAPE");
+    b = start_model(NULL);
+    assert_leaves(b, ulna_emit_channels_last(b, float_input(b, DIMS(2, 3, -1, 1)), 4),
+                  "transposes-as-reshapes");
+}
+
+static void a_channels_first_network_keeps_no_inner_transposes(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *x = convolved_first(b, float_input(b, DIMS(-1, 3, 4, 5)), 4);
+    x = bounded(b, combine(b, ULNA_MULTIPLY, x, seeded_floats(b, DIMS(4, 1, 1))), 0, 6);
+    x = combine(b, ULNA_ADD, x, convolved_first(b, x, 4));
+    x = combine(b, ULNA_MULTIPLY, x, mean_over(b, x, ulna_emit_list(b, 2, 3)));
+    x = ulna_emit_concat(b, 1, ULNA_VALUES(x, ulna_emit_slice(b, x, 1, 0, 2)));
+    x = padded(b, x, ulna_emit_list(b, 0, 0, 0, 1, 0, 0, 2, 0), NULL);
+    x = ulna_emit(b, ULNA_OP_SOFTMAX, &(ulna_attributes){.softmax = {1, 1}}, &x, 1, NULL);
+    const ulna_attributes instance = {.normalize = {ULNA_NORMALIZE_VARIANCE, 2, 3, 0.1F}};
+    x = ulna_emit(b, ULNA_OP_NORMALIZE, &instance, ULNA_VALUES(x, seeded_floats(b, DIMS(7, 1, 1))),
+                  NULL);
+    assert_rewrites(b, convolved_first(b, x, 2), "sink-transposes",
+                    "TRANSPOSE CONVOLUTION UNARY CONVOLUTION BINARY REDUCE BINARY SLICE CONCAT PAD "
+                    "SOFTMAX NORMALIZE CONVOLUTION TRANSPOSE");
+}
+
+static void a_transpose_passes_a_resize_and_ends_in_a_reduction(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *x = convolved_first(b, float_input(b, DIMS(1, 3, 4, 5)), 4);
+    x = ulna_emit(b, ULNA_OP_RESIZE, NULL, ULNA_VALUES(x, ulna_emit_list(b, 1, 4, 8, 7)), NULL);
+    x = ulna_emit(b, ULNA_OP_ARG_REDUCE, &(ulna_attributes){.arg_reduce = {1}}, &x, 1, NULL);
+    assert_rewrites(b, x, "sink-transposes", "TRANSPOSE CONVOLUTION RESIZE ARG_REDUCE");
+}
+
+static void a_transpose_stays_where_sinking_would_cost_more(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *x =
+        ulna_emit_transpose(b, float_input(b, DIMS(2, 3, 1)), ulna_emit_list(b, 1, 0, 2));
+    ulna_add_output(b, combine(b, ULNA_ADD, x, float_input(b, DIMS(3, 2, 1))), NULL);
+    assert_leaves(b, combine(b, ULNA_ADD, x, seeded_floats(b, DIMS(9))), "sink-transposes");
+}
+
+static void only_a_swap_of_the_matrix_axes_becomes_a_flag(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *x =
+        ulna_emit_transpose(b, float_input(b, DIMS(2, 3, 3)), ulna_emit_list(b, 0, 2, 1));
+    assert_rewrites(b, multiplied(b, x, x), "fold-transposes", "MATMUL");
+    b = start_model(NULL);
+    x = ulna_emit_transpose(b, float_input(b, DIMS(3, 3, 3)), ulna_emit_list(b, 1, 2, 0));
+    assert_leaves(b, multiplied(b, x, x), "fold-transposes");
+}
+
+static void pads_fold_into_convolutions_and_pools(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *x = float_input(b, DIMS(1, 4, 4, 2));
+    ulna_add_output(b, convolved(b, bordered(b, x, NULL), 3, 2), NULL);
+    ulna_add_output(b, pooled(b, bordered(b, x, NULL), ULNA_POOL_AVERAGE, 2), NULL);
+    ulna_value *least = float_constant(b, NO_DIMS, FLOATS(-INFINITY));
+    ulna_add_output(b, pooled(b, bordered(b, x, least), ULNA_POOL_MAXIMUM, 2), NULL);
+    x = bordered(b, bounded(b, x, 0, 6), NULL);
+    assert_rewrites(b, pooled(b, x, ULNA_POOL_MAXIMUM, 2), "fold-pads",
+                    "CONVOLUTION POOL POOL UNARY POOL");
+}
+
+static void pads_that_a_layer_cannot_do_stay(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *x = float_input(b, DIMS(1, 4, 4, 2));
+    ulna_value *one = float_constant(b, NO_DIMS, FLOATS(1));
+    ulna_add_output(b, convolved(b, bordered(b, x, one), 3, 2), NULL);
+    ulna_add_output(
+        b, convolved(b, padded(b, x, ulna_emit_list(b, 0, 0, 0, 0, 0, 0, 0, 1), NULL), 3, 2), NULL);
+    ulna_add_output(
+        b, convolved(b, padded(b, x, ulna_emit_list(b, 0, 0, -1, 1, 0, 0, 0, 0), NULL), 3, 2),
+        NULL);
+    assert_leaves(b, pooled(b, bordered(b, x, NULL), ULNA_POOL_MAXIMUM, 2), "fold-pads");
+}
+
+static void batch_normalization_folds_into_each_kind_of_product(void **state) {
+    (void)state;
+    const ulna_op ops[] = {ULNA_OP_CONVOLUTION, ULNA_OP_TRANSPOSED_CONVOLUTION, ULNA_OP_MATMUL};
+    const char *const names[] = {"CONVOLUTION", "TRANSPOSED_CONVOLUTION", "MATMUL"};
+    for (size_t index = 0; index < ULNA_COUNT(ops); index++) {
+        ulna_builder *b = start_model(NULL);
+        ulna_value *x = float_input(b, DIMS(1, -1, 4, 2));
+        ulna_value *weights =
+            seeded_floats(b, ops[index] == ULNA_OP_MATMUL ? DIMS(2, 3) : DIMS(3, 2, 2, 2));
+        x = ulna_emit(b, ops[index], NULL, ULNA_VALUES(x, weights), NULL);
+        x = combine(b, ULNA_SUBTRACT, x, seeded_floats(b, DIMS(3)));
+        x = combine(b, ULNA_DIVIDE, x, seeded_floats(b, DIMS(1, 3)));
+        x = combine(b, ULNA_MULTIPLY, seeded_floats(b, DIMS(3)), x);
+        assert_rewrites(b, with_number(b, ULNA_ADD, x, 2), "fold-into-products", names[index]);
+    }
+}
+
+static void what_is_no_channels_own_constant_stays_out_of_a_product(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *x = float_input(b, DIMS(1, 3, 3, 3));
+    ulna_value *shared = convolved(b, x, 1, 3);
+    ulna_add_output(b, shared, NULL);
+    ulna_add_output(b, with_number(b, ULNA_MULTIPLY, shared, 2), NULL);
+    ulna_add_output(b, combine(b, ULNA_ADD, convolved(b, x, 1, 3), seeded_floats(b, DIMS(3, 1))),
+                    NULL);
+    ulna_add_output(b, combine(b, ULNA_ADD, convolved(b, x, 1, 1), seeded_floats(b, DIMS(3))),
+                    NULL);
+    ulna_add_output(b, combine(b, ULNA_DIVIDE, seeded_floats(b, DIMS(3)), convolved(b, x, 1, 3)),
+                    NULL);
+    ulna_add_output(b, with_number(b, ULNA_DIVIDE, convolved(b, x, 1, 3), 0), NULL);
+    ulna_add_output(b, with_number(b, ULNA_MULTIPLY, multiplied(b, x, x), 2), NULL);
+    assert_leaves(b,
+                  combine(b, ULNA_ADD, multiplied(b, x, seeded_floats(b, DIMS(3))),
+                          seeded_floats(b, DIMS(3))),
+                  "fold-into-products");
+}
+
+static void only_a_pool_over_the_whole_image_is_a_mean(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    assert_rewrites(b, pooled(b, float_input(b, DIMS(-1, 3, 3, 2)), ULNA_POOL_AVERAGE, 3),
+                    "pools-as-means", "REDUCE");
+    b = start_model(NULL);
+    assert_leaves(b, pooled(b, float_input(b, DIMS(1, 3, 4, 2)), ULNA_POOL_AVERAGE, 3),
+                  "pools-as-means");
+}
+
+static void channels_spread_through_batches_are_a_depth_shuffle(void **state) {
+    (void)state;
+    for (int64_t channels = 4; channels <= 8; channels += 4) {
+        ulna_builder *b = start_model(NULL);
+        ulna_value *x = float_input(b, DIMS(1, 2, 3, channels));
+        x = shuffled(b, ulna_emit_transpose(b, x, ulna_emit_list(b, 3, 1, 2, 0)), true, 2);
+        if (channels == 4) {
+            assert_rewrites(b, x, "find-depth-to-space", "DEPTH_SHUFFLE");
+        } else {
+            assert_leaves(b, x, "find-depth-to-space");
+        }
+    }
+}
+
+static void a_convolution_over_shuffled_batches_is_dilated(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *x = padded(b, float_input(b, DIMS(2, 5, 5, 2)),
+                           ulna_emit_list(b, 0, 0, 2, 3, 2, 3, 0, 0), NULL);
+    x = shuffled(b, bounded(b, convolved(b, shuffled(b, x, false, 2), 3, 2), 0, 6), true, 2);
+    assert_rewrites(b, padded(b, x, ulna_emit_list(b, 0, 0, 0, -1, 0, -1, 0, 0), NULL),
+                    "find-dilated-convolutions", "CONVOLUTION UNARY");
+    b = start_model(NULL);
+    x = convolved(b, shuffled(b, float_input(b, DIMS(1, 8, 8, 2)), false, 4), 2, 2);
+    assert_leaves(b, shuffled(b, x, true, 2), "find-dilated-convolutions");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(transposes_merge_and_cancel),
+        cmocka_unit_test(transposes_merge_across_a_reshape_that_only_splits_and_joins),
+        cmocka_unit_test(a_transpose_of_single_axes_is_a_view),
+        cmocka_unit_test(a_channels_first_network_keeps_no_inner_transposes),
+        cmocka_unit_test(a_transpose_passes_a_resize_and_ends_in_a_reduction),
+        cmocka_unit_test(a_transpose_stays_where_sinking_would_cost_more),
+        cmocka_unit_test(only_a_swap_of_the_matrix_axes_becomes_a_flag),
+        cmocka_unit_test(pads_fold_into_convolutions_and_pools),
+        cmocka_unit_test(pads_that_a_layer_cannot_do_stay),
+        cmocka_unit_test(batch_normalization_folds_into_each_kind_of_product),
+        cmocka_unit_test(what_is_no_channels_own_constant_stays_out_of_a_product),
+        cmocka_unit_test(only_a_pool_over_the_whole_image_is_a_mean),
+        cmocka_unit_test(channels_spread_through_batches_are_a_depth_shuffle),
+        cmocka_unit_test(a_convolution_over_shuffled_batches_is_dilated),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
