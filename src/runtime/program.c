@@ -176,6 +176,17 @@ static ulna_status run_step(const ulna_step *step, ulna_frame *frame) {
     return status;
 }
 
+/* Changes the address of each reusable input that has the old one. */
+static void repoint_reused_inputs(const ulna_step *step, const void *old, void *address) {
+    for (uint32_t bits = step->workload.reusable_inputs; bits != 0; bits &= bits - 1) {
+        const size_t index = (size_t)__builtin_ctz(bits);
+        if (index < step->workload.input_count && step->workload.inputs[index] != NULL &&
+            step->inputs[index].data == old) {
+            step->inputs[index].data = address;
+        }
+    }
+}
+
 static ulna_status run_watched_step(const ulna_step *step, ulna_frame *frame,
                                     const ulna_run_scope *run) {
     const uint64_t start = ulna_nanoseconds();
@@ -187,7 +198,11 @@ static ulna_status run_watched_step(const ulna_step *step, ulna_frame *frame,
                         .inputs = step->inputs,
                         .output_count = step->workload.output_count,
                         .outputs = step->outputs};
-    return ulna_report_layer(run, step->workload.node, &layer);
+    /* An input that has been overwritten is shown with no data. */
+    repoint_reused_inputs(step, step->outputs[0].data, NULL);
+    const ulna_status status = ulna_report_layer(run, step->workload.node, &layer);
+    repoint_reused_inputs(step, NULL, step->outputs[0].data);
+    return status;
 }
 
 ulna_status ulna_program_run(ulna_program *program, ulna_buffer *arena, ulna_arguments *arguments,

@@ -253,6 +253,26 @@ static void a_callback_sees_each_layer_and_may_overwrite_it(void **state) {
     end_trial(&tried);
 }
 
+static bool count_hidden_inputs(void *user, const ulna_layer *layer) {
+    assert_ptr_not_equal(layer->inputs[0].data, layer->outputs[0].data);
+    *(size_t *)user += layer->inputs[0].data == NULL;
+    return true;
+}
+
+static void an_overwritten_input_is_shown_with_no_data(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *y = apply(b, ULNA_NEGATE, apply(b, ULNA_SQUARE, float_input(b, DIMS(2))));
+    trial tried = start_trial(b, y, &(ulna_plan_options){.disabled_rewrites = "fuse-layers"});
+    const ulna_tensor x = float_tensor(DIMS(2), FLOATS(1, 2));
+    size_t hidden = 0;
+    const ulna_run_options options = {.on_layer = count_hidden_inputs, .user = &hidden};
+    assert_success(ulna_session_run(tried.session, &x, 1, &options, &tried.error), &tried.error);
+    assert_int_equal(hidden, 1);
+    assert_holds(run_trial(&tried, &x, 1), DIMS(2), FLOATS(-1, -4));
+    end_trial(&tried);
+}
+
 static void state_moves_on_only_with_a_run_that_succeeds(void **state) {
     (void)state;
     ulna_builder *b = start_model(NULL);
@@ -358,6 +378,7 @@ int main(void) {
         cmocka_unit_test(outputs_that_are_inputs_constants_or_repeats_are_copies),
         cmocka_unit_test(a_wider_view_of_a_misaligned_input_is_copied),
         cmocka_unit_test(a_callback_sees_each_layer_and_may_overwrite_it),
+        cmocka_unit_test(an_overwritten_input_is_shown_with_no_data),
         cmocka_unit_test(state_moves_on_only_with_a_run_that_succeeds),
         cmocka_unit_test(signatures_share_their_state),
         cmocka_unit_test(sessions_of_one_plan_run_at_once),
