@@ -163,12 +163,13 @@ test-aarch64: build-aarch64
 	$(ctest) build/test/aarch64
 	qemu-aarch64 build/test/aarch64/bin/ulna $(demo) | sed -n '/^Top classes/{n;p}' | grep star
 
+test-avx512: kernel_tests := build/test/gcc/tests/test_cpu_*
 test-avx512: build-gcc
 ifeq ($(shell uname -m)$(shell grep -o -m1 avx512_vnni /proc/cpuinfo),x86_64)
 	$(install) $(emulator_packages)
 	scripts/run-on-avx512.sh -e ULNA_TEST_ISA=avx512 \
-	    $$(printf -- '-f %s ' build/test/gcc/tests/test_cpu_*) \
-	    /bin/sh -ec 'for test in build/test/gcc/tests/test_cpu_*; do $$test; done'
+	    $$(printf -- '-f %s ' $(kernel_tests)) \
+	    /bin/sh -c 'status=0; for test in $(kernel_tests); do $$test || status=1; done; exit $$status'
 else
 	@echo "No emulator is needed: this processor runs the AVX-512 kernels itself, or is not x86."
 endif
