@@ -107,7 +107,8 @@ cross-tools:
 # ---- The parts of `make test`, each of which can be run alone ----
 
 .PHONY: test-tools build-gcc build-clang build-sanitize build-aarch64 lint-style lint-tidy \
-        test-gcc test-clang test-sanitize test-aarch64 test-avx512 test-converters operators-page
+        test-gcc test-clang test-sanitize test-aarch64 test-avx512 \
+        test-converters test-exporters operators-page
 
 strict := -DULNA_BUILD_TESTS=ON -DULNA_WARNINGS_AS_ERRORS=ON
 ctest := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 900 --test-dir
@@ -179,6 +180,10 @@ endif
 # Installs TensorFlow, which is large.
 test-converters: build-gcc $(venv)/converters.group
 	$(call pytest,gcc) tests/python/tflite_exports.py
+
+# Installs PyTorch, which is larger.
+test-exporters: build-gcc $(venv)/exporters.group
+	$(call pytest,gcc) tests/python/onnx_exports.py
 
 operators-page: build-gcc
 	PYTHONPATH=build/test/gcc/python $(venv)/python tests/python/tflite_operators_page.py
