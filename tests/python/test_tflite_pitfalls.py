@@ -227,6 +227,22 @@ def test_bilinear_resize_aligns_in_three_ways(graph, expect, flags, row):
     expect(np.reshape(row, (1, 1, 4, 1)))
 
 
+@pytest.mark.parametrize("flags", [{}, {"alignCorners": True}, {"halfPixelCenters": True}])
+def test_nearest_resize_breaks_ties_as_float32_does(model, graph, backend, flags):
+    """Exact arithmetic picks another pixel for a few sizes, such as 14 to 46."""
+    settings = options("ResizeNearestNeighbor", **flags)
+    rows = [graph.input(counting(1, 1, width, 1)) for width in range(1, 31)]
+    graph.outputs = [
+        graph.add("RESIZE_NEAREST_NEIGHBOR", [row, [1, width]], FLOAT32, settings)
+        for row in rows
+        for width in (22, 23, 41, 44, 46, 47, 55)
+    ]
+    content = model.pack()
+    outputs = ulna.InferenceSession(content, backends=[backend]).run(None, model.feed)
+    for actual, expected in zip(outputs, LiteRT(content).run(model.feed), strict=True):
+        assert_identical(actual, expected)
+
+
 @pytest.mark.parametrize("depth", range(1, 6))
 def test_a_convolution_of_few_channels_pads_with_zeros(graph, expect, depth):
     x = graph.input(np.full((1, 6, 9, depth), 0.1, np.float32))
