@@ -4,12 +4,14 @@ import argparse
 import json
 import sys
 from contextlib import ExitStack, closing
+from importlib.metadata import PackageNotFoundError, version
 from itertools import product
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import track
 
+import ulna
 from bench.arguments import positive, positive_list
 from bench.comparison import Schedule, compare
 from bench.engines import ENGINES
@@ -18,12 +20,17 @@ from bench.report import as_json, print_tables
 from bench.workers import Worker
 
 
-def engine_list(text: str) -> list[str]:
+def engine_versions(text: str) -> dict[str, str]:
     """In the table's order, and always with Ulna."""
-    wanted = {*text.split(","), "ulna"}
-    if unknown := wanted - ENGINES.keys():
+    wanted = text.split(",")
+    if unknown := set(wanted) - ENGINES.keys():
         raise argparse.ArgumentTypeError(f"{unknown.pop()!r} is none of {', '.join(ENGINES)}")
-    return [name for name in ENGINES if name in wanted]
+    peers = [name for name in ENGINES if name in wanted and name != "ulna"]
+    try:
+        found = {name: version(ENGINES[name].distribution) for name in peers}
+    except PackageNotFoundError as error:
+        raise argparse.ArgumentTypeError(f"{error.name} is not installed") from None
+    return found | {"ulna": ulna.__version__}
 
 
 def parse_arguments() -> tuple[argparse.Namespace, list[Path]]:
@@ -36,7 +43,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Path]]:
     add("folder", type=Path, help="holds .tflite and .onnx files")
     add("--filter", default="", help="only files whose names hold one of these, as in a,b")
     add("--threads", type=positive_list, default="1,2", help="thread counts")
-    add("--engines", type=engine_list, default=",".join(ENGINES), help="Ulna always runs")
+    add("--engines", type=engine_versions, default=",".join(ENGINES), help="Ulna always runs")
     add("--rounds", type=positive, default=5, help="turns that each engine takes")
     add("--seconds", type=float, default=0.05, help="the length of a turn")
     add("--loads", type=positive, default=3, help="times that each engine loads each model")
@@ -61,7 +68,9 @@ def main() -> int:
     with ExitStack() as stack:
         workers = {name: stack.enter_context(closing(Worker())) for name in arguments.engines}
         # Redrawing only between models keeps this process idle while an engine is timed.
-        progress = track(jobs, console=Console(stderr=True), auto_refresh=False, transient=True)
+        progress = track(
+            jobs, console=Console(stderr=True), auto_refresh=False, disable=not sys.stderr.isatty()
+        )
         rows = [compare(path, count, workers, schedule, peaks[count]) for count, path in progress]
     if arguments.json:
         print(json.dumps(as_json(rows, peaks, arguments.engines), indent=2))

@@ -3,16 +3,13 @@
 import platform
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
-from importlib.metadata import version
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-import ulna
 from bench.comparison import FASTEST, Row, mean_ratios, ratios
-from bench.engines import ENGINES
 from bench.peak import Peak
 
 GROUPS: dict[str, Callable[[Row], bool]] = {
@@ -21,6 +18,7 @@ GROUPS: dict[str, Callable[[Row], bool]] = {
     "all": lambda row: True,
 }
 MEASURES = {"latency": "Median time of a run", "first_result": "From file to first result"}
+LONGEST_REASON = 240
 WIDTH = 200  # Tables are never squeezed to fit a terminal.
 
 
@@ -38,13 +36,6 @@ def table(title: str, names: Iterable[str], numbers: Iterable[str]) -> Table:
 
 def printable(text: str) -> str:
     return repr(text)[1:-1] if not text.isprintable() else text
-
-
-def versions(engines: Iterable[str]) -> dict[str, str]:
-    return {
-        name: ulna.__version__ if name == "ulna" else version(ENGINES[name].distribution)
-        for name in engines
-    }
 
 
 def _cells(values: Mapping[str, float], keys: Iterable[str], factor: float, form: str) -> list[str]:
@@ -78,7 +69,7 @@ def _measure_table(rows: list[Row], peers: list[str], measure: str) -> Table:
         times = getattr(row, measure)
         made.add_row(
             printable(row.model),
-            *_cells(times, timed, 1e3, "#.4g"),
+            *_cells(times, timed, 1e3, ".4f"),
             *_cells(ratios(times), against, 1, ".2f"),
             *_cells(_shares_of_peak(row), sharing, 100, ".0f"),
         )
@@ -90,9 +81,15 @@ def _measure_table(rows: list[Row], peers: list[str], measure: str) -> Table:
     return made
 
 
-def print_tables(rows: list[Row], peaks: Mapping[int, Peak], engines: list[str]) -> None:
+def _brief(reason: str) -> str:
+    """Peers put the cause last, after their own source lines. The JSON has it all."""
+    return reason if len(reason) <= LONGEST_REASON else f"...{reason[-LONGEST_REASON:]}"
+
+
+def print_tables(rows: list[Row], peaks: Mapping[int, Peak], engines: Mapping[str, str]) -> None:
+    """`engines` gives each one's version."""
     output = console()
-    output.print(", ".join(f"{name} {number}" for name, number in versions(engines).items()))
+    output.print(", ".join(f"{name} {number}" for name, number in engines.items()))
     peers = [
         name for name in engines if any(name in row.latency for row in rows) and name != "ulna"
     ]
@@ -105,18 +102,20 @@ def print_tables(rows: list[Row], peaks: Mapping[int, Peak], engines: list[str])
             chosen = [row for row in rows if row.threads == threads]
             output.print(_measure_table(chosen, peers, measure))
     for row in rows:
-        notes = [f"{name} is left out: {reason}" for name, reason in row.left_out.items()]
+        notes = [f"{name} is left out: {_brief(why)}" for name, why in row.left_out.items()]
         if "ulna" in row.latency and not row.checked:
             notes.append("no peer confirms the result")
         for note in notes:
-            output.print(printable(f"{row.model}, {row.threads} thread(s): {note}"))
+            output.out(printable(f"{row.model}, {row.threads} thread(s): {note}"))
 
 
-def as_json(rows: list[Row], peaks: Mapping[int, Peak], engines: list[str]) -> dict[str, Any]:
+def as_json(
+    rows: list[Row], peaks: Mapping[int, Peak], engines: Mapping[str, str]
+) -> dict[str, Any]:
     """Times are in seconds, and peaks in multiply-adds a second."""
     return {
         "machine": platform.machine(),
-        "versions": versions(engines),
+        "versions": dict(engines),
         "peaks": {threads: asdict(peak) for threads, peak in peaks.items()},
         "rows": [
             asdict(row) | {"speed_up": ratios(row.latency), "share_of_peak": _shares_of_peak(row)}

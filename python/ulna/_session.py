@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ulna import _native
 from ulna._errors import InvalidArgumentError
 from ulna._layers import Layer, observer_for
-from ulna._signatures import Feed, Signature, quoted
+from ulna._signatures import Feed, Signature, index_signatures
 from ulna._tensors import TensorInfo
 
 
@@ -114,8 +114,9 @@ class InferenceSession:
         observer = None if on_layer is None else observer_for(on_layer)
         if not output_names:
             return self._run(chosen, input_feed, observer, True)
-        positions = list(map(chosen.outputs.position, output_names))
-        return list(map(self._run(chosen, input_feed, observer, True).__getitem__, positions))
+        positions = [chosen.outputs.positions[name] for name in output_names]
+        outputs = self._run(chosen, input_feed, observer, True)
+        return [outputs[position] for position in positions]
 
     def profile(self, input_feed: Feed, *, signature: str | None = None) -> list[Layer]:
         """Runs once, and returns the layers without their data, whose copying upsets the caches."""
@@ -144,7 +145,7 @@ class InferenceSession:
         self._recipe = recipe
         self._plan = plan
         self._threads, self._instruction_set, signatures = _native.describe_plan(plan)
-        self._signatures = _Signatures(Signature(at, *each) for at, each in enumerate(signatures))
+        self._signatures = index_signatures(signatures)
         self._session: _native.Session | None = _native.create_session(plan)
         return self._session
 
@@ -174,19 +175,6 @@ class InferenceSession:
         twin = object.__new__(type(self))
         twin._start(self._recipe, self._plan)
         return twin
-
-
-class _Signatures(dict[str | None, Signature]):
-    """Signatures by name, with the main one under None too."""
-
-    def __init__(self, signatures: Iterable[Signature]) -> None:
-        for signature in signatures:
-            self.setdefault(None, signature)
-            self.setdefault(signature.name, signature)
-
-    def __missing__(self, name: str) -> Signature:
-        known = quoted(each for each in self if each is not None)
-        raise InvalidArgumentError(f"the model has no signature {name!r}; it has {known}")
 
 
 _open_sessions: weakref.WeakSet[InferenceSession] = weakref.WeakSet()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Feed: TypeAlias = Mapping[str, Any] | Sequence[Any]
 
+Value = TypeVar("Value")
+
 MAX_RANK = 8
 
 
@@ -23,28 +25,33 @@ def quoted(names: Iterable[object]) -> str:
     return ", ".join(map(repr, names)) or "none"
 
 
+class Index(dict[Any, Value]):
+    """A dict whose missing key is the caller's mistake."""
+
+    def __init__(self, role: str, entries: Mapping[Any, Value], choices: Iterable[str]) -> None:
+        super().__init__(entries)
+        self.role = role
+        self.choices = quoted(choices)
+
+    def __missing__(self, name: object) -> Value:
+        raise InvalidArgumentError(f"the model has no {self.role} {name!r}; it has {self.choices}")
+
+
 class Ports:
     """A signature's inputs or outputs, found by their tensors' names or the signature's keys."""
 
     def __init__(self, role: str, ports: _native.Ports) -> None:
-        self.role = role
         self.tensors: list[TensorInfo] = []
-        self.positions: dict[str, int] = {}
+        by_name: dict[str, int] = {}
         for position, (_, (name, shape, dtype, encoding)) in enumerate(ports):
-            while name in self.positions:  # A file need not name its tensors apart.
+            while name in by_name:  # A file need not name its tensors apart.
                 name += f"#{position}"
-            self.positions[name] = position
+            by_name[name] = position
             self.tensors.append(TensorInfo(name, shape, dtype, Quantization.of(encoding)))
-        self.names = tuple(self.positions)
+        self.names = tuple(by_name)
         self.keys = [key for key, _ in ports]
-        self.positions = {key: position for position, key in enumerate(self.keys)} | self.positions
-
-    def position(self, name: str) -> int:
-        if name not in self.positions:
-            raise InvalidArgumentError(
-                f"the model has no {self.role} {name!r}; it has {quoted(self.names)}"
-            )
-        return self.positions[name]
+        by_key = {key: position for position, key in enumerate(self.keys)}
+        self.positions = Index(role, by_key | by_name, self.names)
 
 
 class Signature:
@@ -71,12 +78,21 @@ class Signature:
         return list(map(_as_array, feed, self.inputs.tensors))
 
     def _in_order(self, feed: Mapping[str, Any]) -> list[Any]:
-        given = {self.inputs.position(name): value for name, value in feed.items()}
+        given = {self.inputs.positions[name]: value for name, value in feed.items()}
         if len(given) != len(feed):
             raise InvalidArgumentError(f"one input is given twice among {quoted(feed)}")
         if missing := [name for at, name in enumerate(self.inputs.names) if at not in given]:
             raise InvalidArgumentError(f"no value was given for input {quoted(missing)}")
         return [given[position] for position in sorted(given)]
+
+
+def index_signatures(described: list[tuple[str, _native.Ports, _native.Ports]]) -> Index[Signature]:
+    """By name, with the main one under None too."""
+    signatures = [Signature(index, *each) for index, each in enumerate(described)]
+    by_name: dict[str | None, Signature] = {None: signatures[0]}
+    for signature in signatures:
+        by_name.setdefault(signature.name, signature)
+    return Index("signature", by_name, [each.name for each in signatures])
 
 
 def _as_array(value: Any, wanted: TensorInfo) -> NDArray[Any]:
