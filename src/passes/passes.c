@@ -18,6 +18,8 @@ enum {
     /* New constants may take this many bytes, and this many for each byte that the graph has. */
     LEAST_ALLOWANCE = 32 << 20,
     ALLOWANCE_PER_BYTE = 32,
+    /* A session keeps its constants for each set of shapes, so it makes fewer. */
+    SESSION_ALLOWANCE = 2 << 20,
 };
 
 const ulna_rewrite ulna_rewrites[] = {
@@ -156,7 +158,7 @@ ulna_status ulna_rewrite_for_plan(ulna_graph *graph, ulna_rewrite_set rewrites,
 
 ulna_status ulna_rewrite_for_shapes(ulna_graph *graph, ulna_rewrite_set rewrites,
                                     ulna_error *error) {
-    ulna_rewriter rewriter = {.rewrites = rewrites, .allowance = LEAST_ALLOWANCE};
+    ulna_rewriter rewriter = {.rewrites = rewrites, .allowance = SESSION_ALLOWANCE};
     ulna_sweep(&rewriter, graph, ULNA_PHASE_SHAPES);
     ulna_sweep(&rewriter, graph, ULNA_PHASE_FINISH);
     return finish(&rewriter, graph, error);

@@ -18,6 +18,53 @@ ulna_value *ulna_match_transpose(const ulna_value *value, ulna_permutation *perm
     return node->inputs[0];
 }
 
+static bool factorize(ulna_shape before, ulna_shape after, const ulna_permutation *permutation,
+                      ulna_factors *factors) {
+    int32_t from = 0;
+    int32_t to = 0;
+    factors->count = 0;
+    while (from < before.rank && to < after.rank) {
+        const int64_t size = ulna_min(before.dims[from], after.dims[to]);
+        if (before.dims[from] % size != 0 || after.dims[to] % size != 0 ||
+            (size > 1 && factors->count == ULNA_MAX_RANK)) {
+            return false;
+        }
+        if (size > 1) {
+            factors->list[factors->count++] = (ulna_factor){
+                size, .source_axis = (int32_t)permutation->axes[from], .result_axis = to};
+        }
+        before.dims[from] /= size;
+        after.dims[to] /= size;
+        from += before.dims[from] == 1;
+        to += after.dims[to] == 1;
+    }
+    return true;
+}
+
+ulna_value *ulna_match_factors(const ulna_value *value, ulna_factors *factors) {
+    if (!ulna_is_reshaping(value->producer)) {
+        return NULL;
+    }
+    const ulna_value *before = value->producer->inputs[0];
+    ulna_permutation permutation;
+    ulna_value *source = ulna_match_transpose(before, &permutation);
+    if (source == NULL || ulna_sole_reader(before) == NULL ||
+        ulna_shape_count(&before->tensor.shape) == 0 ||
+        ulna_shape_count(&value->tensor.shape) == 0 ||
+        !factorize(before->tensor.shape, value->tensor.shape, &permutation, factors)) {
+        return NULL;
+    }
+    int32_t place = 0;
+    for (int32_t axis = 0; axis < permutation.rank; axis++) {
+        for (int32_t index = 0; index < factors->count; index++) {
+            if (factors->list[index].source_axis == axis) {
+                factors->list[index].source_place = place++;
+            }
+        }
+    }
+    return source;
+}
+
 bool ulna_same_permutation(const ulna_permutation *a, const ulna_permutation *b) {
     return a->rank == b->rank && memcmp(a->axes, b->axes, (size_t)a->rank * sizeof(int64_t)) == 0;
 }

@@ -13,6 +13,23 @@ typedef struct ulna_permutation {
 /* The source of a value that a TRANSPOSE makes by a constant permutation; else NULL. */
 ulna_value *ulna_match_transpose(const ulna_value *value, ulna_permutation *permutation);
 
+/* A factor of the element count that lies within one axis on each side of a reshape. */
+typedef struct ulna_factor {
+    int64_t size; /* more than 1 */
+    int32_t source_axis;
+    int32_t source_place; /* among the factors, before the transpose */
+    int32_t result_axis;
+} ulna_factor;
+
+typedef struct ulna_factors {
+    int32_t count;
+    ulna_factor list[ULNA_MAX_RANK]; /* in the result's order */
+} ulna_factors;
+
+/* The source of a value that is made by a transpose and then by its one reader, a reshape that only
+ * splits and joins known axes; else NULL. */
+ulna_value *ulna_match_factors(const ulna_value *value, ulna_factors *factors);
+
 bool ulna_same_permutation(const ulna_permutation *a, const ulna_permutation *b);
 ulna_permutation ulna_identity_permutation(int32_t rank);
 ulna_permutation ulna_inverse_permutation(const ulna_permutation *permutation);

@@ -282,8 +282,45 @@ static ulna_value *sink_shape(const sinking *self) {
                      &self->permutation);
 }
 
+/* The reshape may join only what lies together in the source too. Axes of size 1 stay put. */
+static ulna_value *sink_reshape(const sinking *self) {
+    ulna_factors factors;
+    if (ulna_match_factors(self->node->outputs[0], &factors) == NULL) {
+        return NULL;
+    }
+    const ulna_factor *starts[ULNA_MAX_RANK] = {NULL}; /* of the result's axes, by source place */
+    for (int32_t index = 0; index < factors.count; index++) {
+        const ulna_factor *factor = &factors.list[index];
+        if (index == 0 || factor[-1].result_axis != factor->result_axis) {
+            starts[factor->source_place] = factor;
+        } else if (factor[-1].source_place + 1 != factor->source_place) {
+            return NULL;
+        }
+    }
+    const ulna_shape *result = &ulna_output(self->node, 0)->shape;
+    ulna_shape shape = *result;
+    ulna_permutation permutation = ulna_identity_permutation(result->rank);
+    int32_t axis = 0;
+    for (int32_t place = 0; place < factors.count; place++) {
+        if (starts[place] == NULL) {
+            continue;
+        }
+        while (result->dims[axis] == 1) {
+            axis++;
+        }
+        shape.dims[axis] = result->dims[starts[place]->result_axis];
+        permutation.axes[starts[place]->result_axis] = axis++;
+    }
+    ulna_value *reshaped = ulna_emit_reshape_to(self->rewriter, self->source, &shape);
+    return ulna_emit_permuted(self->rewriter, reshaped, &permutation);
+}
+
 static ulna_value *sink(const sinking *self) {
     switch (self->node->op) {
+    case ULNA_OP_RESHAPE:
+    case ULNA_OP_SQUEEZE:
+    case ULNA_OP_UNSQUEEZE:
+        return sink_reshape(self);
     case ULNA_OP_CONCAT:
         return sink_concat(self);
     case ULNA_OP_PAD:

@@ -8,6 +8,10 @@
 /* Bounds the stack that a run needs. */
 enum { MOST_DEPTH = 256 };
 
+/* A loop that slices by its turn bakes a new input at each one, so a small graph with baked inputs
+ * keeps more specialisations: up to this many, or this many nodes in all. */
+enum { MOST_BAKED_CACHED = 256, MOST_CACHED_NODES = 8192 };
+
 /* It lives in its own region, and is either a program or a series of stages. */
 typedef struct ulna_specialization {
     ulna_region region;
@@ -97,6 +101,17 @@ static ulna_status specialize(const ulna_executor *executor, specialization *mad
     return ulna_program_create(run->plan, made->graph, &made->program, run->error);
 }
 
+static size_t cache_capacity(const ulna_executor *executor) {
+    for (size_t index = 0; executor->is_baked != NULL && index < executor->graph->input_count;
+         index++) {
+        if (executor->is_baked[index]) {
+            const size_t room = MOST_CACHED_NODES / executor->graph->node_count;
+            return ulna_max_size(ulna_min_size(room, MOST_BAKED_CACHED), ULNA_CACHED_SHAPES);
+        }
+    }
+    return ULNA_CACHED_SHAPES;
+}
+
 static ulna_status add_specialization(ulna_executor *executor, const ulna_tensor *inputs,
                                       const ulna_run_scope *run) {
     const ulna_allocator *allocator = &run->plan->context->allocator;
@@ -112,7 +127,7 @@ static ulna_status add_specialization(ulna_executor *executor, const ulna_tensor
     }
     executor->latest = made;
     specialization **link = &executor->latest;
-    for (size_t kept = 0; *link != NULL && kept < ULNA_CACHED_SHAPES; kept++) {
+    for (size_t room = cache_capacity(executor); *link != NULL && room > 0; room--) {
         link = &(*link)->older;
     }
     free_from(link, allocator);

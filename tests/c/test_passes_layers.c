@@ -93,6 +93,18 @@ static void a_transpose_passes_a_resize_and_ends_in_a_reduction(void **state) {
     assert_rewrites(b, x, "sink-transposes", "TRANSPOSE CONVOLUTION RESIZE ARG_REDUCE");
 }
 
+static void a_transpose_passes_a_reshape_that_joins_neighbours(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *heads[2];
+    for (int64_t index = 0; index < 2; index++) {
+        ulna_value *x = ulna_emit_channels_first(b, float_input(b, DIMS(1, 2 + index, 4, 3)), 4);
+        heads[index] = ulna_emit_reshape(b, x, ulna_emit_list(b, 1, 3, -1));
+    }
+    assert_rewrites(b, ulna_emit_channels_last(b, ulna_emit_concat(b, 2, heads, 2), 3),
+                    "sink-transposes", "RESHAPE RESHAPE CONCAT");
+}
+
 static void a_transpose_stays_where_sinking_would_cost_more(void **state) {
     (void)state;
     ulna_builder *b = start_model(NULL);
@@ -222,6 +234,7 @@ int main(void) {
         cmocka_unit_test(a_transpose_of_single_axes_is_a_view),
         cmocka_unit_test(a_channels_first_network_keeps_no_inner_transposes),
         cmocka_unit_test(a_transpose_passes_a_resize_and_ends_in_a_reduction),
+        cmocka_unit_test(a_transpose_passes_a_reshape_that_joins_neighbours),
         cmocka_unit_test(a_transpose_stays_where_sinking_would_cost_more),
         cmocka_unit_test(only_a_swap_of_the_matrix_axes_becomes_a_flag),
         cmocka_unit_test(pads_fold_into_convolutions_and_pools),

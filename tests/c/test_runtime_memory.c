@@ -93,6 +93,20 @@ static void a_plan_keeps_one_form_of_folded_weights(void **state) {
     ulna_context_free(context);
 }
 
+static void a_very_long_graph_is_planned_and_run(void **state) {
+    (void)state;
+    enum { LINKS = 5001 };
+    ulna_builder *b = start_model(NULL);
+    ulna_value *x = float_input(b, DIMS(-1, 2));
+    for (size_t link = 0; link < LINKS; link++) {
+        x = apply(b, ULNA_NEGATE, ulna_emit_transpose(b, x, ulna_emit_list(b, 1, 0)));
+    }
+    trial tried = start_trial(b, x, NULL);
+    const ulna_tensor input = float_tensor(DIMS(2, 2), FLOATS(1, 2, 3, 4));
+    assert_holds(run_trial(&tried, &input, 1), DIMS(2, 2), FLOATS(-1, -3, -2, -4));
+    end_trial(&tried);
+}
+
 /* Has state, folding, a channels-first layer, a loop, and a shape that waits on data. */
 static void add_varied_graph(ulna_builder *b) {
     ulna_value *x = float_input(b, DIMS(1, 3, -1, 4));
@@ -234,6 +248,7 @@ int main(void) {
         cmocka_unit_test(a_chain_needs_two_tensors_and_views_need_none),
         cmocka_unit_test(the_parts_of_a_concatenation_are_made_in_place),
         cmocka_unit_test(a_plan_keeps_one_form_of_folded_weights),
+        cmocka_unit_test(a_very_long_graph_is_planned_and_run),
         cmocka_unit_test(each_allocation_may_fail_with_an_error_and_no_leak),
         cmocka_unit_test(blocks_that_live_together_never_overlap),
         cmocka_unit_test(the_arena_prefers_the_gap_freed_last_and_joins_gaps),

@@ -138,6 +138,35 @@ static void back_ends_answer_to_both_names_in_order_of_preference(void **state) 
     }
 }
 
+static void keep_warning(void *user, ulna_log_level level, const char *message) {
+    if (level == ULNA_LOG_WARNING) {
+        ulna_error_set(user, ULNA_UNSUPPORTED, "%s", message);
+    }
+}
+
+static void falling_back_is_logged_unless_the_back_end_was_listed(void **state) {
+    (void)state;
+    const char *const lists[] = {"cpu,reference", "cpu"};
+    ulna_error warning = {ULNA_OK};
+    const ulna_context_options options = {.log = keep_warning, .log_user = &warning};
+    ulna_context *context = NULL;
+    assert_int_equal(ulna_context_create(&options, &context, NULL), ULNA_OK);
+    for (size_t index = 0; index < ULNA_COUNT(lists); index++) {
+        assert_int_equal(warning.status, ULNA_OK);
+        ulna_builder *b = start_model(context);
+        ulna_builder_label(b, "wide", "Gemm");
+        ulna_value *x = typed_input(b, ULNA_FLOAT64, DIMS(1));
+        ulna_value *y = ulna_emit(b, ULNA_OP_MATMUL, NULL, ULNA_VALUES(x, x), NULL);
+        trial tried = start_trial(b, y, &(ulna_plan_options){.backends = lists[index]});
+        run_trial(&tried,
+                  &(ulna_tensor){.type = ULNA_FLOAT64, .shape = DIMS(1), .data = &(double){1}}, 1);
+        end_trial(&tried);
+    }
+    assert_failure(warning.status, &warning, ULNA_UNSUPPORTED,
+                   "node 'wide' (Gemm) falls back to reference: ");
+    ulna_context_free(context);
+}
+
 static void a_plan_may_change_and_free_an_inputs_shape(void **state) {
     (void)state;
     const ulna_tensor shape = {.name = "x", .shape = DIMS(-1, 2)};
@@ -372,6 +401,7 @@ int main(void) {
         cmocka_unit_test(shapes_that_do_not_suit_a_node_are_the_callers_fault),
         cmocka_unit_test(unknown_options_are_refused_by_name),
         cmocka_unit_test(back_ends_answer_to_both_names_in_order_of_preference),
+        cmocka_unit_test(falling_back_is_logged_unless_the_back_end_was_listed),
         cmocka_unit_test(a_plan_may_change_and_free_an_inputs_shape),
         cmocka_unit_test(a_kernel_writes_straight_to_the_callers_buffer_through_a_view),
         cmocka_unit_test(a_buffer_that_is_too_small_is_left_alone),

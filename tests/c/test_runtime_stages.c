@@ -175,6 +175,35 @@ static void a_warm_loop_allocates_nothing(void **state) {
     ulna_context_free(context);
 }
 
+static void a_warm_loop_that_slices_by_its_turn_allocates_nothing(void **state) {
+    (void)state;
+    enum { TURNS = 100 };
+    ledger counts = {0};
+    ulna_context *context = ledger_context(&counts);
+    ulna_builder *b = start_model(context);
+    ulna_builder *body = ulna_add_body(b);
+    ulna_value *start = ulna_emit_unsqueeze(body, typed_input(body, ULNA_INT64, NO_DIMS), 0);
+    ulna_value *sum = float_input(body, DIMS(1));
+    ulna_value *row = float_input(body, DIMS(TURNS));
+    ulna_value *item =
+        ulna_emit(body, ULNA_OP_SLICE, NULL,
+                  ULNA_VALUES(row, start, with_number(body, ULNA_ADD, start, 1)), NULL);
+    ulna_add_output(body, truth(body), NULL);
+    ulna_add_output(body, combine(body, ULNA_ADD, sum, item), NULL);
+    ulna_value *zero = float_constant(b, DIMS(1), FLOATS(0));
+    ulna_value *y = add_loop(
+        b, body, ULNA_VALUES(ulna_emit_list(b, TURNS), NULL, zero, float_input(b, DIMS(TURNS))));
+    trial tried = start_trial(b, y, NULL);
+    const float data[TURNS] = {1, 2, [TURNS - 1] = 4};
+    const ulna_tensor x = float_tensor(DIMS(TURNS), data);
+    run_trial(&tried, &x, 1);
+    const size_t calls = counts.calls;
+    assert_holds(run_trial(&tried, &x, 1), DIMS(1), FLOATS(7));
+    assert_int_equal(counts.calls, calls);
+    end_trial(&tried);
+    ulna_context_free(context);
+}
+
 /* Appends the turn's number to x until the turn is 2, and perhaps stacks the result. */
 static trial start_grower(bool stacks, const ulna_plan_options *options) {
     ulna_builder *b = start_model(NULL);
@@ -247,6 +276,7 @@ int main(void) {
         cmocka_unit_test(a_branch_that_does_not_suit_its_argument_fails_only_when_taken),
         cmocka_unit_test(a_loop_carries_and_stacks_for_any_number_of_turns),
         cmocka_unit_test(a_warm_loop_allocates_nothing),
+        cmocka_unit_test(a_warm_loop_that_slices_by_its_turn_allocates_nothing),
         cmocka_unit_test(a_carried_value_may_grow_but_a_stacked_one_may_not),
         cmocka_unit_test(a_new_input_shape_reaches_into_bodies),
         cmocka_unit_test(bodies_that_nest_too_deep_are_refused),
