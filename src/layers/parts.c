@@ -102,11 +102,22 @@ static ulna_value *compute_sizes(const splitting *split, ulna_value *sizes) {
     return ulna_emit(builder, ULNA_OP_SELECT, NULL, ULNA_VALUES(takes_rest, rest, stated), NULL);
 }
 
+/* A 0 that can be computed only if the sizes add up to the axis, since SLICE would not object. */
+static ulna_value *checked_start(const splitting *split, ulna_value *sizes) {
+    const ulna_attributes sum = {.reduce = {ULNA_REDUCE_SUM, true}};
+    ulna_builder *builder = split->builder;
+    ulna_value *whole = ulna_layer_dimension(builder, split->x, split->axis);
+    ulna_value *zeros = ulna_add_fill(builder, whole, ulna_emit_list(builder, 0));
+    zeros = ulna_emit_reshape(builder, zeros,
+                              ulna_emit(builder, ULNA_OP_REDUCE, &sum, &sizes, 1, NULL));
+    return ulna_emit(builder, ULNA_OP_REDUCE, &sum, &zeros, 1, NULL);
+}
+
 static void split_later(const splitting *split, ulna_value *sizes) {
     ulna_builder *builder = split->builder;
     ulna_value *axes = ulna_emit_list(builder, split->axis);
-    ulna_value *start = ulna_emit_list(builder, 0);
     ulna_value *computed = compute_sizes(split, sizes);
+    ulna_value *start = checked_start(split, computed);
     ulna_value *ends =
         ulna_emit(builder, ULNA_OP_CUMULATE, NULL, ULNA_VALUES(computed, start), NULL);
     for (size_t index = 0; index < split->count; index++) {

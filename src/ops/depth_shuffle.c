@@ -28,8 +28,7 @@ static ulna_status infer(const ulna_node *node, ulna_error *error) {
 
 static void list_copies(const ulna_node *node, ulna_copy_sink *sink) {
     const ulna_depth_shuffle_attributes *shuffle = &node->attributes.depth_shuffle;
-    const int64_t *deep =
-        (shuffle->to_space ? ulna_input(node, 0) : ulna_output(node, 0))->shape.dims;
+    const int64_t *deep = (shuffle->to_space ? node->inputs : node->outputs)[0]->tensor.shape.dims;
     const int64_t block = shuffle->block;
     const int64_t channels = deep[CHANNELS] / (block * block);
     const int64_t wide_row = deep[WIDTH] * block * channels;

@@ -69,7 +69,7 @@ typedef struct detector {
 
 static detector lay_out(const ulna_node *node, ulna_carver *carver) {
     const ulna_detect_attributes *detect = &node->attributes.detect;
-    const int64_t *dims = ulna_input(node, SCORES)->shape.dims;
+    const int64_t *dims = node->inputs[SCORES]->tensor.shape.dims;
     detector search = {.detect = detect,
                        .boxes = (size_t)dims[1],
                        .classes = (size_t)detect->classes,
@@ -187,24 +187,27 @@ static size_t detect_fast(detector *search) {
 }
 
 static size_t detect_regular(detector *search) {
+    const size_t boxes = search->boxes;
+    if (boxes == 0) {
+        return 0;
+    }
     ulna_heap best = {search->ranked};
-    for (size_t class_index = 0; search->boxes > 0 && class_index < search->classes;
-         class_index++) {
+    for (size_t class_index = 0; class_index < search->classes; class_index++) {
         for (size_t box = 0; box < search->boxes; box++) {
             offer(search, box, score_of(search, box, class_index));
         }
         const size_t count = ulna_choose_boxes(&search->suppression);
         for (size_t place = 0; place < count; place++) {
             const ulna_chosen_box *chosen = &search->suppression.chosen[place];
-            best.items[best.count++] = (ulna_ranked){ulna_real_key(chosen->score),
-                                                     class_index * search->boxes + chosen->index};
+            best.items[best.count++] =
+                (ulna_ranked){ulna_real_key(chosen->score), class_index * boxes + chosen->index};
         }
     }
     ulna_heap_arrange(&best);
     const size_t count = ulna_min_size(best.count, (size_t)search->detect->most_detections);
     for (size_t place = 0; place < count; place++) {
         const size_t index = ulna_heap_take(&best).index;
-        report(search, place, index % search->boxes, index / search->boxes);
+        report(search, place, index % boxes, index / boxes);
     }
     return count;
 }

@@ -46,6 +46,14 @@ static ulna_lines lines_of(const ulna_node *node) {
                               ulna_axis(normalize->last_axis, x->rank));
 }
 
+static ulna_shape shape_of_statistics(const ulna_node *node) {
+    const ulna_normalize_attributes *normalize = &node->attributes.normalize;
+    const ulna_shape *x = &node->inputs[INPUT]->tensor.shape;
+    const uint32_t up_to_last = (2U << ulna_axis(normalize->last_axis, x->rank)) - 1;
+    return ulna_reduce_shape(
+        x, up_to_last & UINT32_MAX << ulna_axis(normalize->first_axis, x->rank), true);
+}
+
 static size_t scratch_size(const ulna_node *node) {
     return lines_of(node).count * sizeof(statistics);
 }
@@ -87,15 +95,17 @@ static ulna_status evaluate(const ulna_evaluation *evaluation) {
     const ulna_tensor bias = ulna_input(node, BIAS) != NULL
                                  ? evaluation->inputs[BIAS]
                                  : (ulna_tensor){.type = ULNA_FLOAT64, .data = &neutral[1]};
+    const ulna_shape reduced = shape_of_statistics(node);
+    ulna_walk in_lines = ulna_walk_start(&x->shape, &reduced);
     ulna_walk in_scale = ulna_walk_start(&x->shape, &scale.shape);
     ulna_walk in_bias = ulna_walk_start(&x->shape, &bias.shape);
     for (size_t index = 0; index < lines.count * lines.length; index++) {
-        const statistics *line =
-            &measured[index / (lines.length * lines.stride) * lines.stride + index % lines.stride];
+        const statistics *line = &measured[in_lines.offset];
         const double normal = (ulna_tensor_get(x, index) - line->mean) / line->spread;
         ulna_tensor_set(&evaluation->outputs[0], index,
                         normal * ulna_tensor_get(&scale, in_scale.offset) +
                             ulna_tensor_get(&bias, in_bias.offset));
+        ulna_walk_next(&in_lines);
         ulna_walk_next(&in_scale);
         ulna_walk_next(&in_bias);
     }

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from c_graphs import LAYOUTS, TYPES, check, encode, in_layout, sample
+from c_graphs import LAYOUTS, TYPES, Graph, GraphError, check, encode, in_layout, sample
 
 each_type = pytest.mark.parametrize("kind", [*TYPES, "float64"])
 each_layout = pytest.mark.parametrize("layout", LAYOUTS)
@@ -134,6 +134,14 @@ def test_split_cuts_equal_or_stated_parts(sizes, cuts, axis):
         lambda g: g.parts("split", 3, g.input(x), axis, sizes and g.integers(sizes)),
         np.split(x, cuts, axis),
     )
+
+
+@pytest.mark.parametrize("sizes", [None, [2, 2, 2], [4, 4, 0]])
+def test_parts_that_turn_out_not_to_fit_fail_the_run(sizes, backend):
+    g = Graph(is_dynamic=True)
+    parts = g.parts("split", 3, g.input(counting(7)), 0, sizes)
+    with pytest.raises(GraphError, match=r"elements of \[7\] do not fill"):
+        g.run(parts[-1:], backend)
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1])

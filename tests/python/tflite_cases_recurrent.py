@@ -167,7 +167,9 @@ def both_outputs(merges):
 
 @case("BIDIRECTIONAL_SEQUENCE_LSTM", FLOATS)
 def bidirectional_lstm(draft):
-    sequence, merges, is_coupled = Sequence(draft), draft.flip(), draft.flip()
+    sequence, is_coupled = Sequence(draft), draft.flip()
+    # Batch-major, LiteRT steps through its states by the width of the merged output.
+    merges = draft.flip() and (sequence.time_major or sequence.batch == 1)
     units = draft.between(4, 20)
     cells = [Lstm(draft, sequence, units, is_coupled) for _ in range(2)]
     extra, has_weights = sequence.auxiliary(draft)
@@ -188,7 +190,9 @@ def rnn_parameters(draft, sequence, units):
 @case("RNN UNIDIRECTIONAL_SEQUENCE_RNN", FLOATS)
 def rnn(draft):
     sequence = Sequence(draft)
-    fields = {"fusedActivationFunction": draft.pick(NONE, RELU, TANH)}
+    # A ReLU can leave so little that quantising the input is most of what remains.
+    activations = [NONE, TANH, RELU] if draft.kind == "float32" else [NONE, TANH]
+    fields = {"fusedActivationFunction": draft.pick(*activations)}
     settings = options("RNN", **fields)
     if draft.operator != "RNN":
         settings = options("SequenceRNN", timeMajor=sequence.time_major, **fields)
@@ -200,6 +204,7 @@ def rnn(draft):
 @case("BIDIRECTIONAL_SEQUENCE_RNN", FLOATS)
 def bidirectional_rnn(draft):
     sequence, merges = Sequence(draft), draft.flip()
+    draft.judge_in_float = sequence.time_major  # where LiteRT's dynamic-range kernel can crash
     sizes = [draft.between(4, 20) for _ in range(2)]
     extra, has_weights = sequence.auxiliary(draft)
     inputs = [
