@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/arithmetic.h"
 #include "runtime/stages.h"
 
 /* Bounds the stack that a run needs. */
