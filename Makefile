@@ -156,7 +156,8 @@ test-sanitize: build-sanitize
 	$(ctest) build/test/sanitize
 	$(call pytest,sanitize) -m "not slow" tests/python/test_cli*.py
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0 \
-	    $(call pytest,sanitize) -m "not slow" --capture=sys tests/python/test_{tflite,onnx}*.py
+	    $(call pytest,sanitize) -m "not slow" --capture=sys \
+	    tests/python/test_{onnx,session,tflite}*.py
 
 # On the oldest core, which has no instruction beyond ARMv8.0.
 test-aarch64: export QEMU_CPU ?= cortex-a53
