@@ -6,10 +6,11 @@
 #include "formats/onnx/lowering.h"
 
 static const ulna_onnx_operator *const tables[] = {
-    ULNA_ONNX_ATTENTION,     ULNA_ONNX_CONTROL,   ULNA_ONNX_EINSUM,    ULNA_ONNX_ELEMENTWISE,
-    ULNA_ONNX_GENERATORS,    ULNA_ONNX_INDEXING,  ULNA_ONNX_MATRICES,  ULNA_ONNX_QUANTIZED,
-    ULNA_ONNX_NORMALIZATION, ULNA_ONNX_RECURRENT, ULNA_ONNX_REDUCTION, ULNA_ONNX_SAMPLING,
-    ULNA_ONNX_SEQUENCES,     ULNA_ONNX_SHAPES,    ULNA_ONNX_SIGNAL,    ULNA_ONNX_WINDOWS,
+    ULNA_ONNX_ATTENTION,  ULNA_ONNX_CONTROL,   ULNA_ONNX_EINSUM,    ULNA_ONNX_ELEMENTWISE,
+    ULNA_ONNX_GENERATORS, ULNA_ONNX_INDEXING,  ULNA_ONNX_MATRICES,  ULNA_ONNX_NORMALIZATION,
+    ULNA_ONNX_PACKING,    ULNA_ONNX_QUANTIZED, ULNA_ONNX_RECURRENT, ULNA_ONNX_REDUCTION,
+    ULNA_ONNX_SAMPLING,   ULNA_ONNX_SEQUENCES, ULNA_ONNX_SHAPES,    ULNA_ONNX_SIGNAL,
+    ULNA_ONNX_WINDOWS,
 };
 
 /* Families that Ulna leaves out on purpose, by how their names start. */
@@ -83,6 +84,12 @@ static void check_opset(linker *state, int64_t opset) {
 static void link_graph(linker *state, const ulna_onnx_graph *graph, int64_t opset);
 
 static void link_attributes(linker *state, const ulna_onnx_attributes *attributes, int64_t opset) {
+    /* Attributes are searched one by one, at each call. */
+    enum { MOST_ATTRIBUTES = 256 };
+    if (attributes->count > MOST_ATTRIBUTES) {
+        ulna_builder_fail(state->scope->builder, ULNA_UNSUPPORTED,
+                          "a node or function has more than %d attributes", MOST_ATTRIBUTES);
+    }
     for (size_t index = 0; index < attributes->count; index++) {
         if (attributes->items[index].graph != NULL) {
             link_graph(state, attributes->items[index].graph, opset);

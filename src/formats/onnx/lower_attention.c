@@ -226,8 +226,15 @@ static ulna_value *first_state(ulna_onnx_call *call, int32_t key_heads, int32_t 
                           divide(call, widths, list(call, key_heads, heads))));
 }
 
+/* Stacked turns as [batch, time, sizes...]. A loop of no turns cannot tell the sizes itself. */
+static ulna_value *by_batch(ulna_onnx_call *call, ulna_value *turns, ulna_value *sizes) {
+    return reshape(call, ulna_onnx_move_first_axis(call, turns, 1),
+                   join(call, 0, dimensions(call, input(call, QUERY), 0, 2), sizes));
+}
+
 static ulna_value *lower_linear_attention(ulna_onnx_call *call) {
     const int32_t key_heads = ulna_onnx_positive(call, "kv_num_heads");
+    const int32_t query_heads = ulna_onnx_positive(call, "q_num_heads");
     const bool widens_heads = ulna_onnx_flag(call, "v_num_heads", false);
     const int32_t heads = widens_heads ? ulna_onnx_positive(call, "v_num_heads") : key_heads;
     ulna_onnx_loop loop;
@@ -236,7 +243,7 @@ static ulna_value *lower_linear_attention(ulna_onnx_call *call) {
     ulna_value *first = first_state(call, key_heads, heads);
     ulna_value *state = ulna_onnx_loop_carry(&loop, cast(call, first, ULNA_FLOAT32));
     state = update_state(&loop, state, key_heads, heads);
-    ulna_value *query = scan_heads(&loop, QUERY, ulna_onnx_positive(call, "q_num_heads"));
+    ulna_value *query = scan_heads(&loop, QUERY, query_heads);
     query = widens_heads ? share_heads(inner, query, state) : query;
     ulna_value *read = scale_scores(inner, weigh(inner, query, state), query,
                                     ulna_onnx_real(call, "scale", 0) != 0);
@@ -249,9 +256,10 @@ static ulna_value *lower_linear_attention(ulna_onnx_call *call) {
     ulna_value *last = ulna_onnx_loop_close(&loop, dimension(call, input(call, QUERY), 1), NULL);
     set_output(call, 1, cast(call, last, type_of(first)));
     if (wants_output(call, 2)) {
-        set_output(call, 2, ulna_onnx_move_first_axis(call, sibling(call, last, 2), 1));
+        set_output(call, 2, by_batch(call, sibling(call, last, 2), dimensions(call, last, 1, 4)));
     }
-    return merge_heads(call, ulna_onnx_move_first_axis(call, sibling(call, last, 1), 1));
+    return by_batch(call, sibling(call, last, 1),
+                    scaled(call, dimension(call, last, 3), widens_heads ? heads : query_heads));
 }
 
 /* ---- RotaryEmbedding ---- */

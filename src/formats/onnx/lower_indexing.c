@@ -127,20 +127,12 @@ static ulna_value *lower_top_k(ulna_onnx_call *call) {
     return values;
 }
 
-static ulna_value *bring_axis_first(ulna_onnx_call *call, ulna_value *x, int32_t axis) {
-    ulna_value *axes = axes_from(call, x, 0);
-    ulna_value *from_axis = axes_from(call, x, axis);
-    return transpose(call, x,
-                     join(call, 0, gather(call, axes, 0, list(call, axis)),
-                          slice(call, axes, 0, 0, axis), slice(call, from_axis, 0, 1, INT64_MAX)));
-}
-
 static ulna_value *lower_unique(ulna_onnx_call *call) {
     enum { VALUES, FIRST_USES, INVERSE, COUNTS };
     const int32_t axis = ulna_onnx_integer(call, "axis", 0);
     ulna_value *x = ulna_onnx_find(call, "axis") == NULL
                         ? as_vector(call, input(call, 0))
-                        : bring_axis_first(call, input(call, 0), axis);
+                        : ulna_onnx_bring_axis_first(call, input(call, 0), axis);
     const ulna_attributes attributes = {.unique = {ulna_onnx_flag(call, "sorted", true)}};
     ulna_value *search = emit(call, ULNA_OP_UNIQUE, &attributes, x);
     set_output(call, FIRST_USES, ulna_onnx_found(call, search, FIRST_USES));

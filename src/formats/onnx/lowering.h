@@ -14,9 +14,9 @@
 /* The operator tables, one for each lower_*.c. Each ends with a row of zeros. */
 extern const ulna_onnx_operator ULNA_ONNX_ATTENTION[], ULNA_ONNX_CONTROL[], ULNA_ONNX_EINSUM[],
     ULNA_ONNX_ELEMENTWISE[], ULNA_ONNX_GENERATORS[], ULNA_ONNX_INDEXING[], ULNA_ONNX_MATRICES[],
-    ULNA_ONNX_NORMALIZATION[], ULNA_ONNX_QUANTIZED[], ULNA_ONNX_RECURRENT[], ULNA_ONNX_REDUCTION[],
-    ULNA_ONNX_SAMPLING[], ULNA_ONNX_SEQUENCES[], ULNA_ONNX_SHAPES[], ULNA_ONNX_SIGNAL[],
-    ULNA_ONNX_WINDOWS[];
+    ULNA_ONNX_NORMALIZATION[], ULNA_ONNX_PACKING[], ULNA_ONNX_QUANTIZED[], ULNA_ONNX_RECURRENT[],
+    ULNA_ONNX_REDUCTION[], ULNA_ONNX_SAMPLING[], ULNA_ONNX_SEQUENCES[], ULNA_ONNX_SHAPES[],
+    ULNA_ONNX_SIGNAL[], ULNA_ONNX_WINDOWS[];
 
 /* ---- Failing ---- */
 
@@ -277,6 +277,8 @@ ulna_value *ulna_onnx_along(ulna_onnx_call *call, ulna_value *vector, ulna_value
 /* x as a matrix, whose columns are its axes from `axis` on. */
 ulna_value *ulna_onnx_flatten(ulna_onnx_call *call, ulna_value *x, int32_t axis);
 
+/* Each undoes the other. */
+ulna_value *ulna_onnx_bring_axis_first(ulna_onnx_call *call, ulna_value *x, int32_t axis);
 ulna_value *ulna_onnx_move_first_axis(ulna_onnx_call *call, ulna_value *x, int32_t to);
 
 /* The rows that a search found: one of its outputs, trimmed by its last. */

@@ -2,8 +2,10 @@
 #include "formats/onnx/lowering.h"
 
 ulna_value *ulna_onnx_along(ulna_onnx_call *call, ulna_value *vector, ulna_value *x, int32_t axis) {
-    if (axis == -1) {
-        return as_vector(call, vector);
+    if (axis < 0 || rank_of(x) != ULNA_UNKNOWN) {
+        const int64_t shape[ULNA_MAX_RANK] = {-1, 1, 1, 1, 1, 1, 1, 1};
+        const int64_t rank = ulna_clamp(axis < 0 ? -axis : rank_of(x) - axis, 1, ULNA_MAX_RANK);
+        return reshape(call, vector, ulna_emit_integers(call->builder, shape, (size_t)rank));
     }
     ulna_value *later_axes = axes_from(call, x, axis + 1);
     ulna_value *ones = broadcast(call, integer(call, 1), shape_of(call, later_axes));
@@ -28,6 +30,14 @@ ulna_value *ulna_onnx_move_first_axis(ulna_onnx_call *call, ulna_value *x, int32
     ulna_value *before = slice(call, others, 0, 0, cut);
     ulna_value *after = slice(call, others, 0, cut, INT64_MAX);
     return transpose(call, x, join(call, 0, before, list(call, 0), after));
+}
+
+ulna_value *ulna_onnx_bring_axis_first(ulna_onnx_call *call, ulna_value *x, int32_t axis) {
+    ulna_value *axes = axes_from(call, x, 0);
+    ulna_value *from_axis = axes_from(call, x, axis);
+    return transpose(call, x,
+                     join(call, 0, gather(call, axes, 0, list(call, axis)),
+                          slice(call, axes, 0, 0, axis), slice(call, from_axis, 0, 1, INT64_MAX)));
 }
 
 ulna_value *ulna_onnx_found(ulna_onnx_call *call, ulna_value *search, size_t output) {
@@ -60,7 +70,7 @@ ulna_value *ulna_onnx_pad(ulna_onnx_call *call, ulna_value *x, ulna_onnx_padding
 
 ulna_value *ulna_onnx_softmax(ulna_onnx_call *call, ulna_value *x, int64_t opset, bool logarithm) {
     const int32_t axis = ulna_onnx_integer(call, "axis", opset < 13 ? 1 : -1);
-    if (opset >= 13 || axis == -1 || axis == rank_of(x) - 1) {
+    if (opset >= 13 || axis == -1 || (axis >= 0 && axis == rank_of(x) - 1)) {
         return softmax(call, x, axis, logarithm);
     }
     ulna_value *rows = softmax(call, ulna_onnx_flatten(call, x, axis), 1, logarithm);
