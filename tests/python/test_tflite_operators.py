@@ -45,4 +45,4 @@ def test_the_library_knows_exactly_the_built_ins_in_its_tables():
 
 @pytest.mark.slow
 def test_the_page_of_operators_is_current():
-    assert PAGE.read_text() == page(), "run tests/python/tflite_operators_page.py"
+    assert PAGE.read_text() == page(), "run `make operators-page`"

@@ -6,7 +6,6 @@ Run it as a program after adding an operator, a case or a kernel.
 import re
 import textwrap
 import warnings
-from collections import defaultdict
 from pathlib import Path
 
 from ai_edge_litert.schema_py_generated import BuiltinOperator
@@ -19,15 +18,17 @@ PAGE = ROOT / "docs" / "operators.md"
 BUILTINS = sorted(name for name in vars(BuiltinOperator) if name.isupper())
 NO_OPERATORS = {"CUSTOM", "DELEGATE", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
 SEEDS = range(10)
+WAYS = ["`cpu`", "`cpu`, scalar", "`reference`"]
 
 INTRODUCTION = """\
 # TFLite operators
 
 Ulna imports {builtins} built-in and {customs} custom operators. `reference` runs them all.
 
-The types are those on which the tests run each operator; most operators take others too. Under
-`cpu` are the types on which every test model ran there whole, or needed no work at all. Under
-"partly `reference`" are those on which at least one had a layer fall back.
+The types are those on which the tests run each operator; most operators take others too. Each
+stands under the slowest way in which any layer of its test models ran when `cpu` was asked for:
+on that back end's own kernels (or with no work at all), on the reference's scalar code within it,
+or by falling back to `reference`.
 
 | Type | Meaning |
 |---|---|
@@ -37,7 +38,7 @@ The types are those on which the tests run each operator; most operators take ot
 | dynamic int8, dynamic int4 | float32 activations with quantised weights |
 | float16 weights | float32 activations, with weights behind `DEQUANTIZE` |
 
-`tests/python/tflite_operators_page.py` writes this page.
+`make operators-page` writes this page.
 """
 
 
@@ -48,20 +49,24 @@ def table_rows():
     return sorted(name for path in sources for name in row.findall(path.read_text()))
 
 
-def falls_back(draft):
+def slowest_way(draft):
+    """An index into WAYS."""
     with warnings.catch_warnings(action="ignore", category=ulna.FallbackWarning):
         session = ulna.InferenceSession(draft.model.pack(), backends=["cpu"], threads=1)
-        return any(layer.backend == "reference" for layer in session.profile(draft.model.feed))
+        layers = session.profile(draft.model.feed)
+    if any(layer.backend == "reference" for layer in layers):
+        return 2
+    return int(any(layer.kernel == "scalar" for layer in layers))
 
 
 def table(operators):
-    lines = ["| Operator | `cpu` | Partly `reference` |", "|---|---|---|"]
+    lines = [["Operator", *WAYS], ["---"] * (1 + len(WAYS))]
     for operator in operators:
-        kinds = defaultdict(list)
+        columns = [[] for _ in WAYS]
         for kind in sorted(all_cases()[operator]):
-            kinds[any(map(falls_back, drafts(operator, kind, SEEDS)))].append(kind)
-        lines.append(f"| {operator} | {', '.join(kinds[False])} | {', '.join(kinds[True])} |")
-    return "\n".join(lines)
+            columns[max(map(slowest_way, drafts(operator, kind, SEEDS)))].append(kind)
+        lines.append([operator, *map(", ".join, columns)])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def page():
