@@ -231,7 +231,9 @@ def test_old_dynamic_range_weights_are_signed_though_typed_uint8(backend):
 def test_dynamic_range_weights_stay_quantised(backend, stored):
     model, _ = dense_layer(np.ones((8, 32)), Encoding(stored, 0.25))
     layers = ulna.InferenceSession(model.pack(), backends=[backend]).profile(model.feed)
-    weights = [each for layer in layers for each in layer.inputs if each and list(each.shape) == [8, 32]]
+    weights = [
+        each for layer in layers for each in layer.inputs if each and list(each.shape) == [8, 32]
+    ]
     assert [each.dtype for each in weights] == [np.int8]
 
 
