@@ -15,19 +15,12 @@ static PyObject *describe_all(const ulna_tensor *tensors, size_t count) {
     return descriptions;
 }
 
-/* A layer that works in place has written its first output over such an input. */
-static bool is_overwritten(const ulna_layer *layer, const ulna_tensor *tensor) {
-    return layer->output_count > 0 && tensor != layer->outputs && ulna_tensor_size(tensor) > 0 &&
-           tensor->data == layer->outputs->data;
-}
-
 /* A tuple, which the function cannot change, with None in place of what is not copied. */
-static PyObject *copy_all(const ulna_layer *layer, const ulna_tensor *tensors, size_t count,
-                          bool wants_data) {
+static PyObject *copy_all(const ulna_tensor *tensors, size_t count, bool wants_data) {
     PyObject *arrays = PyTuple_New((Py_ssize_t)count);
     for (size_t index = 0; arrays != NULL && index < count; index++) {
         const ulna_tensor *tensor = &tensors[index];
-        const bool is_copied = wants_data && tensor->data != NULL && !is_overwritten(layer, tensor);
+        const bool is_copied = wants_data && tensor->data != NULL;
         PyObject *array = is_copied ? ulna_py_copy_array(tensor) : Py_NewRef(Py_None);
         if (array == NULL || PyTuple_SetItem(arrays, (Py_ssize_t)index, array) < 0) {
             Py_CLEAR(arrays);
@@ -56,7 +49,7 @@ static bool store_outputs(PyObject *arrays, const ulna_layer *layer) {
 }
 
 static bool show(const ulna_py_observer *observer, const ulna_layer *layer) {
-    PyObject *outputs = copy_all(layer, layer->outputs, layer->output_count, observer->wants_data);
+    PyObject *outputs = copy_all(layer->outputs, layer->output_count, observer->wants_data);
     if (outputs == NULL) {
         return false;
     }
@@ -65,7 +58,7 @@ static bool show(const ulna_py_observer *observer, const ulna_layer *layer) {
         ulna_py_text(layer->operator_name), ulna_py_text(layer->backend),
         ulna_py_text(layer->kernel), (unsigned long long)layer->nanoseconds,
         (unsigned long long)layer->multiply_adds, describe_all(layer->inputs, layer->input_count),
-        copy_all(layer, layer->inputs, layer->input_count, observer->wants_data),
+        copy_all(layer->inputs, layer->input_count, observer->wants_data),
         describe_all(layer->outputs, layer->output_count), outputs);
     const bool shown = result != NULL && store_outputs(outputs, layer);
     Py_XDECREF(result);
