@@ -227,7 +227,7 @@ static void rewrites_keep_the_results_of_random_graphs(void **state) {
     const uint64_t count = asked == NULL ? USUAL_GRAPHS : strtoull(asked, NULL, 10);
     const ulna_plan_options plain = {.backends = "reference", .disabled_rewrites = "all"};
     const ulna_tensor unknown = {.name = "x", .shape = DIMS(-1, -1, -1, -1)};
-    size_t rewrite_count = 0;
+    size_t rewrite_count = 1;
     while (ulna_rewrite_name(rewrite_count) != NULL) {
         rewrite_count++;
     }
