@@ -147,13 +147,14 @@ size_t ulna_resize_taps(const ulna_resize_axis *axis, int64_t place, ulna_tap *t
 }
 
 typedef struct workspace {
+    int32_t rank;
     ulna_resize_axis axes[ULNA_MAX_RANK];
     ulna_tap *taps[ULNA_MAX_RANK];
 } workspace;
 
 static workspace lay_out(const ulna_node *node, ulna_carver *carver) {
-    workspace space = {0};
-    for (int32_t axis = 0; axis < ulna_input(node, INPUT)->shape.rank; axis++) {
+    workspace space = {.rank = ulna_input(node, INPUT)->shape.rank};
+    for (int32_t axis = 0; axis < space.rank; axis++) {
         space.axes[axis] = ulna_resize_axis_of(node, axis);
         space.taps[axis] = ulna_carve(carver, space.axes[axis].most_taps, sizeof(ulna_tap));
     }
@@ -167,10 +168,10 @@ static size_t scratch_size(const ulna_node *node) {
 }
 
 /* The nearest element is copied, since a double cannot hold every integer. */
-static void store(const ulna_evaluation *evaluation, const ulna_axis_taps *axes, size_t index) {
+static void store(const ulna_evaluation *evaluation, const ulna_axis_taps *axes, size_t rank,
+                  size_t index) {
     const ulna_tensor *x = &evaluation->inputs[INPUT];
     const ulna_tensor *y = &evaluation->outputs[0];
-    const size_t rank = (size_t)x->shape.rank;
     if (evaluation->node->attributes.resize.interpolation != ULNA_INTERPOLATE_NEAREST) {
         ulna_tensor_set(y, index, ulna_blend(x, 0, axes, rank));
         return;
@@ -182,26 +183,28 @@ static void store(const ulna_evaluation *evaluation, const ulna_axis_taps *axes,
     ulna_convert_elements((ulna_element){x, source}, (ulna_element){y, index}, 1);
 }
 
+/* Makes the part of the result whose axes before `axis` have their taps listed. */
+static void resize_from(const ulna_evaluation *evaluation, const workspace *space,
+                        ulna_axis_taps *listed, int32_t axis, size_t part) {
+    if (axis >= space->rank) {
+        store(evaluation, listed, (size_t)axis, part);
+        return;
+    }
+    const ulna_resize_axis *along = &space->axes[axis];
+    const size_t stride = ulna_shape_span(&evaluation->inputs[INPUT].shape, axis + 1, space->rank);
+    for (int64_t place = 0; place < along->output; place++) {
+        ulna_tap *taps = space->taps[axis];
+        listed[axis] = (ulna_axis_taps){taps, ulna_resize_taps(along, place, taps), stride};
+        resize_from(evaluation, space, listed, axis + 1,
+                    part * (size_t)along->output + (size_t)place);
+    }
+}
+
 static ulna_status evaluate(const ulna_evaluation *evaluation) {
-    const ulna_shape *old = &evaluation->inputs[INPUT].shape;
-    const ulna_shape *shape = &evaluation->outputs[0].shape;
     const workspace space = lay_out(evaluation->node, &(ulna_carver){evaluation->scratch});
-    ulna_axis_taps axes[ULNA_MAX_RANK] = {0};
-    ulna_shape listed = ulna_unknown_shape(shape->rank); /* the places whose taps are at hand */
-    ulna_walk output = ulna_walk_start(shape, shape);
-    const size_t count = ulna_shape_count(shape);
-    for (size_t index = 0; index < count; index++) {
-        for (int32_t axis = 0; axis < shape->rank; axis++) {
-            if (listed.dims[axis] != output.place[axis]) {
-                listed.dims[axis] = output.place[axis];
-                axes[axis] = (ulna_axis_taps){
-                    space.taps[axis],
-                    ulna_resize_taps(&space.axes[axis], output.place[axis], space.taps[axis]),
-                    ulna_shape_span(old, axis + 1, old->rank)};
-            }
-        }
-        store(evaluation, axes, index);
-        ulna_walk_next(&output);
+    ulna_axis_taps listed[ULNA_MAX_RANK];
+    if (ulna_shape_count(&evaluation->outputs[0].shape) > 0) {
+        resize_from(evaluation, &space, listed, 0, 0);
     }
     return ULNA_OK;
 }

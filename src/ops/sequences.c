@@ -113,7 +113,7 @@ ulna_status ulna_infer_recurrence(const ulna_node *node, ulna_error *error) {
 
 ulna_recurrence_sizes ulna_recurrence_sizes_of(const ulna_node *node) {
     const ulna_recurrence_attributes *recurrence = &node->attributes.recurrence;
-    const int64_t *dims = ulna_input(node, ULNA_RECURRENCE_GATES)->shape.dims;
+    const int64_t *dims = node->inputs[ULNA_RECURRENCE_GATES]->tensor.shape.dims;
     const int64_t gates = GATE_COUNTS[recurrence->cell];
     return (ulna_recurrence_sizes){.steps = (size_t)dims[recurrence->batch_major],
                                    .batch = (size_t)dims[!recurrence->batch_major],

@@ -28,7 +28,7 @@ static int64_t most_for_a_class(const ulna_node *node) {
 }
 
 static ulna_status infer(const ulna_node *node, ulna_error *error) {
-    const int64_t *dims = ulna_input(node, SCORES)->shape.dims;
+    const int64_t *dims = node->inputs[SCORES]->tensor.shape.dims;
     ULNA_TRY(ulna_check_rank(ulna_input(node, SCORES), RANK, RANK, "the scores", error));
     ULNA_TRY(ulna_check_shape(ulna_input(node, BOXES),
                               (ulna_shape){RANK, {dims[0], dims[2], ULNA_BOX_SIZE}}, "the boxes",

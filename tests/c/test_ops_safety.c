@@ -156,6 +156,11 @@ static size_t draw_inputs(ulna_builder *builder, uint64_t *seed, const char *pat
     return count;
 }
 
+static bool starts_with_flags(ulna_op op) {
+    return op == ULNA_OP_BATCH_SHUFFLE || op == ULNA_OP_CUMULATE || op == ULNA_OP_MATMUL ||
+           op == ULNA_OP_UNIQUE || op == ULNA_OP_SUPPRESS;
+}
+
 /* Overwrites a few words. Those that may hold bools take only bytes that a bool can. */
 static void disturb(uint64_t *seed, ulna_op op, ulna_attributes *attributes) {
     static const uint32_t FLAGS[] = {0, 1, 0x100, 0x101};
@@ -164,10 +169,8 @@ static void disturb(uint64_t *seed, ulna_op op, ulna_attributes *attributes) {
     const size_t words = has_window || op == ULNA_OP_POOL ? sizeof(ulna_pool_attributes) / 4 : 5;
     for (uint64_t left = draw(seed, 4); left > 0; left--) {
         const size_t word = draw(seed, words);
-        const bool is_number =
-            has_window || (op == ULNA_OP_POOL && word + 1 < words) ||
-            (word == 0 && op != ULNA_OP_BATCH_SHUFFLE && op != ULNA_OP_CUMULATE &&
-             op != ULNA_OP_UNIQUE && op != ULNA_OP_SUPPRESS);
+        const bool is_number = has_window || (op == ULNA_OP_POOL && word + 1 < words) ||
+                               (word == 0 && !starts_with_flags(op));
         const uint32_t value = is_number && draw(seed, 2) == 0
                                    ? (uint32_t)NUMBERS[draw(seed, ULNA_COUNT(NUMBERS))]
                                    : FLAGS[draw(seed, ULNA_COUNT(FLAGS))];
