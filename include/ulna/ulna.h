@@ -203,11 +203,11 @@ typedef struct ulna_session ulna_session;
 typedef struct ulna_layer {
     const char *name;          /* the model's own name for it */
     const char *operator_name; /* as the model's format spells it */
-    const char *backend;
+    const char *backend;       /* "runtime" for control flow and its own copies */
     const char *kernel;
     uint64_t nanoseconds;
     uint64_t multiply_adds;
-    size_t input_count; /* an absent optional input has no data */
+    size_t input_count; /* one that is absent, or that the step wrote over, has no data */
     const ulna_tensor *inputs;
     size_t output_count;
     const ulna_tensor *outputs;

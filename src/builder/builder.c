@@ -178,13 +178,14 @@ ulna_value *ulna_add_blank_constant(ulna_builder *builder, const ulna_tensor *de
 ulna_value *ulna_add_constant(ulna_builder *builder, const ulna_tensor *tensor) {
     ulna_value *value = ulna_add_blank_constant(builder, tensor);
     const size_t size = ulna_tensor_size(&value->tensor);
-    if (size > 0 && tensor->data == NULL) {
+    if (size == 0) {
+        return value;
+    }
+    if (tensor->data == NULL || value->tensor.data == NULL) {
         return ulna_builder_fail(builder, ULNA_INVALID_ARGUMENT, "constant '%.200s' has no data",
                                  value->tensor.name);
     }
-    if (size > 0) {
-        memcpy(value->tensor.data, tensor->data, size);
-    }
+    memcpy(value->tensor.data, tensor->data, size);
     return value;
 }
 

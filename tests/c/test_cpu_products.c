@@ -223,22 +223,92 @@ static ulna_value *add_follower(cpu_trial *trial, ulna_value *x, int64_t kind) {
     }
 }
 
+static ulna_value *add_followers(cpu_trial *trial, ulna_value *x) {
+    for (int64_t follower = 0; follower < 4; follower++) {
+        x = one_in(trial, 2) ? add_follower(trial, x, follower) : x;
+    }
+    return x;
+}
+
 static ulna_value *build_fused(cpu_trial *trial) {
     static product (*const DESCRIBE[])(cpu_trial *) = {random_dense, random_depthwise,
                                                        random_transposed, random_matmul};
     const product layer = DESCRIBE[random_integer(trial, 0, ULNA_COUNT(DESCRIBE) - 1)](trial);
     const arithmetic kind = (arithmetic)RANDOM_CHOICE(trial, FLOATS, FLOATS, BYTES, BYTES, DYNAMIC);
-    ulna_value *x = add_product(trial, &layer, kind);
-    for (int64_t follower = 0; follower < 4; follower++) {
-        x = one_in(trial, 2) ? add_follower(trial, x, follower) : x;
-    }
     trial->step_count = kind == BYTES ? 0 : 1;
-    return x;
+    return add_followers(trial, add_product(trial, &layer, kind));
 }
 
 static void fused_followers_agree(void **state) {
     (void)state;
     run_trials(120, build_fused);
+}
+
+static ulna_value *build_winograd(cpu_trial *trial) {
+    const int64_t depth = random_integer(trial, 48, 70);
+    const int64_t channels = random_integer(trial, 48, 72);
+    const bool is_small = one_in(trial, 2);
+    const product layer = {
+        ULNA_OP_CONVOLUTION, .attributes.convolution.window.padding = ULNA_PADDING_SAME,
+        .input = {4,
+                  {is_small ? 2 : 1, is_small ? 2 : random_integer(trial, 7, 12),
+                   is_small ? random_integer(trial, 5, 40) : random_integer(trial, 7, 30), depth}},
+        .weights = {4, {channels, 3, 3, depth}}, .channels = channels};
+    ulna_value *x = random_input(trial, (ulna_tensor){0}, layer.input);
+    ulna_value *weights = random_constant(
+        trial, (ulna_tensor){.type = one_in(trial, 4) ? ULNA_FLOAT16 : ULNA_FLOAT32},
+        layer.weights);
+    x = ulna_emit(trial->builder, layer.op, &layer.attributes,
+                  ULNA_VALUES(x, weights, random_bias(trial, &layer, ULNA_FLOAT32)), NULL);
+    trial->kernel = "winograd";
+    return add_followers(trial, x);
+}
+
+static void winograd_convolutions_agree(void **state) {
+    (void)state;
+    run_trials(8, build_winograd);
+}
+
+static ulna_value *build_attention(cpu_trial *trial) {
+    ulna_builder *builder = trial->builder;
+    const ulna_tensor floats = {0};
+    const int64_t heads = random_integer(trial, 1, 3);
+    const int64_t shared_heads = one_in(trial, 3) ? 1 : heads;
+    const int64_t rows = random_integer(trial, 1, 60);
+    const int64_t length = random_integer(trial, 1, RANDOM_CHOICE(trial, 20, 300));
+    const int64_t depth = random_integer(trial, 1, 20);
+    ulna_value *queries = random_input(trial, floats, (ulna_shape){4, {2, heads, rows, depth}});
+    ulna_value *keys =
+        random_input(trial, floats, (ulna_shape){4, {2, shared_heads, length, depth}});
+    ulna_value *values = random_input(
+        trial, floats, (ulna_shape){3, {shared_heads, length, random_integer(trial, 1, 20)}});
+    ulna_value *x =
+        ulna_emit(builder, ULNA_OP_MATMUL, &(ulna_attributes){.matmul.transpose_b = true},
+                  ULNA_VALUES(queries, keys), NULL);
+    if (one_in(trial, 2)) {
+        x = ulna_emit_binary(builder, ULNA_MULTIPLY, x, ulna_emit_scalar(builder, 0.25, &floats),
+                             NULL);
+    }
+    if (one_in(trial, 2)) {
+        x = ulna_emit_binary(
+            builder, ULNA_ADD,
+            random_input(trial, floats,
+                         (ulna_shape){4, {2, 1, one_in(trial, 2) ? 1 : rows, length}}),
+            x, NULL);
+    }
+    x = ulna_emit(builder, ULNA_OP_SOFTMAX, &(ulna_attributes){.softmax = {-1, 1}}, &x, 1, NULL);
+    if (one_in(trial, 3)) {
+        x = ulna_emit_binary(builder, ULNA_MULTIPLY, x,
+                             random_input(trial, floats, (ulna_shape){3, {heads, 1, 1}}), NULL);
+    }
+    trial->kernel = "attention";
+    trial->step_count = 1;
+    return ulna_emit(builder, ULNA_OP_MATMUL, NULL, ULNA_VALUES(x, values), NULL);
+}
+
+static void attention_is_one_step_and_agrees(void **state) {
+    (void)state;
+    run_trials(16, build_attention);
 }
 
 static ulna_value *build_long_sum(cpu_trial *trial) {
@@ -327,6 +397,8 @@ int main(void) {
         cmocka_unit_test(transposed_convolutions_agree),
         cmocka_unit_test(matrix_products_agree),
         cmocka_unit_test(fused_followers_agree),
+        cmocka_unit_test(winograd_convolutions_agree),
+        cmocka_unit_test(attention_is_one_step_and_agrees),
         cmocka_unit_test(sums_too_long_for_the_worst_weights_stay_exact),
         cmocka_unit_test(float_recurrences_agree),
         cmocka_unit_test(integer_lstms_are_identical),

@@ -9,6 +9,7 @@ typedef struct chain_state {
     uint16_t encoded[ULNA_BLOCK];
     const ulna_chain *chain;
     ulna_tensor target;
+    size_t origin;
     size_t first; /* of the block */
     size_t count;
     const float *last_result;
@@ -76,17 +77,16 @@ static void apply_step(chain_state *state, const ulna_step *step, float *results
 /* Only the last step writes the target, which may therefore be any dense operand's memory. */
 static void run_block(chain_state *state) {
     const ulna_chain *chain = state->chain;
-    float *direct =
-        state->target.type == ULNA_FLOAT32 ? (float *)state->target.data + state->first : NULL;
-    state->last_result = ulna_reader_get(&state->readers[0], state->first, state->count);
+    const size_t first = state->first - state->origin;
+    float *direct = state->target.type == ULNA_FLOAT32 ? (float *)state->target.data + first : NULL;
+    state->last_result = ulna_reader_get(&state->readers[0], first, state->count);
     for (size_t index = 0; index < chain->step_count; index++) {
         const bool is_last = index + 1 == chain->step_count;
         apply_step(state, &chain->steps[index],
                    is_last && direct != NULL ? direct : state->results);
     }
     if (state->last_result != direct) {
-        chain->kernels->coding->encode(&state->target, state->first, state->count,
-                                       state->last_result);
+        chain->kernels->coding->encode(&state->target, first, state->count, state->last_result);
     }
 }
 
@@ -115,6 +115,7 @@ static void merge_if_adjacent(size_t *length, ulna_span *span) {
 void ulna_chain_run(const ulna_chain *chain, const ulna_frame *frame, ulna_chain_range range) {
     chain_state state;
     state.chain = chain;
+    state.origin = range.origin;
     state.target = ulna_slot_tensor(&chain->target, frame);
     ulna_reader_start(&state.readers[0], chain->kernels, &chain->operands[0], frame, ULNA_FLOAT32);
     for (size_t index = 1; index < chain->operand_count; index++) {

@@ -36,6 +36,8 @@ typedef struct ulna_chain {
 
 /* ---- Building (chain_builder.c) ---- */
 
+bool ulna_chain_can_compute(const ulna_node *node);
+
 /* A chain from the source, broadcast to the shape, to the workload's output. */
 ulna_chain ulna_chain_from(ulna_compiler *compiler, const ulna_slot *source,
                            const ulna_shape *shape);
@@ -46,6 +48,9 @@ void ulna_chain_add_binary(ulna_chain *chain, ulna_binary_function function,
 /* Takes over the element-wise nodes that follow the workload. A chain that works in place, on the
  * workload's output, takes only those whose elements are of the same size. */
 void ulna_chain_absorb_followers(ulna_compiler *compiler, ulna_chain *chain);
+
+/* The chain in place of all that can follow, or NULL if nothing can. */
+const ulna_chain *ulna_chain_in_place(ulna_compiler *compiler);
 
 /* Adds the chain to the workload as a stage. */
 void ulna_chain_emit(ulna_compiler *compiler, const ulna_chain *chain);
@@ -72,6 +77,9 @@ typedef struct ulna_chain_range {
     size_t length;
     ulna_span inner;
     ulna_span outer;
+    /* For a chain that works in place on part of its tensor: the element at which the data starts.
+     */
+    size_t origin;
 } ulna_chain_range;
 
 void ulna_chain_run(const ulna_chain *chain, const ulna_frame *frame, ulna_chain_range range);

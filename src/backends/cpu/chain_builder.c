@@ -24,7 +24,7 @@ static bool can_convert(const ulna_tensor *input, const ulna_tensor *output) {
     return output->type == ULNA_FLOAT32 || (is_exact && ulna_type_size(output->type) > 0);
 }
 
-static bool can_compute(const ulna_node *node) {
+bool ulna_chain_can_compute(const ulna_node *node) {
     if (node->op == ULNA_OP_CONVERT) {
         return can_convert(ulna_input(node, 0), ulna_output(node, 0));
     }
@@ -83,7 +83,8 @@ static bool is_byte(const ulna_tensor *tensor) {
 }
 
 static bool maps_bytes(const ulna_node *node, const ulna_value *bytes) {
-    bool maps = can_compute(node) && is_byte(&bytes->tensor) && is_byte(ulna_output(node, 0));
+    bool maps =
+        ulna_chain_can_compute(node) && is_byte(&bytes->tensor) && is_byte(ulna_output(node, 0));
     for (size_t index = 0; maps && index < node->input_count; index++) {
         const ulna_value *input = node->inputs[index];
         maps = input == bytes ||
@@ -132,7 +133,7 @@ static bool can_follow(const ulna_chain *chain, const ulna_node *follower,
                        const ulna_tensor *result) {
     const ulna_tensor *output = ulna_output(follower, 0);
     const bool is_in_place = chain->operands[0].slot.place == ULNA_SLOT_OUTPUT;
-    return can_compute(follower) &&
+    return ulna_chain_can_compute(follower) &&
            ulna_shape_count(&output->shape) == ulna_shape_count(&result->shape) &&
            (!is_in_place || ulna_type_size(output->type) == ulna_type_size(result->type));
 }
@@ -182,6 +183,14 @@ void ulna_chain_absorb_followers(ulna_compiler *compiler, ulna_chain *chain) {
         ulna_cpu_absorb(compiler, follower);
         chain->target = ulna_cpu_output(compiler);
     }
+}
+
+const ulna_chain *ulna_chain_in_place(ulna_compiler *compiler) {
+    const ulna_slot result = ulna_cpu_output(compiler);
+    const size_t position = compiler->position;
+    ulna_chain chain = ulna_chain_from(compiler, &result, &result.tensor.shape);
+    ulna_chain_absorb_followers(compiler, &chain);
+    return compiler->position == position ? NULL : ulna_cpu_keep(compiler, &chain, sizeof chain);
 }
 
 static void run_blocks(const void *state, const ulna_turns *turns) {
@@ -245,7 +254,7 @@ void ulna_cpu_store_result(ulna_compiler *compiler, const ulna_slot *result) {
 
 bool ulna_cpu_compile_elementwise(ulna_compiler *compiler) {
     const ulna_node *node = compiler->workload.node;
-    if (!can_compute(node)) {
+    if (!ulna_chain_can_compute(node)) {
         return ulna_cpu_compile_integers(compiler);
     }
     const size_t varying = node->input_count > 1 && ulna_is_constant(node->inputs[0]) ? 1 : 0;

@@ -158,14 +158,18 @@ static size_t position_of(const ulna_compilation *compilation, const ulna_node *
     return compilation->node_count;
 }
 
-ulna_node *ulna_cpu_follower(const ulna_compiler *compiler) {
+ulna_node *ulna_cpu_free_reader(const ulna_compiler *compiler, const ulna_value *value) {
     const ulna_compilation *compilation = compiler->compilation;
-    ulna_node *reader = ulna_sole_reader(compiler->workload.outputs[0]);
-    if (!compilation->may_fuse || reader == NULL || compiler->workload.output_count != 1) {
+    ulna_node *reader = ulna_sole_reader(value);
+    if (!compilation->may_fuse || reader == NULL) {
         return NULL;
     }
     const size_t position = position_of(compilation, reader);
     return position < compilation->node_count && !compiler->is_claimed[position] ? reader : NULL;
+}
+
+ulna_node *ulna_cpu_follower(const ulna_compiler *compiler) {
+    return ulna_cpu_free_reader(compiler, compiler->workload.outputs[0]);
 }
 
 void ulna_cpu_absorb(ulna_compiler *compiler, ulna_node *follower) {

@@ -88,7 +88,8 @@ ulna_slot ulna_cpu_output(const ulna_compiler *compiler);
 ulna_slot ulna_cpu_scratch(ulna_compiler *compiler, ulna_type type, const ulna_shape *shape);
 ulna_slot ulna_cpu_scratch_bytes(ulna_compiler *compiler, size_t size);
 
-/* The node that alone reads the workload's output, if the workload may take it over. */
+/* The node that alone reads a value, or the workload's output, if a workload may take it over. */
+ulna_node *ulna_cpu_free_reader(const ulna_compiler *compiler, const ulna_value *value);
 ulna_node *ulna_cpu_follower(const ulna_compiler *compiler);
 void ulna_cpu_absorb(ulna_compiler *compiler, ulna_node *follower);
 

@@ -160,6 +160,35 @@ typedef struct ulna_depthwise_kernels {
     void (*convolve_row)(const ulna_depthwise_row *row);
 } ulna_depthwise_kernels;
 
+/* A square of pixels to transform, for a block of outputs with that side. Strides count floats. The
+ * points of a transformed square are a column apart, in row-major order. Channels are read, and
+ * points written, in whole vectors. */
+typedef struct ulna_squares {
+    size_t block;
+    size_t channels;
+    const float *source;
+    size_t source_row;
+    size_t source_column;
+    float *target;
+    size_t target_column;
+} ulna_squares;
+
+/* The part of a block that lies in the output, and what becomes of it. */
+typedef struct ulna_square_finish {
+    size_t rows;
+    size_t columns;
+    size_t target_row;
+    const float *residual; /* laid out like the target; may be NULL */
+    size_t first_channel;
+    const ulna_float_epilogue *epilogue;
+} ulna_square_finish;
+
+typedef struct ulna_winograd_kernels {
+    void (*spread_inputs)(const ulna_squares *squares);
+    void (*spread_weights)(const ulna_squares *squares);
+    void (*gather_outputs)(const ulna_squares *squares, const ulna_square_finish *finish);
+} ulna_winograd_kernels;
+
 /* ---- Elements ---- */
 
 /* These follow ulna_tensor_get and ulna_tensor_set, for `count` elements from `first`. */
@@ -276,6 +305,7 @@ typedef struct ulna_kernels {
     const ulna_float_product_kernels *float_products;
     const ulna_integer_product_kernels *integer_products;
     const ulna_depthwise_kernels *depthwise;
+    const ulna_winograd_kernels *winograd;
     const ulna_coding_kernels *coding;
     const ulna_elementwise_kernels *elementwise;
     const ulna_integer_kernels *integers;

@@ -6,6 +6,7 @@ const ulna_kernels TARGETED(kernels) = {
     .float_products = &TARGETED(float_products),
     .integer_products = &TARGETED(integer_products),
     .depthwise = &TARGETED(depthwise),
+    .winograd = &TARGETED(winograd),
     .coding = &TARGETED(coding),
     .elementwise = &TARGETED(elementwise),
     .integers = &TARGETED(integers),

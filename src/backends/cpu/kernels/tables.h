@@ -7,6 +7,7 @@
 extern const ulna_float_product_kernels TARGETED(float_products);
 extern const ulna_integer_product_kernels TARGETED(integer_products);
 extern const ulna_depthwise_kernels TARGETED(depthwise);
+extern const ulna_winograd_kernels TARGETED(winograd);
 extern const ulna_coding_kernels TARGETED(coding);
 extern const ulna_elementwise_kernels TARGETED(elementwise);
 extern const ulna_integer_kernels TARGETED(integers);

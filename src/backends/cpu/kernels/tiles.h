@@ -45,21 +45,18 @@ typedef struct tile_set {
         }                                                                                          \
     }
 #define TILE_NAME(body, most, rows, vectors) body##_##rows##x##vectors,
-#define FOR_ROWS(X, body, most, vectors)                                                           \
-    X(body, most, 1, vectors)                                                                      \
-    X(body, most, 2, vectors) X(body, most, 3, vectors) X(body, most, 4, vectors)                  \
-        X(body, most, 5, vectors) X(body, most, 6, vectors) X(body, most, 7, vectors)              \
-            X(body, most, 8, vectors)
-#define DEFINE_TILES(body, most)                                                                   \
-    FOR_ROWS(TILE, body, most, 1)                                                                  \
-    FOR_ROWS(TILE, body, most, 2) FOR_ROWS(TILE, body, most, 3) FOR_ROWS(TILE, body, most, 4)
-#define TILE_TABLE(body)                                                                           \
-    {                                                                                              \
-        {FOR_ROWS(TILE_NAME, body, 0, 1)}, {FOR_ROWS(TILE_NAME, body, 0, 2)},                      \
-            {FOR_ROWS(TILE_NAME, body, 0, 3)}, {                                                   \
-            FOR_ROWS(TILE_NAME, body, 0, 4)                                                        \
-        }                                                                                          \
-    }
+/* clang-format off */
+#define FOR_ROWS(X, body, most, vectors) \
+    X(body, most, 1, vectors) X(body, most, 2, vectors) X(body, most, 3, vectors) \
+    X(body, most, 4, vectors) X(body, most, 5, vectors) X(body, most, 6, vectors) \
+    X(body, most, 7, vectors) X(body, most, 8, vectors)
+#define DEFINE_TILES(body, most) \
+    FOR_ROWS(TILE, body, most, 1) FOR_ROWS(TILE, body, most, 2) \
+    FOR_ROWS(TILE, body, most, 3) FOR_ROWS(TILE, body, most, 4)
+#define TILE_TABLE(body) \
+    {{FOR_ROWS(TILE_NAME, body, 0, 1)}, {FOR_ROWS(TILE_NAME, body, 0, 2)}, \
+     {FOR_ROWS(TILE_NAME, body, 0, 3)}, {FOR_ROWS(TILE_NAME, body, 0, 4)}}
+/* clang-format on */
 
 /* The vectors in each panel that a tile of this width reads. */
 INLINE size_t tile_panel_vectors(size_t vectors) {

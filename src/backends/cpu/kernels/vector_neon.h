@@ -178,7 +178,8 @@ INLINE void vgroups_store_bytes(void *target, vbytes bytes) {
 }
 
 INLINE void vgroups_store_interleaved(void *target, const vbytes *rows) {
-    vst4q_u8(target, (uint8x16x4_t){{rows[0], rows[1], rows[2], rows[3]}});
+    const uint8x16x4_t groups = {{rows[0], rows[1], rows[2], rows[3]}};
+    vst4q_u8(target, groups);
 }
 
 #endif

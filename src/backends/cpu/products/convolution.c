@@ -13,13 +13,16 @@ ulna_geometry ulna_matrix_geometry(size_t batches, size_t rows, size_t depth, si
     return geometry;
 }
 
+bool ulna_is_flat(const ulna_geometry *geometry) {
+    const ulna_window_axis *depth = &geometry->axes[ULNA_DEPTH];
+    return depth->size == 1 && depth->input == 1 && depth->output == 1 && depth->before == 0;
+}
+
 bool ulna_is_depthwise(const ulna_convolution *convolution) {
     const ulna_geometry *geometry = &convolution->geometry;
-    const ulna_window_axis *depth = &geometry->axes[ULNA_DEPTH];
     return !convolution->is_transposed && geometry->groups > 1 &&
            geometry->groups == geometry->input_channels &&
-           geometry->groups == geometry->output_channels && depth->size == 1 && depth->input == 1 &&
-           depth->output == 1 && depth->before == 0;
+           geometry->groups == geometry->output_channels && ulna_is_flat(geometry);
 }
 
 static int64_t greatest_common_divisor(int64_t a, int64_t b) {
@@ -102,7 +105,8 @@ static int64_t choose_merged(const ulna_convolution *convolution) {
     const ulna_geometry *geometry = &convolution->geometry;
     const ulna_window_axis *width = &geometry->axes[ULNA_WIDTH];
     if (geometry->groups > 1 || width->dilation > 1 ||
-        (size_t)geometry->output_channels >= 2 * convolution->kernels->lanes) {
+        (size_t)geometry->output_channels >= 2 * convolution->kernels->lanes ||
+        ulna_suits_winograd(convolution)) {
         return 1;
     }
     if (convolution->is_transposed) {
@@ -134,12 +138,29 @@ static bool output_set_of(const ulna_convolution *convolution, size_t index, int
     return number < 2 && outputs->merged > 0;
 }
 
-static void emit_part(ulna_compiler *compiler, const ulna_part *pattern,
-                      const output_set outputs[ULNA_MAX_SPATIAL_RANK]) {
-    ulna_part *part = ulna_cpu_keep(compiler, pattern, sizeof *part);
-    if (part == NULL) {
-        return;
+static const ulna_method *method_of(const ulna_convolution *convolution) {
+    const bool is_float = convolution->finish == ULNA_FINISH_FLOATS;
+    if (ulna_is_depthwise(convolution)) {
+        return is_float ? &ulna_float_depthwise_method : &ulna_integer_depthwise_method;
     }
+    if (ulna_suits_winograd(convolution)) {
+        return &ulna_winograd_method;
+    }
+    return is_float ? &ulna_float_dense_method : &ulna_integer_dense_method;
+}
+
+/* Returns NULL if memory runs out. */
+static ulna_part *make_part(ulna_compiler *compiler, const ulna_convolution *convolution,
+                            const output_set outputs[ULNA_MAX_SPATIAL_RANK]) {
+    ulna_part *part = ulna_cpu_allocate(compiler, 1, sizeof *part);
+    if (compiler->is_out_of_memory) {
+        return NULL;
+    }
+    *part =
+        (ulna_part){.convolution = convolution,
+                    .method = method_of(convolution),
+                    .input_size = convolution->finish == ULNA_FINISH_FLOATS ? sizeof(float) : 1,
+                    .output_size = convolution->finish == ULNA_FINISH_BYTES ? 1 : sizeof(float)};
     const ulna_geometry *geometry = &part->convolution->geometry;
     size_t stride = (size_t)geometry->output_channels;
     for (size_t index = ULNA_MAX_SPATIAL_RANK; index-- > 0;) {
@@ -150,8 +171,16 @@ static void emit_part(ulna_compiler *compiler, const ulna_part *pattern,
     part->method->plan(compiler, part);
     if (!compiler->is_out_of_memory) {
         ulna_part_prepare(compiler, part);
-        ulna_part_emit(compiler, part);
     }
+    return compiler->is_out_of_memory ? NULL : part;
+}
+
+ulna_part *ulna_convolution_as_part(ulna_compiler *compiler, const ulna_convolution *convolution) {
+    output_set outputs[ULNA_MAX_SPATIAL_RANK];
+    for (size_t index = 0; index < ULNA_MAX_SPATIAL_RANK; index++) {
+        outputs[index] = (output_set){0, 1, 1, convolution->geometry.axes[index].output};
+    }
+    return make_part(compiler, ulna_cpu_keep(compiler, convolution, sizeof *convolution), outputs);
 }
 
 /* Where each output reads just the pixel at its own place, all the pixels are one long row. */
@@ -182,15 +211,6 @@ const char *ulna_convolution_emit(ulna_compiler *compiler, const ulna_convolutio
         return "";
     }
     flatten_pointwise(convolution);
-    const bool is_float = convolution->finish == ULNA_FINISH_FLOATS;
-    const bool is_depthwise = ulna_is_depthwise(convolution);
-    const ulna_method *depthwise =
-        is_float ? &ulna_float_depthwise_method : &ulna_integer_depthwise_method;
-    const ulna_part pattern = {.convolution = convolution,
-                               .method = is_depthwise ? depthwise : &ulna_dense_method,
-                               .input_size = is_float ? sizeof(float) : 1,
-                               .output_size =
-                                   convolution->finish == ULNA_FINISH_BYTES ? 1 : sizeof(float)};
     output_set outputs[ULNA_MAX_SPATIAL_RANK];
     for (int64_t plane = 0; output_set_of(convolution, ULNA_DEPTH, plane, &outputs[ULNA_DEPTH]);
          plane++) {
@@ -198,11 +218,13 @@ const char *ulna_convolution_emit(ulna_compiler *compiler, const ulna_convolutio
              row++) {
             for (int64_t column = 0;
                  output_set_of(convolution, ULNA_WIDTH, column, &outputs[ULNA_WIDTH]); column++) {
-                emit_part(compiler, &pattern, outputs);
+                const ulna_part *part = make_part(compiler, convolution, outputs);
+                if (part == NULL) {
+                    return "";
+                }
+                ulna_part_emit(compiler, part);
             }
         }
     }
-    static const char *const NAMES[2][2] = {{"dense-int8", "depthwise-int8"},
-                                            {"dense-float", "depthwise-float"}};
-    return NAMES[is_float][is_depthwise];
+    return method_of(convolution)->name;
 }

@@ -58,6 +58,10 @@ typedef struct ulna_convolution {
     const ulna_chain *chain;
 } ulna_convolution;
 
+static inline ulna_batch ulna_batch_of(const ulna_convolution *convolution, size_t batch) {
+    return convolution->batches == NULL ? (ulna_batch){batch, 0} : convolution->batches[batch];
+}
+
 /* Each row of a matrix is a pixel. */
 ulna_geometry ulna_matrix_geometry(size_t batches, size_t rows, size_t depth, size_t columns);
 
@@ -66,6 +70,9 @@ const char *ulna_convolution_emit(ulna_compiler *compiler, const ulna_convolutio
 
 /* Takes over the element-wise nodes that follow, given that the output is the workload's. */
 void ulna_convolution_absorb_followers(ulna_compiler *compiler, ulna_convolution *convolution);
+
+/* Whether it has no more than two spatial axes to speak of. */
+bool ulna_is_flat(const ulna_geometry *geometry);
 
 /* Whether each output channel reads just the input channel of its own number, in two dimensions. */
 bool ulna_is_depthwise(const ulna_convolution *convolution);

@@ -233,4 +233,7 @@ static void compute_dense(const ulna_part *part, const ulna_tile *tile) {
     kernels->integer_products->multiply(&block);
 }
 
-const ulna_method ulna_dense_method = {plan_dense, ulna_pack_dense, compute_dense};
+const ulna_method ulna_float_dense_method = {"dense-float", plan_dense, ulna_pack_dense,
+                                             compute_dense};
+const ulna_method ulna_integer_dense_method = {"dense-int8", plan_dense, ulna_pack_dense,
+                                               compute_dense};

@@ -16,7 +16,6 @@ typedef struct ulna_dense_layout {
 
 ulna_dense_layout ulna_dense_layout_of(const ulna_part *part);
 
-void ulna_pack_dense(const ulna_part *part, const ulna_tensor *weights, size_t first, size_t group,
-                     uint8_t *packed, int32_t *sums);
+void ulna_pack_dense(const ulna_part *part, const ulna_packed_group *group);
 
 #endif

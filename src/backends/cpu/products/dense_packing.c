@@ -115,8 +115,9 @@ static void pack_taps(weight_block block, size_t merged) {
     }
 }
 
-void ulna_pack_dense(const ulna_part *part, const ulna_tensor *weights, size_t first, size_t group,
-                     uint8_t *packed, int32_t *sums) {
+void ulna_pack_dense(const ulna_part *part, const ulna_packed_group *group) {
+    const ulna_tensor *weights = group->weights;
+    uint8_t *packed = group->packed;
     const ulna_kernels *kernels = part->convolution->kernels;
     const ulna_dense_layout layout = ulna_dense_layout_of(part);
     const size_t steps = layout.segments * layout.steps;
@@ -133,15 +134,15 @@ void ulna_pack_dense(const ulna_part *part, const ulna_tensor *weights, size_t f
             memset(packed, flip, steps * block.step_stride);
         }
         for (size_t channel = start; channel < end; channel += block.channels) {
-            block.first_channel = group * unmerged + channel % unmerged;
+            block.first_channel = group->number * unmerged + channel % unmerged;
             block.channels = ulna_min_size(end - channel, unmerged - channel % unmerged);
-            block.source = first + channel % unmerged * part->convolution->layout.channel;
+            block.source = group->first + channel % unmerged * part->convolution->layout.channel;
             block.target = packed + (channel - start) * layout.step_size;
             pack_taps(block, channel / unmerged);
         }
         if (ulna_part_is_integer(part)) {
             kernels->integer_products->finish_panel((int8_t *)packed, vectors, steps, flip,
-                                                    sums + start);
+                                                    group->sums + start);
         }
         packed += steps * block.step_stride;
         start = end;
@@ -149,7 +150,8 @@ void ulna_pack_dense(const ulna_part *part, const ulna_tensor *weights, size_t f
     const uint32_t length = (uint32_t)(layout.segments * layout.taps_a_segment * layout.depth);
     for (size_t channel = 0; part->uses_row_sums && channel < part->channels; channel++) {
         const int32_t zero_point =
-            ulna_zero_point(weights, group * unmerged + channel % unmerged) - flip;
-        sums[channel] = (int32_t)((uint32_t)sums[channel] - length * (uint32_t)zero_point);
+            ulna_zero_point(weights, group->number * unmerged + channel % unmerged) - flip;
+        group->sums[channel] =
+            (int32_t)((uint32_t)group->sums[channel] - length * (uint32_t)zero_point);
     }
 }

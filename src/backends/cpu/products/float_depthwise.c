@@ -34,17 +34,14 @@ static void plan_depthwise(ulna_compiler *compiler, ulna_part *part) {
     ulna_part_share_out(compiler, part, 4 * lanes, false);
 }
 
-static void pack_depthwise(const ulna_part *part, const ulna_tensor *weights, size_t first,
-                           size_t group, uint8_t *packed, int32_t *sums) {
-    (void)group;
-    (void)sums;
+static void pack_depthwise(const ulna_part *part, const ulna_packed_group *group) {
     const ulna_weight_layout *layout = &part->convolution->layout;
-    float *next = (float *)packed;
+    float *next = (float *)group->packed;
     for (size_t tap = 0; tap < part->axes[ULNA_HEIGHT].size * part->axes[ULNA_WIDTH].size; tap++) {
         for (size_t channel = 0; channel < part->padded_channels; channel++, next++) {
             *next = channel < part->channels
-                        ? (float)ulna_tensor_get(weights, first + channel * layout->channel +
-                                                              tap * layout->tap)
+                        ? (float)ulna_tensor_get(group->weights,
+                                                 channel * layout->channel + tap * layout->tap)
                         : *(next - part->channels);
         }
     }
@@ -121,4 +118,5 @@ static void compute_depthwise(const ulna_part *part, const ulna_tile *tile) {
     }
 }
 
-const ulna_method ulna_float_depthwise_method = {plan_depthwise, pack_depthwise, compute_depthwise};
+const ulna_method ulna_float_depthwise_method = {"depthwise-float", plan_depthwise, pack_depthwise,
+                                                 compute_depthwise};

@@ -82,11 +82,5 @@ void ulna_convolution_absorb_followers(ulna_compiler *compiler, ulna_convolution
     if (convolution->finish == ULNA_FINISH_FLOATS || convolution->finish == ULNA_FINISH_BYTES) {
         absorb_clamp(compiler, convolution);
     }
-    const ulna_slot result = ulna_cpu_output(compiler);
-    const size_t position = compiler->position;
-    ulna_chain chain = ulna_chain_from(compiler, &result, &result.tensor.shape);
-    ulna_chain_absorb_followers(compiler, &chain);
-    if (compiler->position != position) {
-        convolution->chain = ulna_cpu_keep(compiler, &chain, sizeof chain);
-    }
+    convolution->chain = ulna_chain_in_place(compiler);
 }

@@ -138,9 +138,10 @@ static void pack_weight(const ulna_part *part, uint8_t *target, size_t segment_s
     }
 }
 
-static void pack_depthwise(const ulna_part *part, const ulna_tensor *weights, size_t first,
-                           size_t group, uint8_t *packed, int32_t *sums) {
-    (void)group;
+static void pack_depthwise(const ulna_part *part, const ulna_packed_group *group) {
+    const ulna_tensor *weights = group->weights;
+    uint8_t *packed = group->packed;
+    int32_t *sums = group->sums;
     const ulna_kernels *kernels = part->convolution->kernels;
     const ulna_weight_layout *layout = &part->convolution->layout;
     const depthwise_plan *plan = part->details;
@@ -158,9 +159,9 @@ static void pack_depthwise(const ulna_part *part, const ulna_tensor *weights, si
             uint8_t *target = packed + (start * plan->segments + channel - start) * GROUP_SIZE;
             for (size_t tap = 0; tap < part->axes[ULNA_HEIGHT].size * part->axes[ULNA_WIDTH].size;
                  tap++) {
-                const int64_t weight = ulna_get_integer(weights, first + channel * layout->channel +
-                                                                     tap * layout->tap) -
-                                       ulna_zero_point(weights, channel);
+                const int64_t weight =
+                    ulna_get_integer(weights, channel * layout->channel + tap * layout->tap) -
+                    ulna_zero_point(weights, channel);
                 pack_weight(part, target, width * GROUP_SIZE, tap, weight);
                 sums[channel] += (int32_t)weight;
             }
@@ -239,5 +240,5 @@ static void compute_depthwise(const ulna_part *part, const ulna_tile *tile) {
     }
 }
 
-const ulna_method ulna_integer_depthwise_method = {plan_depthwise, pack_depthwise,
+const ulna_method ulna_integer_depthwise_method = {"depthwise-int8", plan_depthwise, pack_depthwise,
                                                    compute_depthwise};

@@ -49,19 +49,31 @@ typedef struct ulna_tile {
     void *scratch;
 } ulna_tile;
 
+/* One group's weights, from element `first`, and where they are packed. For integers, `sums` takes
+ * the sum of each channel's weights less their zero point. */
+typedef struct ulna_packed_group {
+    const ulna_tensor *weights;
+    size_t first;
+    size_t number;
+    uint8_t *packed;
+    int32_t *sums;
+} ulna_packed_group;
+
 typedef struct ulna_method {
+    const char *name;
     /* Sets the part's fields from `groups` on, and may give it details of its own. */
     void (*plan)(ulna_compiler *compiler, ulna_part *part);
-    /* Packs the group whose weights start at element `first`. For integers it also sums each
-     * channel's weights, less their zero point. */
-    void (*pack)(const ulna_part *part, const ulna_tensor *weights, size_t first, size_t group,
-                 uint8_t *packed, int32_t *sums);
+    void (*pack)(const ulna_part *part, const ulna_packed_group *group);
     void (*compute)(const ulna_part *part, const ulna_tile *tile);
 } ulna_method;
 
-extern const ulna_method ulna_dense_method;
+extern const ulna_method ulna_float_dense_method;
+extern const ulna_method ulna_integer_dense_method;
 extern const ulna_method ulna_float_depthwise_method;
 extern const ulna_method ulna_integer_depthwise_method;
+
+extern const ulna_method ulna_winograd_method;
+bool ulna_suits_winograd(const ulna_convolution *convolution);
 
 struct ulna_part {
     const ulna_convolution *convolution;
@@ -79,8 +91,9 @@ struct ulna_part {
     bool uses_row_sums;
     size_t tile_rows;
     size_t tile_columns;
-    size_t tile_channels; /* the last tile also takes what is left over */
-    size_t place_cycles;  /* for all of a group's channels */
+    size_t place_multiple; /* of those two, unless they span the part; 0 means 1 */
+    size_t tile_channels;  /* the last tile also takes what is left over */
+    size_t place_cycles;   /* for all of a group's channels */
     size_t scratch_size;
     const void *details;
 
@@ -93,6 +106,10 @@ struct ulna_part {
 static inline bool ulna_part_is_integer(const ulna_part *part) {
     return part->convolution->finish != ULNA_FINISH_FLOATS;
 }
+
+/* A convolution that is not transposed as one prepared part, for a caller that computes its tiles
+ * itself. Returns NULL if memory runs out. */
+ulna_part *ulna_convolution_as_part(ulna_compiler *compiler, const ulna_convolution *convolution);
 
 /* ---- Weights and the arrays by channel (weights.c) ---- */
 

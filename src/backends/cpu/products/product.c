@@ -5,6 +5,7 @@
 #include "backends/cpu/layers.h"
 #include "backends/cpu/movement.h"
 #include "backends/cpu/products/encodings.h"
+#include "backends/cpu/products/fused.h"
 #include "graph/elements.h"
 #include "ops/products.h"
 #include "ops/walk.h"
@@ -206,18 +207,36 @@ static const char *emit_integer_product(ulna_compiler *compiler, ulna_convolutio
     return emit_fused(compiler, convolution);
 }
 
-bool ulna_cpu_compile_product(ulna_compiler *compiler) {
-    const ulna_node *node = compiler->workload.node;
+bool ulna_is_float_product(const ulna_node *node) {
+    return ulna_input(node, 0)->type == ULNA_FLOAT32 &&
+           ulna_output(node, 0)->type == ULNA_FLOAT32 &&
+           ulna_product_kind_of(node) == ULNA_PRODUCT_REAL && ulna_cpu_takes_product(node);
+}
+
+ulna_convolution ulna_describe_product(ulna_compiler *compiler, const ulna_node *node,
+                                       ulna_slot input) {
     ulna_convolution convolution = {.kernels = compiler->kernels,
                                     .node = node,
                                     .weights_value = node->inputs[ULNA_PRODUCT_WEIGHTS],
-                                    .input = ulna_cpu_input(compiler, ULNA_PRODUCT_INPUT),
-                                    .weights = ulna_cpu_input(compiler, ULNA_PRODUCT_WEIGHTS),
-                                    .bias = ulna_cpu_input(compiler, ULNA_PRODUCT_BIAS),
+                                    .input = input,
                                     .output = ulna_cpu_output(compiler),
                                     .lowest = -INFINITY,
                                     .highest = INFINITY};
+    convolution.weights = ulna_cpu_read(compiler, node->inputs[ULNA_PRODUCT_WEIGHTS]);
+    if (ulna_input(node, ULNA_PRODUCT_BIAS) != NULL) {
+        convolution.bias = ulna_cpu_read(compiler, node->inputs[ULNA_PRODUCT_BIAS]);
+    }
     (node->op == ULNA_OP_MATMUL ? describe_matmul : describe_convolution)(compiler, &convolution);
+    return convolution;
+}
+
+bool ulna_cpu_compile_product(ulna_compiler *compiler) {
+    if (ulna_emit_attention(compiler)) {
+        return true;
+    }
+    const ulna_node *node = compiler->workload.node;
+    ulna_convolution convolution =
+        ulna_describe_product(compiler, node, ulna_cpu_input(compiler, ULNA_PRODUCT_INPUT));
     const ulna_product_kind kind = ulna_product_kind_of(node);
     if (kind == ULNA_PRODUCT_INTEGER) {
         compiler->workload.kernel = emit_integer_product(compiler, &convolution);

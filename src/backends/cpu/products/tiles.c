@@ -47,13 +47,16 @@ static void split_channels(ulna_part *part, size_t wanted, size_t multiple) {
 static void split_pixels(ulna_part *part, size_t wanted) {
     const size_t height = part->axes[ULNA_HEIGHT].count;
     const size_t width = part->axes[ULNA_WIDTH].count;
+    const size_t multiple = ulna_max_size(part->place_multiple, 1);
     const size_t rectangles = ulna_divide_up(wanted, count_planes(part) * count_slices(part));
     const size_t bands = ulna_divide_up(rectangles, ulna_divide_up(width, part->tile_columns));
-    part->tile_rows = ulna_min_size(part->tile_rows, ulna_divide_up(height, bands));
+    part->tile_rows =
+        ulna_min_size(part->tile_rows, ulna_round_up(ulna_divide_up(height, bands), multiple));
     if (height < bands) {
         const size_t columns = ulna_divide_up(width, ulna_divide_up(rectangles, height));
         part->tile_columns =
-            ulna_min_size(part->tile_columns, ulna_max_size(columns, LEAST_SHARED_COLUMNS));
+            ulna_min_size(part->tile_columns,
+                          ulna_round_up(ulna_max_size(columns, LEAST_SHARED_COLUMNS), multiple));
     }
 }
 
@@ -146,8 +149,7 @@ static void run_tile(const ulna_part *part, const ulna_turns *turns, size_t numb
     const ulna_frame *frame = turns->frame;
     ulna_tile tile;
     const size_t batch = place_tile(part, number, &tile);
-    const ulna_batch sources =
-        convolution->batches == NULL ? (ulna_batch){batch, 0} : convolution->batches[batch];
+    const ulna_batch sources = ulna_batch_of(convolution, batch);
     const size_t pixels =
         part->axes[ULNA_DEPTH].input * part->axes[ULNA_HEIGHT].input * part->axes[ULNA_WIDTH].input;
     const size_t image_size =

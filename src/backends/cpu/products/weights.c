@@ -66,7 +66,8 @@ static void pack_set(const ulna_part *part, const ulna_tensor *weights, size_t s
     const size_t first = set / part->groups * layout->set +
                          (layout->first_channel + group * channels_a_group(part)) * layout->channel;
     uint8_t *own = packed + set * packed_stride(part);
-    part->method->pack(part, weights, first, group, own, (int32_t *)(own + sums_offset(part)));
+    part->method->pack(part, &(ulna_packed_group){weights, first, group, own,
+                                                  (int32_t *)(own + sums_offset(part))});
 }
 
 static void pack_all(const void *job, void *packed) {
@@ -89,17 +90,17 @@ static const void *pack_once(ulna_compiler *compiler, const ulna_part *part) {
     const ulna_tensor *weights = &convolution->weights.tensor;
     const ulna_weight_layout *layout = &convolution->layout;
     const ulna_geometry *geometry = &convolution->geometry;
-    ulna_packing packing = {
-        .source = convolution->weights_value,
-        .parameters = {(intptr_t)part->method, part->format, ulna_part_is_integer(part),
-                       weights->type, (intptr_t)weights->quantization.zero_points,
-                       (int64_t)layout->first_channel, (int64_t)layout->channel,
-                       (int64_t)layout->tap, (int64_t)layout->depth, (int64_t)layout->set_count,
-                       geometry->input_channels, geometry->output_channels, geometry->groups,
-                       (int64_t)part->padded_channels, (int64_t)part->channels},
-        .size = count_sets(part) * packed_stride(part),
-        .pack = pack_all,
-        .job = part};
+    ulna_packing packing = {.source = convolution->weights_value,
+                            .parameters = {(intptr_t)part->method, part->format, weights->type,
+                                           (intptr_t)weights->quantization.zero_points,
+                                           (int64_t)layout->first_channel, (int64_t)layout->channel,
+                                           (int64_t)layout->tap, (int64_t)layout->depth,
+                                           (int64_t)layout->set_count, geometry->input_channels,
+                                           geometry->output_channels, geometry->groups,
+                                           (int64_t)part->padded_channels, (int64_t)part->channels},
+                            .size = count_sets(part) * packed_stride(part),
+                            .pack = pack_all,
+                            .job = part};
     int64_t *next = packing.parameters + ULNA_PACKING_PARAMETERS;
     for (size_t index = 0; index < ULNA_MAX_SPATIAL_RANK; index++) {
         const ulna_part_axis *axis = &part->axes[index];

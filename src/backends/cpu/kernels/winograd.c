@@ -1,0 +1,144 @@
+/* Winograd's transforms for 3x3 windows, on blocks of 2x2 or 4x4 outputs, a vector of channels at a
+ * time. The points are 0, 1, -1 and infinity, with 2 and -2 for the larger block. */
+#include "epilogue.h"
+#include "tables.h"
+
+enum { MOST_SIDE = 6 };
+
+INLINE vfloat plus_times(vfloat sum, float factor, vfloat x) {
+    return vfloat_fma(vfloat_splat(factor), x, sum);
+}
+
+INLINE void transform_inputs(size_t block, const vfloat *d, vfloat *v) {
+    if (block == 2) {
+        v[0] = d[0] - d[2];
+        v[1] = d[1] + d[2];
+        v[2] = d[2] - d[1];
+        v[3] = d[3] - d[1];
+        return;
+    }
+    const vfloat even_at_one = plus_times(d[4], -4, d[2]);
+    const vfloat odd_at_one = plus_times(d[3], -4, d[1]);
+    const vfloat even_at_two = d[4] - d[2];
+    const vfloat odd_at_two = d[3] - d[1];
+    v[0] = plus_times(even_at_two, 4, d[0] - d[2]);
+    v[1] = even_at_one + odd_at_one;
+    v[2] = even_at_one - odd_at_one;
+    v[3] = plus_times(even_at_two, 2, odd_at_two);
+    v[4] = plus_times(even_at_two, -2, odd_at_two);
+    v[5] = plus_times(d[5] - d[3], -4, odd_at_two);
+}
+
+INLINE void transform_weights(size_t block, const vfloat *g, vfloat *u) {
+    const float at_one = block == 2 ? 0.5F : -1.0F / 6;
+    u[0] = block == 2 ? g[0] : g[0] * 0.25F;
+    u[1] = (g[0] + g[2] + g[1]) * at_one;
+    u[2] = (g[0] + g[2] - g[1]) * at_one;
+    if (block == 4) {
+        const vfloat even = plus_times(g[0], 4, g[2]);
+        u[3] = plus_times(even, 2, g[1]) * (1.0F / 24);
+        u[4] = plus_times(even, -2, g[1]) * (1.0F / 24);
+    }
+    u[block + 1] = g[2];
+}
+
+INLINE void transform_outputs(size_t block, const vfloat *m, vfloat *y) {
+    const vfloat even_at_one = m[1] + m[2];
+    const vfloat odd_at_one = m[1] - m[2];
+    if (block == 2) {
+        y[0] = m[0] + even_at_one;
+        y[1] = odd_at_one + m[3];
+        return;
+    }
+    const vfloat even_at_two = m[3] + m[4];
+    const vfloat odd_at_two = m[3] - m[4];
+    y[0] = m[0] + even_at_one + even_at_two;
+    y[1] = plus_times(odd_at_one, 2, odd_at_two);
+    y[2] = plus_times(even_at_one, 4, even_at_two);
+    y[3] = plus_times(odd_at_one + m[5], 8, odd_at_two);
+}
+
+typedef void (*line_transform)(size_t block, const vfloat *line, vfloat *result);
+
+/* A square of `from` vectors a side becomes one of `to`: along its columns, then its rows. */
+INLINE void transform_square(line_transform transform, size_t block, size_t from, size_t to,
+                             const ulna_squares *squares, size_t channel,
+                             vfloat results[MOST_SIDE][MOST_SIDE]) {
+    vfloat halfway[MOST_SIDE][MOST_SIDE];
+    const float *source = squares->source + channel;
+    UNROLLED for (size_t column = 0; column < from; column++) {
+        vfloat line[MOST_SIDE];
+        vfloat result[MOST_SIDE];
+        UNROLLED for (size_t row = 0; row < from; row++) {
+            line[row] = vfloat_load(source + row * squares->source_row);
+        }
+        source += squares->source_column;
+        KEEP_AS_IS(source);
+        transform(block, line, result);
+        UNROLLED for (size_t row = 0; row < to; row++) {
+            halfway[row][column] = result[row];
+        }
+    }
+    UNROLLED for (size_t row = 0; row < to; row++) {
+        transform(block, halfway[row], results[row]);
+    }
+}
+
+INLINE void spread(line_transform transform, size_t block, size_t from, ulna_squares squares) {
+    const size_t side = block + 2;
+    for (size_t channel = 0; channel < squares.channels; channel += LANES) {
+        vfloat results[MOST_SIDE][MOST_SIDE];
+        transform_square(transform, block, from, side, &squares, channel, results);
+        float *target = squares.target + channel;
+        UNROLLED for (size_t point = 0; point < side * side; point++) {
+            vfloat_store(target, results[point / side][point % side]);
+            target += squares.target_column;
+            KEEP_AS_IS(target);
+        }
+    }
+}
+
+static void spread_inputs(const ulna_squares *squares) {
+    if (squares->block == 2) {
+        spread(transform_inputs, 2, 4, *squares);
+    } else {
+        spread(transform_inputs, 4, 6, *squares);
+    }
+}
+
+static void spread_weights(const ulna_squares *squares) {
+    if (squares->block == 2) {
+        spread(transform_weights, 2, 3, *squares);
+    } else {
+        spread(transform_weights, 4, 3, *squares);
+    }
+}
+
+INLINE void gather(size_t block, ulna_squares squares, ulna_square_finish finish) {
+    const ulna_float_epilogue epilogue = *finish.epilogue;
+    for (size_t done = 0; done < squares.channels; done += LANES) {
+        vfloat results[MOST_SIDE][MOST_SIDE];
+        transform_square(transform_outputs, block, block + 2, block, &squares, done, results);
+        const size_t channel = finish.first_channel + done;
+        const vfloat bias = vfloat_load(epilogue.bias + channel);
+        UNROLLED for (size_t place = 0; place < block * block; place++) {
+            const size_t offset =
+                place / block * finish.target_row + place % block * squares.target_column + done;
+            if (place / block < finish.rows && place % block < finish.columns) {
+                finish_floats(&epilogue, channel, results[place / block][place % block] + bias,
+                              finish.residual == NULL ? NULL : finish.residual + offset,
+                              squares.target + offset, squares.channels - done);
+            }
+        }
+    }
+}
+
+static void gather_outputs(const ulna_squares *squares, const ulna_square_finish *finish) {
+    if (squares->block == 2) {
+        gather(2, *squares, *finish);
+    } else {
+        gather(4, *squares, *finish);
+    }
+}
+
+const ulna_winograd_kernels TARGETED(winograd) = {spread_inputs, spread_weights, gather_outputs};

@@ -1,0 +1,285 @@
+/* Winograd's method for float 3x3 convolutions of stride 1. A tile's blocks of 2x2 or 4x4 outputs
+ * are each transformed to 16 or 36 points, where the convolution is one matrix product a point.
+ * That takes 2.25 or 4 times fewer multiplications, and 1.8 or 4 times the weights. */
+#include <math.h>
+#include <string.h>
+
+#include "backends/cpu/products/part.h"
+#include "graph/elements.h"
+
+enum {
+    TAPS = 3,
+    LEAST_BLOCKS = 12,
+    MOST_BLOCKS = 96,
+    MOST_PANEL_CHANNELS = 4 * ULNA_MAX_VECTOR_BYTES / sizeof(float),
+    PACKED_DEPTHS = 16, /* input channels whose weights are transformed together */
+    /* Planes a multiple of the page size apart would all share a few cache sets. */
+    PLANE_GAP = ULNA_ALIGNMENT / sizeof(float),
+};
+
+/* Sizes count floats. The scratch memory holds the points of the inputs, and then the
+ * band or, once that is done with, the points of a panel's products. */
+typedef struct winograd_plan {
+    size_t block;
+    size_t points;
+    size_t depth;
+    size_t padded_depth;
+    size_t input_plane;
+    size_t product_plane;
+
+    size_t band_offset;
+    const uint32_t *input_offsets;
+    const uint32_t *product_offsets;
+} winograd_plan;
+
+static size_t count_blocks(const ulna_geometry *geometry, size_t block) {
+    return ulna_divide_up((size_t)geometry->axes[ULNA_HEIGHT].output, block) *
+           ulna_divide_up((size_t)geometry->axes[ULNA_WIDTH].output, block);
+}
+
+/* Cycles for one image, where a block of 1 stands for the dense method. Weights that outgrow the
+ * caches come at a few bytes a cycle, and a transform takes a few cycles a point. */
+static double cost_of(const ulna_convolution *convolution, size_t block) {
+    const ulna_geometry *geometry = &convolution->geometry;
+    const double lanes = (double)convolution->kernels->lanes;
+    const double points = (double)((block + 2) * (block + 2));
+    const double blocks = (double)count_blocks(geometry, block);
+    const double inputs = (double)geometry->input_channels;
+    const double vectors = ceil((double)geometry->output_channels / lanes);
+    const double products = points * blocks * (inputs + (block == 1 ? 1 : 8)) * vectors / 2;
+    const double transforms =
+        block == 1 ? 0 : 3.5 * points * blocks * (ceil(inputs / lanes) + vectors);
+    const double weight_size = points * inputs * vectors * lanes * sizeof(float);
+    return products + transforms + (weight_size > ULNA_SECOND_CACHE ? weight_size / 8 : 0);
+}
+
+static size_t best_block(const ulna_convolution *convolution) {
+    return cost_of(convolution, 4) < cost_of(convolution, 2) ? 4 : 2;
+}
+
+bool ulna_suits_winograd(const ulna_convolution *convolution) {
+    const ulna_geometry *geometry = &convolution->geometry;
+    bool suits = convolution->finish == ULNA_FINISH_FLOATS && !convolution->is_transposed &&
+                 geometry->groups == 1 && convolution->weights.place == ULNA_SLOT_FIXED &&
+                 ulna_is_flat(geometry) &&
+                 (size_t)geometry->output_channels >= convolution->kernels->lanes;
+    for (size_t index = ULNA_HEIGHT; index <= ULNA_WIDTH; index++) {
+        const ulna_window_axis *axis = &geometry->axes[index];
+        suits &= axis->size == TAPS && axis->stride == 1 && axis->dilation == 1;
+    }
+    return suits && cost_of(convolution, best_block(convolution)) < 0.85 * cost_of(convolution, 1);
+}
+
+static size_t band_columns(const winograd_plan *plan, size_t columns) {
+    return ulna_round_up(columns, plan->block) + TAPS - 1;
+}
+
+/* The inputs' points stay in the second-level cache while the weights stream past them. */
+static void choose_tile(ulna_part *part, const winograd_plan *plan) {
+    const size_t block_size =
+        plan->points * (plan->padded_depth + MOST_PANEL_CHANNELS / 2) * sizeof(float);
+    const size_t least = part->packed_size > ULNA_SECOND_CACHE ? 2 * LEAST_BLOCKS : LEAST_BLOCKS;
+    const size_t blocks = (size_t)ulna_clamp((int64_t)(ULNA_SECOND_CACHE / 2 / block_size),
+                                             (int64_t)least, MOST_BLOCKS);
+    const size_t height = part->axes[ULNA_HEIGHT].count;
+    const size_t width = part->axes[ULNA_WIDTH].count;
+    const size_t across =
+        ulna_max_size(blocks / ulna_min_size(ulna_divide_up(height, plan->block), 2), LEAST_BLOCKS);
+    part->tile_columns = ulna_even_piece(width, (across + across / 4) * plan->block, plan->block);
+    part->tile_rows = ulna_even_piece(
+        height,
+        ulna_divide_up(blocks, ulna_divide_up(part->tile_columns, plan->block)) * plan->block,
+        plan->block);
+    part->tile_channels = part->channels;
+    part->place_multiple = plan->block;
+}
+
+static void plan_winograd(ulna_compiler *compiler, ulna_part *part) {
+    const ulna_convolution *convolution = part->convolution;
+    const size_t lanes = convolution->kernels->lanes;
+    const ulna_panel_shape panels = convolution->kernels->float_products->panels;
+    winograd_plan plan = {.block = best_block(convolution),
+                          .depth = (size_t)convolution->geometry.input_channels};
+    plan.points = (plan.block + 2) * (plan.block + 2);
+    plan.padded_depth = ulna_round_up(plan.depth, lanes);
+    part->groups = 1;
+    part->channels = (size_t)convolution->geometry.output_channels;
+    part->padded_channels = ulna_round_up(part->channels, lanes);
+    part->packed_size = plan.points * plan.depth * part->padded_channels * sizeof(float);
+    part->format = (int64_t)plan.block;
+    part->place_cycles = part->packed_size / sizeof(float) / lanes / (2 * plan.block * plan.block);
+    choose_tile(part, &plan);
+    ulna_part_share_out(compiler, part, 2 * panels.usual_vectors * lanes,
+                        count_blocks(&convolution->geometry, plan.block) < part->channels / 2);
+
+    const size_t blocks = ulna_divide_up(part->tile_rows, plan.block) *
+                          ulna_divide_up(part->tile_columns, plan.block);
+    const size_t panel_channels = panels.most_vectors * lanes;
+    uint32_t *offsets = ulna_cpu_allocate(compiler, 2 * blocks, sizeof *offsets);
+    if (offsets == NULL) {
+        return;
+    }
+    ulna_list_offsets(offsets, 0, (ulna_span){1},
+                      (ulna_span){blocks, plan.padded_depth * sizeof(float)});
+    ulna_list_offsets(offsets + blocks, 0, (ulna_span){1},
+                      (ulna_span){blocks, panel_channels * sizeof(float)});
+    plan.input_offsets = offsets;
+    plan.product_offsets = offsets + blocks;
+    plan.input_plane = ulna_round_up(blocks * plan.padded_depth, 2 * PLANE_GAP) + PLANE_GAP;
+    plan.product_plane = ulna_round_up(blocks * panel_channels, 2 * PLANE_GAP) + PLANE_GAP;
+    plan.band_offset = plan.points * plan.input_plane;
+    const size_t band =
+        (plan.block + 2) * band_columns(&plan, part->tile_columns) * plan.depth + lanes;
+    part->scratch_size =
+        (plan.band_offset + ulna_max_size(band, plan.points * plan.product_plane)) * sizeof(float);
+    part->details = ulna_cpu_keep(compiler, &plan, sizeof plan);
+}
+
+/* Brings some depths of one tap to channels-last order. */
+static void read_weights(const ulna_part *part, const ulna_tensor *weights, ulna_runs rows,
+                         size_t first) {
+    const size_t channel_stride = part->convolution->layout.channel;
+    if (weights->type == ULNA_FLOAT32) {
+        rows.source = (const float *)weights->data + first;
+        rows.source_stride = (ptrdiff_t)(channel_stride * sizeof(float));
+        part->convolution->kernels->movement->transpose(&rows, sizeof(float));
+        return;
+    }
+    for (size_t channel = 0; channel < rows.count; channel++) {
+        for (size_t depth = 0; depth < rows.size; depth++) {
+            ((float *)rows.target)[depth * (size_t)rows.target_stride / sizeof(float) + channel] =
+                (float)ulna_tensor_get(weights, first + channel * channel_stride + depth);
+        }
+    }
+}
+
+/* A panel is [point][depth][channel]. */
+static void pack_panel(const ulna_part *part, const ulna_tensor *weights, size_t start,
+                       size_t width, float *packed) {
+    const winograd_plan *plan = part->details;
+    const ulna_weight_layout *layout = &part->convolution->layout;
+    float taps[TAPS * TAPS][PACKED_DEPTHS * MOST_PANEL_CHANNELS];
+    memset(taps, 0, sizeof taps);
+    for (size_t depth = 0; depth < plan->depth; depth += PACKED_DEPTHS) {
+        const size_t depths = ulna_min_size(PACKED_DEPTHS, plan->depth - depth);
+        for (size_t tap = 0; tap < ULNA_COUNT(taps); tap++) {
+            const ulna_runs rows = {.target = taps[tap],
+                                    .size = depths,
+                                    .count = ulna_min_size(width, part->channels - start),
+                                    .target_stride = (ptrdiff_t)(width * sizeof(float))};
+            read_weights(part, weights, rows, start * layout->channel + tap * layout->tap + depth);
+        }
+        const size_t pitch = ULNA_COUNT(taps[0]);
+        part->convolution->kernels->winograd->spread_weights(
+            &(ulna_squares){plan->block, depths * width, (const float *)taps, TAPS * pitch, pitch,
+                            packed + depth * width, plan->depth * width});
+    }
+}
+
+static size_t panel_width(const ulna_part *part, size_t remaining_channels) {
+    const ulna_kernels *kernels = part->convolution->kernels;
+    return ulna_panel_vectors(kernels->float_products->panels,
+                              ulna_divide_up(remaining_channels, kernels->lanes)) *
+           kernels->lanes;
+}
+
+static void pack_winograd(const ulna_part *part, const ulna_packed_group *group) {
+    const winograd_plan *plan = part->details;
+    for (size_t start = 0, width = 0; start < part->channels; start += width) {
+        width = panel_width(part, part->channels - start);
+        pack_panel(part, group->weights, start, width,
+                   (float *)group->packed + start * plan->points * plan->depth);
+    }
+}
+
+/* Returns the number of blocks. */
+static size_t spread_tile(const ulna_part *part, const ulna_tile *tile) {
+    const winograd_plan *plan = part->details;
+    const ulna_part_axis *height = &part->axes[ULNA_HEIGHT];
+    const size_t pixel_size = plan->depth * sizeof(float);
+    float *band = (float *)tile->scratch + plan->band_offset;
+    ulna_tile whole_blocks = *tile;
+    whole_blocks.columns = ulna_round_up(tile->columns, plan->block);
+    const ulna_band_axis columns =
+        ulna_band_axis_of(&part->axes[ULNA_WIDTH], whole_blocks.columns, false);
+    ulna_squares squares = {plan->block,
+                            plan->depth,
+                            .source_row = columns.places * plan->depth,
+                            .source_column = plan->depth,
+                            .target = tile->scratch,
+                            .target_column = plan->input_plane};
+    size_t blocks = 0;
+    for (size_t top = 0; top < tile->rows; top += plan->block) {
+        for (size_t row = 0; row < plan->block + 2; row++) {
+            const size_t y = (size_t)height->origin + tile->first[ULNA_HEIGHT] + top + row;
+            const uint8_t *source =
+                y < height->input ? tile->image + y * part->axes[ULNA_WIDTH].input * pixel_size
+                                  : NULL;
+            ulna_stage_line(part, &whole_blocks, &columns,
+                            &(ulna_band_line){(uint8_t *)(band + row * squares.source_row),
+                                              pixel_size, source, plan->depth});
+        }
+        for (size_t left = 0; left < tile->columns; left += plan->block, blocks++) {
+            squares.source = band + left * plan->depth;
+            part->convolution->kernels->winograd->spread_inputs(&squares);
+            squares.target += plan->padded_depth;
+        }
+    }
+    return blocks;
+}
+
+static void gather_panel(const ulna_part *part, const ulna_tile *tile, size_t done,
+                         size_t channels) {
+    const winograd_plan *plan = part->details;
+    const uint8_t *products = (const uint8_t *)((const float *)tile->scratch + plan->band_offset);
+    const uint32_t *offsets = plan->product_offsets;
+    ulna_squares squares = {
+        plan->block, channels, .source_row = (plan->block + 2) * plan->product_plane,
+        .source_column = plan->product_plane, .target_column = part->output_strides[ULNA_WIDTH]};
+    ulna_square_finish finish = {.target_row = part->output_strides[ULNA_HEIGHT],
+                                 .first_channel = tile->first_channel + done,
+                                 .epilogue = &tile->floats};
+    for (size_t top = 0; top < tile->rows; top += plan->block) {
+        for (size_t left = 0; left < tile->columns; left += plan->block) {
+            const size_t offset = top * finish.target_row + left * squares.target_column + done;
+            squares.source = (const float *)(products + *offsets++);
+            squares.target = (float *)tile->output + offset;
+            finish.residual =
+                tile->residual == NULL ? NULL : (const float *)tile->residual + offset;
+            finish.rows = tile->rows - top;
+            finish.columns = tile->columns - left;
+            part->convolution->kernels->winograd->gather_outputs(&squares, &finish);
+        }
+    }
+}
+
+static void compute_winograd(const ulna_part *part, const ulna_tile *tile) {
+    static const float ZEROS[MOST_PANEL_CHANNELS];
+    static const ulna_float_epilogue PLAIN = {ZEROS, NULL, -INFINITY, INFINITY};
+    static const uint32_t ONLY_SEGMENT = 0;
+    const winograd_plan *plan = part->details;
+    ulna_product_block product = {.input_offsets = plan->input_offsets,
+                                  .segment_offsets = &ONLY_SEGMENT,
+                                  .segment_count = 1,
+                                  .steps = plan->depth,
+                                  .output_offsets = plan->product_offsets,
+                                  .rows = spread_tile(part, tile),
+                                  .floats = &PLAIN};
+    const float *weights =
+        (const float *)tile->weights + tile->first_channel * plan->points * plan->depth;
+    for (size_t done = 0; done < tile->channels; done += product.channels) {
+        product.channels = panel_width(part, tile->channels - done);
+        for (size_t point = 0; point < plan->points;
+             point++, weights += plan->depth * product.channels) {
+            product.input = (const float *)tile->scratch + point * plan->input_plane;
+            product.weights = weights;
+            product.output =
+                (float *)tile->scratch + plan->band_offset + point * plan->product_plane;
+            part->convolution->kernels->float_products->multiply(&product);
+        }
+        gather_panel(part, tile, done, ulna_min_size(product.channels, tile->channels - done));
+    }
+}
+
+const ulna_method ulna_winograd_method = {"winograd-float", plan_winograd, pack_winograd,
+                                          compute_winograd};
