@@ -9,7 +9,7 @@ enum {
     MOST_MULTIPLY_ADDS = 1 << 26,
     MOST_OUTPUTS = 8,
     /* Most nodes that fold are shape arithmetic, whose tensors fit on the stack. */
-    USUAL_TENSORS = 16,
+    USUAL_TENSORS = 8,
 };
 
 static bool has_known_shapes(const ulna_node *node) {
@@ -71,10 +71,10 @@ static ulna_value *fold_view(ulna_rewriter *rewriter, const ulna_node *node) {
 }
 
 /* A kernel that fails is left to fail in the run, which may never reach it. */
-static bool evaluate(ulna_rewriter *rewriter, const ulna_node *node, ulna_value *const *results,
+static bool evaluate(ulna_rewriter *rewriter, const ulna_node *node, const ulna_tensor *outputs,
                      ulna_region *workspace) {
     const ulna_primitive *primitive = ulna_primitive_of(node->op);
-    const size_t count = node->input_count + node->output_count;
+    const size_t count = node->input_count;
     const size_t scratch_size = primitive->scratch_size == NULL ? 0 : primitive->scratch_size(node);
     if (scratch_size > rewriter->allowance) {
         return false;
@@ -93,28 +93,28 @@ static bool evaluate(ulna_rewriter *rewriter, const ulna_node *node, ulna_value 
     }
     size_t written = 0;
     for (size_t index = 0; index < node->output_count; index++) {
-        tensors[node->input_count + index] = results[index]->tensor;
-        written += ulna_shape_count(&results[index]->tensor.shape);
+        written += ulna_shape_count(&outputs[index].shape);
     }
-    const ulna_evaluation evaluation = {.node = node,
-                                        .inputs = tensors,
-                                        .outputs = &tensors[node->input_count],
-                                        .scratch = scratch};
+    const ulna_evaluation evaluation = {
+        .node = node, .inputs = tensors, .outputs = outputs, .scratch = scratch};
     return written == 0 || primitive->evaluate(&evaluation) == ULNA_OK;
 }
 
 static ulna_value *fold_kernel(ulna_rewriter *rewriter, const ulna_node *node) {
     ulna_value *results[MOST_OUTPUTS] = {NULL};
-    for (size_t index = 0; index < node->output_count; index++) {
+    ulna_tensor outputs[MOST_OUTPUTS] = {{0}};
+    const size_t count = node->output_count;
+    for (size_t index = 0; index < count; index++) {
         results[index] = ulna_new_constant(rewriter, ulna_output(node, index));
         if (results[index] == NULL) {
             return NULL;
         }
+        outputs[index] = results[index]->tensor;
     }
     ulna_region workspace = {.allocator = rewriter->builder.graph->region->allocator};
-    const bool has_run = evaluate(rewriter, node, results, &workspace);
+    const bool has_run = evaluate(rewriter, node, outputs, &workspace);
     ulna_region_clear(&workspace);
-    for (size_t index = 1; has_run && index < node->output_count; index++) {
+    for (size_t index = 1; has_run && index < count; index++) {
         ulna_value_replace_uses(node->outputs[index], results[index]);
     }
     return has_run ? results[0] : NULL;
