@@ -126,9 +126,9 @@ def compare_layers(session, feed, oracle):
     compared = set()
 
     def compare_and_replace(layer):
-        for output in (each for each in layer.outputs if each.name in expected):
+        for output in (each for each in layer.outputs if each.name in producers):
             wanted = expected[output.name].reshape(output.shape)
-            is_dynamic = producers[output.name].has_float_input_and_integer_weights
+            is_dynamic = producers[output.name].is_dynamic_range
             assert_agrees(
                 output.data,
                 wanted,
