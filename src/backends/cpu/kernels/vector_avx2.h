@@ -158,8 +158,9 @@ INLINE vbytes vbytes_look_up(const uint8_t table[256], vbytes indices) {
     /* Bits 6, 5 and 4 each halve the candidates. */
     UNROLLED for (int bit = 1; bit <= 3; bit++) {
         const __m256i takes_upper = _mm256_slli_epi16((__m256i)indices, bit);
-        UNROLLED for (int part = 0; part < 8 >> bit; part++) {
-            found[part] = _mm256_blendv_epi8(found[part], found[part + (8 >> bit)], takes_upper);
+        const int half = 8 >> bit;
+        UNROLLED for (int part = 0; part < half; part++) {
+            found[part] = _mm256_blendv_epi8(found[part], found[part + half], takes_upper);
         }
     }
     return (vbytes)found[0];
