@@ -30,9 +30,9 @@ MISSING = {
 }
 # These load and run, but their expected values are one draw from NumPy's generator.
 RANDOM = r"bernoulli"
-# Their tolerances, from 0 to 1e-7, are below the rounding error of the computation that they ask
-# for, so they are held to Ulna's bound for a layer instead.
-ROUNDED = r"dft_inverse|deform_conv_with_padding|(logsoftmax|sce)_small.*expanded"
+# They allow an absolute error of 1e-7 or less near zero, which is within the rounding of sums near
+# 1, so they are held to Ulna's bound for a layer instead.
+ROUNDED = r"dft_inverse|deform_conv_with_padding|(logsoftmax|sce)_small.*(expanded|float32)"
 # It counts taps that lie past the padding, which the specification does not ask for and ONNX
 # Runtime does not do. ONNX Runtime judges it.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
