@@ -135,7 +135,7 @@ void ulna_onnx_fold(ulna_onnx_scope *scope, const ulna_node *last_settled);
 /* ---- tensors.c and external.c ---- */
 
 /* The type for a TensorProto.DataType. One that Ulna lacks is a failure. */
-ulna_type ulna_onnx_type(ulna_builder *builder, int64_t element_type);
+ulna_type ulna_onnx_type(ulna_builder *builder, int64_t code);
 
 /* A negative dimension becomes ULNA_UNKNOWN. */
 ulna_shape ulna_onnx_shape(ulna_builder *builder, ulna_onnx_integers dims);

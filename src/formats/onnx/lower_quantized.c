@@ -131,7 +131,7 @@ static ulna_value *product_bias(ulna_onnx_call *call, const qlinear *node, ulna_
 
 static ulna_value *lower_qlinear_conv(ulna_onnx_call *call) {
     enum { OUTPUT_SCALE = 6, BIAS = 8 };
-    qlinear node;
+    qlinear node = {0};
     if (!read_qlinear(call, (qlinear_layout){0, 2, OUTPUT_SCALE, {1, 0}}, &node)) {
         return NULL;
     }
@@ -143,7 +143,7 @@ static ulna_value *lower_qlinear_conv(ulna_onnx_call *call) {
 
 static ulna_value *lower_qlinear_matmul(ulna_onnx_call *call) {
     enum { OUTPUT_SCALE = 6 };
-    qlinear node;
+    qlinear node = {0};
     if (!read_qlinear(call, (qlinear_layout){0, 2, OUTPUT_SCALE, {-2, -1}}, &node)) {
         return NULL;
     }
@@ -156,7 +156,7 @@ static ulna_value *lower_qgemm(ulna_onnx_call *call) {
     enum { BIAS = 6, OUTPUT_SCALE };
     const ulna_attributes attributes = {
         .matmul = {ulna_onnx_flag(call, "transA", false), ulna_onnx_flag(call, "transB", false)}};
-    qlinear node;
+    qlinear node = {0};
     if (!read_qlinear(call,
                       (qlinear_layout){0, 2, OUTPUT_SCALE, {0, !attributes.matmul.transpose_b}},
                       &node)) {
@@ -173,7 +173,7 @@ static ulna_value *lower_qgemm(ulna_onnx_call *call) {
 }
 
 static ulna_value *lower_qlinear_binary(ulna_onnx_call *call) {
-    qlinear node;
+    qlinear node = {0};
     if (!read_qlinear(call, (qlinear_layout){.operand_count = 2, .output_scale = 6}, &node)) {
         return NULL;
     }
@@ -185,7 +185,7 @@ static ulna_value *lower_qlinear_binary(ulna_onnx_call *call) {
 static ulna_value *lower_qlinear_unary(ulna_onnx_call *call) {
     const ulna_unary_attributes function = {(ulna_unary_function)call->variant,
                                             ulna_onnx_real(call, "alpha", 0.01F)};
-    qlinear node;
+    qlinear node = {0};
     if (!read_one_operand(call, &node)) {
         return NULL;
     }
@@ -194,7 +194,7 @@ static ulna_value *lower_qlinear_unary(ulna_onnx_call *call) {
 }
 
 static ulna_value *lower_qlinear_softmax(ulna_onnx_call *call) {
-    qlinear node;
+    qlinear node = {0};
     if (!read_one_operand(call, &node)) {
         return NULL;
     }
@@ -204,7 +204,7 @@ static ulna_value *lower_qlinear_softmax(ulna_onnx_call *call) {
 }
 
 static ulna_value *lower_qlinear_pool(ulna_onnx_call *call) {
-    qlinear node;
+    qlinear node = {0};
     if (!read_one_operand(call, &node) || ulna_onnx_flag(call, "channels_last", false)) {
         return unsupported(call, "channels_last is not supported; load the model as it was before "
                                  "ONNX Runtime optimised it");
@@ -220,7 +220,7 @@ static ulna_value *lower_qlinear_pool(ulna_onnx_call *call) {
 static ulna_value *lower_qlinear_concat(ulna_onnx_call *call) {
     const qlinear_layout layout = {.first_operand = 2,
                                    .operand_count = call->input_count / OPERAND_STEP};
-    qlinear node;
+    qlinear node = {0};
     if (!read_qlinear(call, layout, &node)) {
         return NULL;
     }
@@ -230,7 +230,7 @@ static ulna_value *lower_qlinear_concat(ulna_onnx_call *call) {
 }
 
 static ulna_value *lower_qlinear_where(ulna_onnx_call *call) {
-    qlinear node;
+    qlinear node = {0};
     if (!read_qlinear(call, (qlinear_layout){1, 2, 7}, &node)) {
         return NULL;
     }

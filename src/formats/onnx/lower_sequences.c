@@ -149,7 +149,9 @@ static void map_element(ulna_onnx_call *call, const ulna_onnx_graph *body, size_
     }
     ulna_onnx_scope scope = ulna_onnx_inner_scope(call->scope, NULL, 0);
     const ulna_onnx_item *results = ulna_onnx_apply(&scope, body, arguments, call->input_count);
-    for (size_t index = 0; results != NULL && index < call->output_count; index++) {
+    for (size_t index = 0;
+         results != NULL && index < call->output_count && place < call->outputs[index].length;
+         index++) {
         call->outputs[index].elements[place] = results[index].value != NULL
                                                    ? results[index].value
                                                    : invalid(call, "its body must give tensors");
