@@ -151,8 +151,9 @@ typedef enum ulna_unary_function {
     ULNA_SOFTPLUS,     /* log(1 + exp(x)) */
     ULNA_SCALED_TANH,  /* alpha * tanh(beta * x) */
     ULNA_GELU,
-    ULNA_GELU_TANH, /* GELU's approximation by tanh */
-    ULNA_NOT,       /* logical on bool, bitwise on integers */
+    ULNA_GELU_TANH,   /* GELU's approximation by tanh */
+    ULNA_REPLACE_NAN, /* isnan(x) ? alpha : x */
+    ULNA_NOT,         /* logical on bool, bitwise on integers */
     ULNA_UNARY_COUNT
 } ulna_unary_function;
 

@@ -4,20 +4,30 @@
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/arithmetic.h"
 
-enum { REGION_BLOCK_SIZE = 16384, FIRST_ARRAY_CAPACITY = 4 };
+enum { REGION_BLOCK_SIZE = 16384, FIRST_ARRAY_CAPACITY = 4, HUGE_PAGE_SIZE = 2 << 20 };
 
 /* Stands in the first ULNA_ALIGNMENT bytes of each block. */
 struct ulna_region_block {
     struct ulna_region_block *previous;
 };
 
+/* Large blocks ask for huge pages, which fault in faster and spare kernels most misses of the
+ * address cache. Where the system declines, nothing is lost. */
 static void *system_allocate(void *user, size_t size, size_t alignment) {
     (void)user;
+    const bool is_huge = size >= HUGE_PAGE_SIZE;
     void *memory = NULL;
-    return posix_memalign(&memory, alignment, size) == 0 ? memory : NULL;
+    if (posix_memalign(&memory, is_huge ? HUGE_PAGE_SIZE : alignment, size) != 0) {
+        return NULL;
+    }
+    if (is_huge) {
+        (void)madvise(memory, size - size % HUGE_PAGE_SIZE, MADV_HUGEPAGE);
+    }
+    return memory;
 }
 
 static void system_release(void *user, void *memory) {

@@ -1,31 +1,5 @@
-/* Keys that compare as values do, and a heap of them. */
+/* A heap of keys. */
 #include "ops/ranking.h"
-
-#include <math.h>
-#include <string.h>
-
-#include "graph/elements.h"
-
-static const uint64_t SIGN = UINT64_C(1) << 63;
-
-uint64_t ulna_real_key(double value) {
-    if (isnan(value)) {
-        return UINT64_MAX;
-    }
-    uint64_t bits = 0;
-    memcpy(&bits, &value, sizeof bits);
-    return value < 0 ? ~bits : bits | SIGN;
-}
-
-uint64_t ulna_element_key(const ulna_tensor *tensor, size_t index) {
-    if (tensor->type == ULNA_FLOAT32) {
-        return ulna_real_key(((const float *)tensor->data)[index]);
-    }
-    if (ulna_is_float(tensor) || tensor->quantization.count > 1) {
-        return ulna_real_key(ulna_tensor_get(tensor, index));
-    }
-    return (uint64_t)ulna_get_integer(tensor, index) ^ (tensor->type == ULNA_UINT64 ? 0 : SIGN);
-}
 
 static bool goes_first(const ulna_heap *heap, ulna_ranked a, ulna_ranked b) {
     if (a.key != b.key) {

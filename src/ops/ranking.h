@@ -2,11 +2,33 @@
 #ifndef ULNA_OPS_RANKING_H
 #define ULNA_OPS_RANKING_H
 
-#include "graph/tensor.h"
+#include <math.h>
+#include <string.h>
+
+#include "graph/elements.h"
+
+#define ULNA_KEY_SIGN (UINT64_C(1) << 63)
 
 /* Keys rise with values. The two zeros have one key, and NaN has the highest. */
-uint64_t ulna_real_key(double value);
-uint64_t ulna_element_key(const ulna_tensor *tensor, size_t index);
+static inline uint64_t ulna_real_key(double value) {
+    if (isnan(value)) {
+        return UINT64_MAX;
+    }
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return value < 0 ? ~bits : bits | ULNA_KEY_SIGN;
+}
+
+static inline uint64_t ulna_element_key(const ulna_tensor *tensor, size_t index) {
+    if (tensor->type == ULNA_FLOAT32) {
+        return ulna_real_key(((const float *)tensor->data)[index]);
+    }
+    if (ulna_is_float(tensor) || tensor->quantization.count > 1) {
+        return ulna_real_key(ulna_tensor_get(tensor, index));
+    }
+    return (uint64_t)ulna_get_integer(tensor, index) ^
+           (tensor->type == ULNA_UINT64 ? 0 : ULNA_KEY_SIGN);
+}
 
 typedef struct ulna_ranked {
     uint64_t key;

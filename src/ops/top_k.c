@@ -43,22 +43,38 @@ static size_t scratch_size(const ulna_node *node) {
     return lines_of(node, ulna_input(node, 0)).length * sizeof(ulna_ranked);
 }
 
+/* The best `count` of a line. Keys and places are inverted, so that the worst comes first, and most
+ * elements cost only a comparison with it. */
+static ulna_heap keep_best(const ulna_evaluation *evaluation, const ulna_lines *lines, size_t first,
+                           size_t count) {
+    const ulna_tensor *x = &evaluation->inputs[0];
+    const uint64_t flip = evaluation->node->attributes.top_k.smallest ? 0 : UINT64_MAX;
+    ulna_heap heap = {evaluation->scratch, count};
+    for (size_t place = 0; place < count; place++) {
+        heap.items[place] =
+            (ulna_ranked){ulna_element_key(x, first + place * lines->stride) ^ flip, ~place};
+    }
+    ulna_heap_arrange(&heap);
+    for (size_t place = count; count > 0 && place < lines->length; place++) {
+        const uint64_t key = ulna_element_key(x, first + place * lines->stride) ^ flip;
+        if (key < heap.items[0].key) {
+            heap.items[0].index = ~place;
+            ulna_heap_demote(&heap, key);
+        }
+    }
+    return heap;
+}
+
 static ulna_status evaluate(const ulna_evaluation *evaluation) {
     const ulna_tensor *x = &evaluation->inputs[0];
     const ulna_tensor *values = &evaluation->outputs[VALUES];
     const ulna_lines lines = lines_of(evaluation->node, x);
     const ulna_lines results = lines_of(evaluation->node, values);
-    const uint64_t flip = evaluation->node->attributes.top_k.smallest ? UINT64_MAX : 0;
     for (size_t line = 0; line < lines.count; line++) {
         const size_t first = ulna_line_element(&lines, line, 0);
-        ulna_heap heap = {evaluation->scratch, lines.length};
-        for (size_t place = 0; place < lines.length; place++) {
-            heap.items[place] =
-                (ulna_ranked){ulna_element_key(x, first + place * lines.stride) ^ flip, place};
-        }
-        ulna_heap_arrange(&heap);
-        for (size_t rank = 0; rank < results.length; rank++) {
-            const size_t place = ulna_heap_take(&heap).index;
+        ulna_heap heap = keep_best(evaluation, &lines, first, results.length);
+        for (size_t rank = results.length; rank-- > 0;) {
+            const size_t place = ~ulna_heap_take(&heap).index;
             const size_t target = ulna_line_element(&results, line, rank);
             ulna_convert_elements((ulna_element){x, first + place * lines.stride},
                                   (ulna_element){values, target}, 1);

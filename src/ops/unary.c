@@ -86,6 +86,8 @@ double ulna_unary_real(const ulna_unary_attributes *unary, double x) {
         return gated(x, sigmoid(x));
     case ULNA_SOFTPLUS:
         return fmax(x, 0) + log1p(exp(-fabs(x)));
+    case ULNA_REPLACE_NAN:
+        return isnan(x) ? unary->alpha : x;
     case ULNA_SCALED_TANH:
         return alpha * tanh(beta * x);
     case ULNA_GELU:

@@ -1,5 +1,6 @@
 /* find-activations: recognises SiLU, hard-swish and both GELUs, however their products are grouped.
- * Each has the form x * (scale * f(p(x)) + offset), where p is a polynomial. */
+ * Each has the form x * (scale * f(p(x)) + offset), where p is a polynomial.
+ * It also recognises the guard against NaN that exporters put after attention's softmax. */
 #include <math.h>
 
 #include "passes/patterns.h"
@@ -141,7 +142,25 @@ static bool is_activation(const activation *known, const ulna_value *x, const ul
     return is_alike;
 }
 
+/* x != x ? number : x */
+static ulna_value *find_nan_guard(ulna_rewriter *rewriter, const ulna_node *select) {
+    const ulna_node *test = ulna_made_by(select->inputs[0], ULNA_OP_BINARY);
+    ulna_value *x = select->inputs[2];
+    const ulna_tensor *number = ulna_input(select, 1);
+    if (test == NULL || test->attributes.binary.function != ULNA_NOT_EQUAL ||
+        test->inputs[0] != x || test->inputs[1] != x || x->tensor.type != ULNA_FLOAT32 ||
+        number->type != ULNA_FLOAT32 || ulna_shape_count(&number->shape) != 1 ||
+        !ulna_is_constant_within(select->inputs[1], x)) {
+        return NULL;
+    }
+    const ulna_unary_attributes unary = {ULNA_REPLACE_NAN, (float)ulna_tensor_get(number, 0)};
+    return ulna_emit_unary(&rewriter->builder, unary, x, ulna_output(select, 0));
+}
+
 ulna_value *ulna_find_activations(ulna_rewriter *rewriter, const ulna_node *node) {
+    if (node->op == ULNA_OP_SELECT) {
+        return find_nan_guard(rewriter, node);
+    }
     ulna_line outer = {node->outputs[0], 1, 0};
     ulna_line last_step;
     if (ulna_match_line(outer.x, &last_step) && ulna_sole_reader(last_step.x) != NULL) {

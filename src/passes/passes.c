@@ -42,7 +42,7 @@ const ulna_rewrite ulna_rewrites[] = {
     {"fold-pads", ulna_fold_pads, OP(CONVOLUTION) | OP(POOL) | OP(PAD), WITHOUT_WEIGHTS},
     {"fold-into-products", ulna_fold_into_products, ARITHMETIC, ULNA_PHASE_MAIN},
     {"fold-into-normalizations", ulna_fold_into_normalizations, OP(BINARY), WITHOUT_WEIGHTS},
-    {"find-activations", ulna_find_activations, ARITHMETIC, WITHOUT_WEIGHTS},
+    {"find-activations", ulna_find_activations, ARITHMETIC | OP(SELECT), WITHOUT_WEIGHTS},
     {"find-normalizations", ulna_find_normalizations, OP(BINARY), WITHOUT_WEIGHTS},
     {"find-dilated-convolutions", ulna_find_dilated_convolutions, OP(BATCH_SHUFFLE),
      WITHOUT_WEIGHTS},

@@ -158,7 +158,7 @@ ulna_status ulna_report_layer(const ulna_run_scope *run, const ulna_node *node, 
     const ulna_primitive *primitive = ulna_primitive_of(node->op);
     layer->name = node->name;
     layer->operator_name = node->operator_name;
-    layer->multiply_adds = primitive->multiply_adds == NULL ? 0 : primitive->multiply_adds(node);
+    layer->multiply_adds += primitive->multiply_adds == NULL ? 0 : primitive->multiply_adds(node);
     if (!run->on_layer(run->user, layer)) {
         return ulna_fail(run->error, ULNA_CANCELLED,
                          "the layer callback cancelled the run after node '%.200s'", node->name);
@@ -192,6 +192,7 @@ static ulna_status run_watched_step(const ulna_step *step, ulna_frame *frame,
     const uint64_t start = ulna_nanoseconds();
     ULNA_TRY(run_step(step, frame));
     ulna_layer layer = {.nanoseconds = ulna_nanoseconds() - start,
+                        .multiply_adds = step->workload.fused_multiply_adds,
                         .backend = step->backend,
                         .kernel = step->workload.kernel,
                         .input_count = step->workload.input_count,

@@ -92,6 +92,30 @@ static void strided_copies_agree(void **state) {
     run_trials(180, build_movement);
 }
 
+static ulna_value *build_gather(cpu_trial *trial) {
+    ulna_value *x = any_input(trial, 1);
+    const int32_t axis = any_axis(trial, x);
+    const ulna_gather_attributes gather = {axis, (int32_t)random_integer(trial, 0, axis)};
+    const int64_t size = x->tensor.shape.dims[axis];
+    ulna_shape shape = x->tensor.shape;
+    shape.rank = gather.batch_axes + 1;
+    shape.dims[gather.batch_axes] = random_integer(trial, 1, ulna_min(2 * size, 300));
+    ulna_value *indices = random_constant(
+        trial, (ulna_tensor){.type = (ulna_type)RANDOM_CHOICE(trial, ULNA_INT32, ULNA_INT64)},
+        shape);
+    for (size_t index = 0; index < ulna_shape_count(&shape); index++) {
+        ulna_tensor_set(&indices->tensor, index, (double)random_integer(trial, -size, size - 1));
+    }
+    trial->kernel = "gather";
+    return ulna_emit(trial->builder, ULNA_OP_GATHER, &(ulna_attributes){.gather = gather},
+                     ULNA_VALUES(x, indices), NULL);
+}
+
+static void gathers_agree(void **state) {
+    (void)state;
+    run_trials(40, build_gather);
+}
+
 static ulna_value *build_shuffle(cpu_trial *trial) {
     const int64_t block = random_integer(trial, 2, 3);
     const bool to_space = one_in(trial, 2);
@@ -257,13 +281,10 @@ static void resizes_agree(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(strided_copies_agree),
-        cmocka_unit_test(depth_and_batch_shuffles_agree),
-        cmocka_unit_test(pools_agree),
-        cmocka_unit_test(reductions_agree),
-        cmocka_unit_test(searches_break_ties_alike),
-        cmocka_unit_test(softmaxes_agree),
-        cmocka_unit_test(normalizations_agree),
+        cmocka_unit_test(strided_copies_agree), cmocka_unit_test(depth_and_batch_shuffles_agree),
+        cmocka_unit_test(gathers_agree),        cmocka_unit_test(pools_agree),
+        cmocka_unit_test(reductions_agree),     cmocka_unit_test(searches_break_ties_alike),
+        cmocka_unit_test(softmaxes_agree),      cmocka_unit_test(normalizations_agree),
         cmocka_unit_test(resizes_agree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -269,6 +269,33 @@ static void winograd_convolutions_agree(void **state) {
     run_trials(8, build_winograd);
 }
 
+static ulna_value *build_separable(cpu_trial *trial) {
+    const int64_t channels = random_integer(trial, 2, 40);
+    const int32_t stride = (int32_t)random_integer(trial, 1, 2);
+    const product depthwise = {
+        ULNA_OP_CONVOLUTION,
+        .attributes.convolution.window = {{stride, stride}, .padding = ULNA_PADDING_SAME},
+        .input = {4,
+                  {1, stride * random_integer(trial, 7, 12), stride * random_integer(trial, 75, 90),
+                   channels}},
+        .weights = {4, {channels, 3, 3, 1}}, .channels = channels};
+    const product pointwise = {.channels = random_integer(trial, 1, 30)};
+    ulna_value *x = add_product(trial, &depthwise, FLOATS);
+    x = one_in(trial, 3) ? x : add_follower(trial, x, random_integer(trial, 1, 3));
+    ulna_value *weights = random_parameter(trial, (ulna_tensor){0},
+                                           (ulna_shape){4, {pointwise.channels, 1, 1, channels}});
+    x = ulna_emit(trial->builder, ULNA_OP_CONVOLUTION, NULL,
+                  ULNA_VALUES(x, weights, random_bias(trial, &pointwise, ULNA_FLOAT32)), NULL);
+    trial->kernel = "separable";
+    trial->step_count = 1;
+    return add_followers(trial, x);
+}
+
+static void separable_convolutions_are_one_step_and_agree(void **state) {
+    (void)state;
+    run_trials(8, build_separable);
+}
+
 static ulna_value *build_attention(cpu_trial *trial) {
     ulna_builder *builder = trial->builder;
     const ulna_tensor floats = {0};
@@ -398,6 +425,7 @@ int main(void) {
         cmocka_unit_test(matrix_products_agree),
         cmocka_unit_test(fused_followers_agree),
         cmocka_unit_test(winograd_convolutions_agree),
+        cmocka_unit_test(separable_convolutions_are_one_step_and_agree),
         cmocka_unit_test(attention_is_one_step_and_agrees),
         cmocka_unit_test(sums_too_long_for_the_worst_weights_stay_exact),
         cmocka_unit_test(float_recurrences_agree),

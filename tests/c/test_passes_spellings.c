@@ -58,6 +58,22 @@ static void activations_are_found_in_each_spelling(void **state) {
     }
 }
 
+static ulna_value *guard_against_nan(ulna_builder *b, ulna_value *x, ulna_value *tested) {
+    ulna_value *is_nan = combine(b, ULNA_NOT_EQUAL, tested, tested);
+    return ulna_emit(b, ULNA_OP_SELECT, NULL,
+                     ULNA_VALUES(is_nan, ulna_emit_scalar(b, 3, &x->tensor), x), NULL);
+}
+
+static void a_guard_against_nan_is_one_function(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *x = apply(b, ULNA_SQRT, float_input(b, DIMS(20)));
+    assert_rewrites(b, guard_against_nan(b, x, x), "find-activations", "UNARY UNARY");
+    b = start_model(NULL);
+    x = float_input(b, DIMS(20));
+    assert_leaves(b, guard_against_nan(b, x, apply(b, ULNA_SQRT, x)), "find-activations");
+}
+
 static void other_gates_are_not_taken_for_them(void **state) {
     (void)state;
     ulna_builder *b = start_model(NULL);
@@ -215,6 +231,7 @@ static void a_float_result_that_is_also_read_is_not_quantized_away(void **state)
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(activations_are_found_in_each_spelling),
+        cmocka_unit_test(a_guard_against_nan_is_one_function),
         cmocka_unit_test(other_gates_are_not_taken_for_them),
         cmocka_unit_test(layer_norm_is_found_with_its_scale_and_bias),
         cmocka_unit_test(instance_norm_is_found_as_keras_spells_it),

@@ -63,6 +63,7 @@ UNARY = {
     "LOG1P": np.log1p,
     "ERF": erf,
     "SILU": lambda x: x * sigmoid(x),
+    "REPLACE_NAN": np.nan_to_num,
     "GELU_TANH": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
 }
 ABOVE_ONE = {

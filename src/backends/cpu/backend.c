@@ -34,6 +34,7 @@ static bool (*const LAYERS[ULNA_OP_COUNT])(ulna_compiler *compiler) = {
     [ULNA_OP_TILE] = ulna_cpu_compile_movement,
     [ULNA_OP_DEPTH_SHUFFLE] = ulna_cpu_compile_movement,
     [ULNA_OP_BATCH_SHUFFLE] = ulna_cpu_compile_movement,
+    [ULNA_OP_GATHER] = ulna_cpu_compile_gather,
     [ULNA_OP_CONVOLUTION] = ulna_cpu_compile_product,
     [ULNA_OP_TRANSPOSED_CONVOLUTION] = ulna_cpu_compile_product,
     [ULNA_OP_MATMUL] = ulna_cpu_compile_product,

@@ -134,3 +134,12 @@ void ulna_chain_run(const ulna_chain *chain, const ulna_frame *frame, ulna_chain
         }
     }
 }
+
+void ulna_chain_run_on(const ulna_chain *chain, const ulna_frame *frame, void *elements,
+                       size_t first, size_t count) {
+    if (chain != NULL) {
+        ulna_frame own = *frame;
+        own.outputs = &(ulna_tensor){.data = elements};
+        ulna_chain_run(chain, &own, (ulna_chain_range){first, count, {1}, {1}, first});
+    }
+}

@@ -84,6 +84,10 @@ typedef struct ulna_chain_range {
 
 void ulna_chain_run(const ulna_chain *chain, const ulna_frame *frame, ulna_chain_range range);
 
+/* Runs a chain that works in place, if there is one, on a copy of some of its elements. */
+void ulna_chain_run_on(const ulna_chain *chain, const ulna_frame *frame, void *elements,
+                       size_t first, size_t count);
+
 /* Any unary function, by its vector kernel if it has one. */
 void ulna_apply_unary(const ulna_kernels *kernels, const ulna_unary_attributes *unary,
                       const float *x, size_t count, float *results);

@@ -2,6 +2,7 @@
 #include "backends/cpu/compiler.h"
 
 #include "base/float_mode.h"
+#include "ops/primitive.h"
 
 /* More tasks than threads let a fast thread make up for a slow one. */
 enum { TASKS_PER_THREAD = 8 };
@@ -176,6 +177,10 @@ void ulna_cpu_absorb(ulna_compiler *compiler, ulna_node *follower) {
     compiler->position = position_of(compiler->compilation, follower);
     compiler->is_claimed[compiler->position] = true;
     compiler->workload.outputs = follower->outputs;
+    if (ulna_primitive_of(follower->op)->multiply_adds != NULL) {
+        compiler->workload.fused_multiply_adds +=
+            ulna_primitive_of(follower->op)->multiply_adds(follower);
+    }
 }
 
 static uint32_t count_tasks(const ulna_compiler *compiler, const ulna_stage *stage) {

@@ -116,6 +116,15 @@ typedef struct ulna_rescaling {
     float scale;
 } ulna_rescaling;
 
+/* A pixel's sums, which doubles hold exactly: (high * high_factor + low + bias) * scale. */
+typedef struct ulna_widening {
+    const int32_t *high;
+    double high_factor;
+    const int32_t *low;
+    const double *bias;
+    const float *scales;
+} ulna_widening;
+
 /* A 32-bit group of inputs holds `depth` of them. Dense weights are `depth` int8 a group, and
  * depthwise weights are signed integers as wide as the inputs. */
 typedef struct ulna_integer_product_kernels {
@@ -130,6 +139,7 @@ typedef struct ulna_integer_product_kernels {
     /* Sums the first `length` inputs of each segment, for each row. */
     void (*sum_rows)(const ulna_product_block *block, size_t length, int32_t *sums);
     void (*rescale)(const ulna_rescaling *rescaling, void *sums, size_t channels);
+    void (*widen)(const ulna_widening *widening, size_t channels, float *results);
     /* Xors `flip` into a packed panel, and sums each of its channels. */
     void (*finish_panel)(int8_t *panel, size_t vectors, size_t steps, uint8_t flip, int32_t *sums);
 } ulna_integer_product_kernels;
@@ -153,6 +163,7 @@ typedef struct ulna_depthwise_row {
     size_t output_stride;
     size_t pixels;
     size_t channels;
+    bool is_far; /* the image is too large for the core's caches, and these are all its channels */
     const ulna_float_epilogue *epilogue;
 } ulna_depthwise_row;
 

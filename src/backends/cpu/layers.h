@@ -9,6 +9,7 @@
 bool ulna_cpu_compile_elementwise(ulna_compiler *compiler);
 bool ulna_cpu_compile_integers(ulna_compiler *compiler);
 bool ulna_cpu_compile_movement(ulna_compiler *compiler);
+bool ulna_cpu_compile_gather(ulna_compiler *compiler);
 bool ulna_cpu_compile_pool(ulna_compiler *compiler);
 bool ulna_cpu_compile_reduce(ulna_compiler *compiler);
 bool ulna_cpu_compile_resize(ulna_compiler *compiler);

@@ -67,18 +67,21 @@ typedef struct quantizer {
     float inverse_scale;
     float lowest;
     float highest;
+    bool truncates; /* as a cast to a plain integer does, where NaN gives 0 */
 } quantizer;
 
 INLINE quantizer quantizer_of(const ulna_tensor *tensor) {
     const ulna_type_traits *traits = ulna_traits(tensor->type);
     const int32_t zero_point = ulna_zero_point(tensor, 0);
     return (quantizer){1.0F / ulna_scale(tensor, 0), (float)(traits->lowest - zero_point),
-                       (float)(traits->highest - zero_point)};
+                       (float)(traits->highest - zero_point), !ulna_is_quantized(tensor)};
 }
 
 INLINE vint quantize(quantizer to, vfloat x) {
-    return vint_from_nearest(vfloat_min(
-        vfloat_splat(to.highest), vfloat_at_least(vfloat_splat(to.lowest), x * to.inverse_scale)));
+    const vfloat steps = vfloat_min(vfloat_splat(to.highest),
+                                    vfloat_at_least(vfloat_splat(to.lowest), x * to.inverse_scale));
+    return to.truncates ? __builtin_convertvector(steps, vint) & ~vfloat_is_nan(x)
+                        : vint_from_nearest(steps);
 }
 
 static void encode_bytes(const ulna_tensor *tensor, uint8_t *target, size_t count,
@@ -133,9 +136,9 @@ static void encode(const ulna_tensor *tensor, size_t first, size_t count, const 
     const ulna_type type = vector_type(tensor);
     if (type == ULNA_FLOAT32) {
         memmove((float *)tensor->data + first, values, count * sizeof(float));
-    } else if ((type == ULNA_INT8 || type == ULNA_UINT8) && ulna_is_quantized(tensor)) {
+    } else if (type == ULNA_INT8 || type == ULNA_UINT8) {
         encode_bytes(tensor, (uint8_t *)tensor->data + first, count, values);
-    } else if (type == ULNA_INT16 && ulna_is_quantized(tensor)) {
+    } else if (type == ULNA_INT16) {
         encode_int16(tensor, (int16_t *)tensor->data + first, count, values);
     } else if (type == ULNA_FLOAT16) {
         encode_float16((uint16_t *)tensor->data + first, count, values);

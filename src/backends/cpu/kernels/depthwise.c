@@ -64,6 +64,26 @@ INLINE void visit_taps(const ulna_depthwise_row *row, strip place, vfloat *sums)
     }
 }
 
+/* A strip hops between pixels, which hardware prefetchers follow poorly. So each vector of channels
+ * asks for its share of a later strip, in order: of the output, and of the rows that are new. */
+INLINE void fetch_ahead(const ulna_depthwise_row *row, strip place, size_t stride) {
+    const size_t ahead =
+        ((place.pixel + 2 * PIXELS) * row->output_stride + place.channel * PIXELS) * sizeof(float);
+    const uintptr_t last_row = (uintptr_t)row->input +
+                               ((row->tap_rows - 1) * row->tap_row_stride) * sizeof(float) +
+                               (size_t)row->first_column * row->column_stride * sizeof(float);
+    UNROLLED for (size_t line = 0; line < PIXELS * VECTOR_BYTES; line += CACHE_LINE) {
+        prefetch_for_writing((uintptr_t)row->output + ahead + line);
+        if (row->residual != NULL) {
+            prefetch((uintptr_t)row->residual + ahead + line);
+        }
+        UNROLLED for (size_t part = 0; part < stride * stride; part++) {
+            prefetch(last_row - part / stride * row->tap_row_stride * sizeof(float) +
+                     (ahead + line) * stride + part % stride * CACHE_LINE);
+        }
+    }
+}
+
 INLINE void convolve_strip(const ulna_depthwise_row *row, const ulna_float_epilogue *epilogue,
                            strip place, size_t taps, size_t stride) {
     vfloat sums[PIXELS];
@@ -73,6 +93,9 @@ INLINE void convolve_strip(const ulna_depthwise_row *row, const ulna_float_epilo
     if (taps == 0) {
         visit_taps(row, place, sums);
     } else {
+        if (place.is_inside && row->is_far) {
+            fetch_ahead(row, place, stride);
+        }
         slide(row, place, taps, stride, sums);
     }
     size_t offset = place.pixel * row->output_stride + place.channel;

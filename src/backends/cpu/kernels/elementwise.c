@@ -19,6 +19,10 @@ INLINE vfloat gated(vfloat x, vfloat gate) {
     return vfloat_max(vfloat_splat(-FLT_MAX), x) * gate;
 }
 
+INLINE vfloat gated_by_sigmoid(vfloat x, vfloat logit) {
+    return vfloat_max(vfloat_splat(-FLT_MAX), x) / vfloat_sigmoid_divisor(logit);
+}
+
 INLINE vfloat gelu(vfloat x) {
     const vfloat tail =
         0.5F * vfloat_exp_negative(vfloat_log_erfc(vfloat_abs(x) * (float)M_SQRT1_2));
@@ -28,8 +32,8 @@ INLINE vfloat gelu(vfloat x) {
 /* (1 + tanh(u)) / 2 is sigmoid(2u). */
 INLINE vfloat gelu_by_tanh(vfloat x) {
     const float linear = (float)(2 * M_2_SQRTPI * M_SQRT1_2);
-    return gated(x, vfloat_sigmoid(x * vfloat_fma(x * x, vfloat_splat(linear * 0.044715F),
-                                                  vfloat_splat(linear))));
+    return gated_by_sigmoid(
+        x, x * vfloat_fma(x * x, vfloat_splat(linear * 0.044715F), vfloat_splat(linear)));
 }
 
 INLINE vfloat apply_unary(ulna_unary_function function, float alpha, float beta, vfloat x) {
@@ -78,11 +82,13 @@ INLINE vfloat apply_unary(ulna_unary_function function, float alpha, float beta,
     case ULNA_HARD_SWISH:
         return gated(x, vfloat_clamp(x + 3, 0, 6) * (1.0F / 6));
     case ULNA_SILU:
-        return gated(x, vfloat_sigmoid(x));
+        return gated_by_sigmoid(x, x);
     case ULNA_SOFTPLUS:
         return vfloat_max(zero, x) + vfloat_log1p_small(vfloat_exp_negative(-vfloat_abs(x)));
     case ULNA_SCALED_TANH:
         return alpha * vfloat_tanh(beta * x);
+    case ULNA_REPLACE_NAN:
+        return vfloat_select(vfloat_is_nan(x), vfloat_splat(alpha), x);
     case ULNA_GELU:
         return gelu(x);
     case ULNA_GELU_TANH:
@@ -179,7 +185,8 @@ static void choose(const float *conditions, const float *if_true, const float *i
 #define UNARY_FUNCTIONS(X) \
     X(ABS) X(NEGATE) X(SIGN) X(CEIL) X(FLOOR) X(ROUND) X(SQUARE) X(SQRT) X(RSQRT) X(RECIPROCAL) \
     X(EXP) X(LOG) X(TANH) X(ERF) X(LINEAR) X(CLAMP) X(LEAKY_RELU) X(ELU) X(SIGMOID) \
-    X(HARD_SIGMOID) X(HARD_SWISH) X(SILU) X(SOFTPLUS) X(SCALED_TANH) X(GELU) X(GELU_TANH) X(NOT)
+    X(HARD_SIGMOID) X(HARD_SWISH) X(SILU) X(SOFTPLUS) X(SCALED_TANH) X(GELU) X(GELU_TANH) \
+    X(REPLACE_NAN) X(NOT)
 #define BINARY_FUNCTIONS(X) \
     X(ADD) X(SUBTRACT) X(MULTIPLY) X(DIVIDE) X(MINIMUM) X(MAXIMUM) X(SQUARED_DIFFERENCE) X(PRELU) \
     X(AND) X(OR) X(XOR) X(EQUAL) X(NOT_EQUAL) X(LESS) X(LESS_EQUAL) X(GREATER) X(GREATER_EQUAL)

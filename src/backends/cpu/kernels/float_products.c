@@ -1,56 +1,48 @@
 /* The float matrix kernel, which serves convolutions too. */
+#include <math.h>
+
 #include "epilogue.h"
 #include "tables.h"
 #include "tiles.h"
 
-/* For a tile whose last vector is not whole. */
-OUT_OF_LINE void finish_ragged(const tile_column *column, size_t first_row, size_t rows,
-                               const vfloat *sums) {
-    const ulna_product_block *block = column->block;
-    const ulna_float_epilogue epilogue = *block->floats;
-    for (size_t row = first_row; row < first_row + rows; row++) {
-        for (size_t done = 0; done < column->channels; done += LANES) {
-            const size_t channel = column->channel + done;
-            const size_t offset = block->output_offsets[row] + channel * sizeof(float);
-            finish_floats(&epilogue, block->first_channel + channel, *sums++,
-                          block->residual == NULL ? NULL
-                                                  : (const uint8_t *)block->residual + offset,
-                          (uint8_t *)block->output + offset, column->channels - done);
+INLINE void activate(const tile_column *column, size_t rows, size_t vectors, vfloat *sums) {
+    const ulna_float_epilogue *epilogue = column->block->floats;
+    if (epilogue->slopes != NULL) {
+        const float *slopes = epilogue->slopes + column->block->first_channel + column->channel;
+        UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
+            sums[index] = apply_slope(sums[index], vfloat_load(slopes + index % vectors * LANES));
+        }
+    }
+    if (epilogue->lowest > -INFINITY) {
+        UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
+            sums[index] = vfloat_max(vfloat_splat(epilogue->lowest), sums[index]);
+        }
+    }
+    if (epilogue->highest < INFINITY) {
+        UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
+            sums[index] = vfloat_min(vfloat_splat(epilogue->highest), sums[index]);
         }
     }
 }
 
-INLINE void finish_whole(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
-                         vfloat *sums) {
+INLINE void finish(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
+                   vfloat *sums) {
     const ulna_product_block *block = column->block;
-    const ulna_float_epilogue *epilogue = block->floats;
     const uint32_t *offsets = block->output_offsets + first_row;
     if (block->residual != NULL) {
         const uint8_t *residual =
             (const uint8_t *)block->residual + column->channel * sizeof(float);
         UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
-            sums[index] +=
-                vfloat_load(residual + offsets[index / vectors] + index % vectors * VECTOR_BYTES);
+            sums[index] += vfloat_load_upto(residual + offsets[index / vectors] +
+                                                index % vectors * VECTOR_BYTES,
+                                            lanes_of(column, vectors, index % vectors));
         }
     }
-    if (epilogue->slopes != NULL) {
-        const float *slopes = epilogue->slopes + block->first_channel + column->channel;
-        UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
-            sums[index] = apply_slope(sums[index], vfloat_load(slopes + index % vectors * LANES));
-        }
-    }
-    const ulna_float_epilogue clamp = {.lowest = epilogue->lowest, .highest = epilogue->highest};
-    uint8_t *output = (uint8_t *)block->output + column->channel * sizeof(float);
-    UNROLLED for (size_t row = 0; row < rows; row++) {
-        uint8_t *pixel = output + offsets[row];
-        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-            finish_floats(&clamp, 0, sums[row * vectors + vector], NULL,
-                          pixel + vector * VECTOR_BYTES, LANES);
-        }
-    }
+    activate(column, rows, vectors, sums);
+    store_words(column, first_row, rows, vectors, sums);
 }
 
-INLINE void accumulate(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
+INLINE void accumulate(tile_column *column, size_t first_row, size_t rows, size_t vectors,
                        vfloat *sums) {
     const ulna_product_block *block = column->block;
     const uint8_t *inputs[MOST_ROWS];
@@ -77,11 +69,19 @@ INLINE void accumulate(const tile_column *column, size_t first_row, size_t rows,
             }
             weights += tile_panel_vectors(vectors) * VECTOR_BYTES;
             offset += sizeof(float);
+            look_ahead(column, vectors);
         } while (offset != end);
     }
 }
 
-INLINE void float_tiles(const tile_column *column, size_t rows, size_t vectors) {
+INLINE void float_tiles(const tile_column *given, size_t rows, size_t vectors) {
+    /* Copies, which the compiler knows that no store can change. */
+    const ulna_float_epilogue epilogue = *given->block->floats;
+    ulna_product_block block = *given->block;
+    tile_column own = *given;
+    tile_column *column = &own;
+    block.floats = &epilogue;
+    own.block = &block;
     const float *bias =
         column->block->floats->bias + column->block->first_channel + column->channel;
     for (size_t row = column->first_row; row < column->end_row; row += rows) {
@@ -90,15 +90,7 @@ INLINE void float_tiles(const tile_column *column, size_t rows, size_t vectors) 
             sums[index] = vfloat_load(bias + index % vectors * LANES);
         }
         accumulate(column, row, rows, vectors, sums);
-        if (column->channels == vectors * LANES) {
-            finish_whole(column, row, rows, vectors, sums);
-        } else {
-            vfloat spilled[TILE_SUMS];
-            UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
-                spilled[index] = sums[index];
-            }
-            finish_ragged(column, row, rows, spilled);
-        }
+        finish(column, row, rows, vectors, sums);
     }
 }
 

@@ -18,30 +18,24 @@ INLINE vbytes requantize(const ulna_integer_epilogue *epilogue, const vint sums[
     return vbytes_narrow(steps, epilogue->zero_point, epilogue->lowest) ^ epilogue->flip;
 }
 
-/* For a tile whose last vector is not whole, or whose sums are kept. They have room for three more.
- */
-OUT_OF_LINE void finish_spilled(const tile_column *column, size_t first_row, size_t rows,
-                                const vint *sums) {
+/* For a tile whose last vector is not whole: takes each row's sums by themselves. */
+INLINE void finish_ragged(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
+                          const vint *sums) {
     const ulna_product_block *block = column->block;
-    const ulna_integer_epilogue epilogue = *block->integers;
-    const size_t vectors = ulna_divide_up(column->channels, LANES);
-    for (size_t row = first_row; row < first_row + rows; row++, sums += vectors) {
-        uint8_t *pixel = (uint8_t *)block->output + block->output_offsets[row];
-        for (size_t done = 0; epilogue.scales == NULL && done < column->channels; done += LANES) {
-            vfloat_store_upto(pixel + (column->channel + done) * sizeof(int32_t),
-                              (vfloat)sums[done / LANES], column->channels - done);
-        }
-        for (size_t done = 0; epilogue.scales != NULL && done < column->channels;
-             done += VECTOR_BYTES) {
-            const float *scale = epilogue.scales + block->first_channel + column->channel;
+    const float *scale = block->integers->scales + block->first_channel + column->channel;
+    UNROLLED for (size_t row = 0; row < rows; row++) {
+        uint8_t *pixel =
+            (uint8_t *)block->output + block->output_offsets[first_row + row] + column->channel;
+        UNROLLED for (size_t first = 0; first < vectors; first += 4) {
+            vint four[4];
             vfloat scales[4];
             UNROLLED for (size_t index = 0; index < 4; index++) {
-                scales[index] =
-                    vfloat_load(scale + ulna_min_size(done + index * LANES, (vectors - 1) * LANES));
+                const size_t vector = ulna_min_size(first + index, vectors - 1);
+                four[index] = sums[row * vectors + vector];
+                scales[index] = vfloat_load(scale + vector * LANES);
             }
-            vbytes_store_upto(pixel + column->channel + done,
-                              requantize(&epilogue, sums + done / LANES, scales),
-                              column->channels - done);
+            vbytes_store_upto(pixel + first * LANES, requantize(block->integers, four, scales),
+                              column->channels - first * LANES);
         }
     }
 }
@@ -91,7 +85,7 @@ INLINE void start_sums(const tile_column *column, size_t first_row, size_t rows,
     }
 }
 
-INLINE void accumulate_dense(const tile_column *column, const uint8_t *const *inputs, size_t rows,
+INLINE void accumulate_dense(tile_column *column, const uint8_t *const *inputs, size_t rows,
                              size_t vectors, vint *sums) {
     const ulna_product_block *block = column->block;
     const uint8_t *weights = column->weights;
@@ -114,6 +108,7 @@ INLINE void accumulate_dense(const tile_column *column, const uint8_t *const *in
             }
             weights += tile_panel_vectors(vectors) * WEIGHT_VECTOR_SIZE;
             offset += GROUP_SIZE;
+            look_ahead(column, vectors);
         } while (offset != end);
     }
 }
@@ -137,12 +132,18 @@ INLINE void accumulate_depthwise(const tile_column *column, const uint8_t *const
     } while (++segment < block->segment_count);
 }
 
-INLINE void integer_tiles(const tile_column *column, size_t rows, size_t vectors,
+INLINE void integer_tiles(const tile_column *given, size_t rows, size_t vectors,
                           bool is_depthwise) {
-    const ulna_product_block *block = column->block;
+    /* Copies, which the compiler knows that no store can change. */
+    const ulna_integer_epilogue epilogue = *given->block->integers;
+    ulna_product_block own_block = *given->block;
+    tile_column own = *given;
+    tile_column *column = &own;
+    const ulna_product_block *block = &own_block;
+    own_block.integers = &epilogue;
+    own.block = block;
     const uint8_t *input =
         (const uint8_t *)block->input + (is_depthwise ? column->channel * GROUP_SIZE : 0);
-    const bool is_whole = column->channels == vectors * LANES && block->integers->scales != NULL;
     for (size_t first_row = column->first_row; first_row < column->end_row; first_row += rows) {
         const uint8_t *inputs[MOST_ROWS];
         UNROLLED for (size_t row = 0; row < rows; row++) {
@@ -155,14 +156,16 @@ INLINE void integer_tiles(const tile_column *column, size_t rows, size_t vectors
         } else {
             accumulate_dense(column, inputs, rows, vectors, sums);
         }
-        if (is_whole) {
+        if (epilogue.scales == NULL) {
+            vfloat words[TILE_SUMS];
+            UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
+                words[index] = (vfloat)sums[index];
+            }
+            store_words(column, first_row, rows, vectors, words);
+        } else if (__builtin_expect(column->channels == vectors * LANES, 1)) {
             finish_whole(column, first_row, rows, vectors, sums);
         } else {
-            vint spilled[TILE_SUMS + 3];
-            UNROLLED for (size_t index = 0; index < rows * vectors + 3; index++) {
-                spilled[index] = sums[ulna_min_size(index, rows * vectors - 1)];
-            }
-            finish_spilled(column, first_row, rows, spilled);
+            finish_ragged(column, first_row, rows, vectors, sums);
         }
     }
 }
@@ -267,6 +270,15 @@ static void rescale(const ulna_rescaling *given, void *sums, size_t channels) {
     }
 }
 
+static void widen(const ulna_widening *given, size_t channels, float *restrict results) {
+    const ulna_widening widening = *given;
+    for (size_t channel = 0; channel < channels; channel++) {
+        const double sum = widening.high[channel] * widening.high_factor + widening.low[channel] +
+                           widening.bias[channel];
+        results[channel] = (float)sum * widening.scales[channel];
+    }
+}
+
 static void finish_panel(int8_t *panel, size_t vectors, size_t steps, uint8_t flip, int32_t *sums) {
     for (size_t index = 0; flip != 0 && index < vectors * steps * WEIGHT_VECTOR_SIZE; index++) {
         panel[index] = (int8_t)(panel[index] ^ flip);
@@ -293,5 +305,6 @@ const ulna_integer_product_kernels TARGETED(integer_products) = {
     .stage_interleaved = stage_interleaved,
     .sum_rows = sum_rows,
     .rescale = rescale,
+    .widen = widen,
     .finish_panel = finish_panel,
 };

@@ -85,11 +85,12 @@ typedef uint32_t quad __attribute__((vector_size(16)));
 #define PICK(a, b, ...) __builtin_shuffle(a, b, (quad){__VA_ARGS__})
 #endif
 
+/* With fewer than four rows, the last is repeated. */
 INLINE void transpose_quads(uint8_t *target, ptrdiff_t target_stride, const uint8_t *source,
-                            ptrdiff_t source_stride) {
+                            ptrdiff_t source_stride, int64_t count) {
     quad rows[4];
     UNROLLED for (ptrdiff_t row = 0; row < 4; row++) {
-        memcpy(&rows[row], source + row * source_stride, sizeof(quad));
+        memcpy(&rows[row], source + ulna_min(row, count - 1) * source_stride, sizeof(quad));
     }
     const quad low[2] = {PICK(rows[0], rows[1], 0, 4, 1, 5), PICK(rows[2], rows[3], 0, 4, 1, 5)};
     const quad high[2] = {PICK(rows[0], rows[1], 2, 6, 3, 7), PICK(rows[2], rows[3], 2, 6, 3, 7)};
@@ -127,9 +128,21 @@ static void transpose_in_quads(ulna_runs rows) {
             transpose_quads((uint8_t *)rows.target + column * rows.target_stride + 4 * row,
                             rows.target_stride,
                             (const uint8_t *)rows.source + row * rows.source_stride + 4 * column,
-                            rows.source_stride);
+                            rows.source_stride, 4);
         }
     }
+}
+
+/* Two or three planes of words become pixels. Each store spills into the next pixel, which is
+ * written after it, so the last few are left to be moved one by one. */
+static void interleave_planes(ulna_runs rows) {
+    for (; rows.size > 4; rows.size -= 4) {
+        transpose_quads(rows.target, rows.target_stride, rows.source, rows.source_stride,
+                        (int64_t)rows.count);
+        rows.source = (const uint8_t *)rows.source + sizeof(quad);
+        rows.target = (uint8_t *)rows.target + 4 * rows.target_stride;
+    }
+    transpose_elements(rows, 4);
 }
 
 /* In bands of source rows, so that each cache line on both sides is used whole while it is held. */
@@ -144,6 +157,9 @@ static void transpose(const ulna_runs *rows, size_t element_size) {
         band.target = (uint8_t *)rows->target + first * element_size;
         if (element_size == 4 && band.count >= 4 && band.size >= 4) {
             transpose_in_quads(band);
+        } else if (element_size == 4 && (band.count == 2 || band.count == 3) &&
+                   band.target_stride == 4 * (ptrdiff_t)band.count) {
+            interleave_planes(band);
         } else {
             transpose_elements(band, element_size);
         }

@@ -218,12 +218,13 @@ INLINE vfloat finish_sum(const long_sum *sum, walk path) {
     return finish_walk(FLOAT_SUM, path, sum->carried + sum->recent);
 }
 
-/* The largest of factor * value, or NaN if there is one. */
+/* The largest of factor * value. A NaN may be lost here, and still spoils the sum. */
 INLINE vfloat largest_of(const float *values, walk path, float factor) {
     vfloat largest = identity(FLOAT_MAXIMUM);
     for (size_t at = path.first; at < path.end; at += path.step) {
-        largest = gather_term(FLOAT_MAXIMUM, path, at, largest,
-                              vfloat_load_upto(values + at, lanes_at(path, at)) * factor);
+        const vfloat term = vfloat_load_upto(values + at, lanes_at(path, at)) * factor;
+        largest = vfloat_max(largest,
+                             path.is_along ? only_first(FLOAT_MAXIMUM, term, path.end - at) : term);
     }
     return finish_walk(FLOAT_MAXIMUM, path, largest);
 }

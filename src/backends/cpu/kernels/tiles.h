@@ -11,6 +11,7 @@
 enum {
     MOST_ROWS = 8, /* each needs a register for its address */
     MOST_VECTORS = 4,
+
     /* A lone row has too few sums to hide their latency, so it takes several panels at once. */
     WIDE_VECTORS = 8,
 };
@@ -24,6 +25,10 @@ typedef struct tile_column {
     size_t channels;
     size_t first_row;
     size_t end_row;
+    /* Each step of each tile asks for a little of the next panel, which may be far out in memory.
+     */
+    uintptr_t ahead;
+    size_t ahead_step;
 } tile_column;
 
 typedef void (*tile_function)(const tile_column *column);
@@ -70,6 +75,31 @@ INLINE size_t tile_weight_offset(size_t panel_size, size_t vector_size, size_t v
     return index / width * panel_size + index % width * vector_size;
 }
 
+/* The lanes of one of a tile's vectors that hold channels, or more if all do. */
+INLINE size_t lanes_of(const tile_column *column, size_t vectors, size_t vector) {
+    return vector + 1 < vectors ? LANES : column->channels - vector * LANES;
+}
+
+/* Stores a tile of floats or of int32. */
+INLINE void store_words(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
+                        const vfloat *words) {
+    uint8_t *output = (uint8_t *)column->block->output + column->channel * sizeof(float);
+    UNROLLED for (size_t row = 0; row < rows; row++) {
+        uint8_t *pixel = output + column->block->output_offsets[first_row + row];
+        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+            vfloat_store_upto(pixel + vector * VECTOR_BYTES, words[row * vectors + vector],
+                              lanes_of(column, vectors, vector));
+        }
+    }
+}
+
+INLINE void look_ahead(tile_column *column, size_t vectors) {
+    if (vectors != WIDE_VECTORS) {
+        prefetch(column->ahead);
+        column->ahead += column->ahead_step;
+    }
+}
+
 /* Tiles are of nearly equal height, since a short one takes almost as long as a full one. */
 INLINE void run_column(const tile_set *set, tile_column *column, size_t vectors) {
     static const uint8_t HEIGHTS[MOST_VECTORS] = {
@@ -78,11 +108,16 @@ INLINE void run_column(const tile_set *set, tile_column *column, size_t vectors)
     const uint32_t rows = (uint32_t)column->block->rows;
     const uint32_t tiles = (rows + HEIGHTS[vectors - 1] - 1) / HEIGHTS[vectors - 1];
     const uint32_t height = rows / tiles;
+    const uint32_t step_size = (uint32_t)(vectors * set->weight_vector_size);
+    column->ahead = (uintptr_t)column->weights + column->panel_size;
+    column->ahead_step = ulna_min_size((step_size + tiles - 1) / tiles, CACHE_LINE);
     column->first_row = 0;
     column->end_row = (size_t)(rows % tiles) * (height + 1);
     if (column->end_row > 0) {
         set->by_size[vectors - 1][height](column);
     }
+    column->ahead +=
+        rows % tiles * column->ahead_step * column->block->segment_count * column->block->steps;
     column->first_row = column->end_row;
     column->end_row = rows;
     set->by_size[vectors - 1][height - 1](column);

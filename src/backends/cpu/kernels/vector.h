@@ -44,6 +44,17 @@ typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES))); /* also masks, 
 typedef uint32_t vuint __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t vbytes __attribute__((vector_size(VECTOR_BYTES)));
 
+enum { CACHE_LINE = 64 };
+
+/* Hints, which may name any address. */
+INLINE void prefetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+INLINE void prefetch_for_writing(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 1, 3); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* Copies 1 to 2 * width bytes, at least `width`, as two moves that may overlap. */
 INLINE void copy_both_ends(uint8_t *target, const uint8_t *source, size_t size, size_t width) {
     memcpy(target, source, width);

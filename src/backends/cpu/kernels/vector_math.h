@@ -26,7 +26,7 @@ INLINE vfloat vfloat_polynomial(vfloat x, const float *coefficients, size_t coun
     return value;
 }
 
-/* 2^n, which is 0 for n = -127 and infinite for 128. */
+/* 2^n, which is 0 for n = -127 and infinite for 128. Only n's low nine bits count. */
 INLINE vfloat vfloat_power_of_two(vint n) {
     return (vfloat)(((vuint)n + EXPONENT_BIAS) << FRACTION_BITS);
 }
@@ -70,9 +70,21 @@ INLINE vfloat vfloat_expm1_negative(vfloat x) {
     return vfloat_fma(scale, parts.excess, scale - 1);
 }
 
+/* 1 + exp(-x), which is infinite from x = -88.4 down. A shorter way serves, since its error grows
+ * only where the sigmoid vanishes. */
+INLINE vfloat vfloat_sigmoid_divisor(vfloat x) {
+    /* A minimax fit of 2^f for |f| <= 1/2. */
+    static const float FIT[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
+                                0.240222424F,   0.693147004F,   1};
+    const vfloat magic = vfloat_splat(0x1.8p23F);
+    const vfloat power = vfloat_clamp(x * (float)-M_LOG2E, -EXPONENT_BIAS, EXPONENT_BIAS + 1);
+    const vfloat shifted = power + magic;
+    const vfloat fraction = vfloat_polynomial(power - (shifted - magic), FIT, ULNA_COUNT(FIT));
+    return vfloat_fma(fraction, vfloat_power_of_two((vint)shifted), vfloat_splat(1));
+}
+
 INLINE vfloat vfloat_sigmoid(vfloat x) {
-    const vfloat small = vfloat_exp_negative(-vfloat_abs(x));
-    return vfloat_select(x > 0, vfloat_splat(1), small) / (small + 1);
+    return 1 / vfloat_sigmoid_divisor(x);
 }
 
 INLINE vfloat vfloat_tanh(vfloat x) {

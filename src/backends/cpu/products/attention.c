@@ -6,7 +6,7 @@
 #include "ops/checks.h"
 #include "ops/products.h"
 
-enum { SCORES, VALUES, PRODUCTS, SCORES_SIZE = ULNA_SECOND_CACHE / 8, LEAST_ROWS = 12 };
+enum { SCORES, VALUES, PRODUCTS, SCORES_SIZE = ULNA_SECOND_CACHE / 8, LEAST_ROWS = 36 };
 
 typedef struct attention_plan {
     const ulna_part *parts[PRODUCTS];
@@ -71,15 +71,6 @@ static void multiply_rows(const ulna_part *part, const ulna_turns *turns, size_t
     part->method->compute(part, &tile);
 }
 
-static void run_chain(const ulna_chain *chain, const ulna_frame *frame, float *scores, size_t first,
-                      size_t count) {
-    if (chain != NULL) {
-        ulna_frame own = *frame;
-        own.outputs = &(ulna_tensor){.data = scores};
-        ulna_chain_run(chain, &own, (ulna_chain_range){first, count, {1}, {1}, first});
-    }
-}
-
 static void attend(const void *state, const ulna_turns *turns) {
     const attention_plan *plan = state;
     const ulna_convolution *first = plan->parts[SCORES]->convolution;
@@ -99,10 +90,10 @@ static void attend(const void *state, const ulna_turns *turns) {
                       queries +
                           (sources.input * rows + row) * (size_t)first->geometry.input_channels,
                       count, scores);
-        run_chain(plan->chains[SCORES], turns->frame, scores, first_score, count * length);
+        ulna_chain_run_on(plan->chains[SCORES], turns->frame, scores, first_score, count * length);
         first->kernels->reductions->softmax(&(ulna_float_lines){scores, count, length, 1},
                                             &plan->softmax, scores);
-        run_chain(plan->chains[VALUES], turns->frame, scores, first_score, count * length);
+        ulna_chain_run_on(plan->chains[VALUES], turns->frame, scores, first_score, count * length);
         const ulna_part *second = plan->parts[VALUES];
         multiply_rows(second, turns, ulna_batch_of(second->convolution, batch).weights, scores,
                       count, output + (batch * rows + row) * second->channels);

@@ -54,19 +54,20 @@ static void stage_pixels(const ulna_part *part, const ulna_tile *tile, const uln
     }
 }
 
-/* `count` columns, `step` apart from `first`. */
+/* How many of the columns come before one that is `distance` along from the first. */
+static size_t columns_before(ptrdiff_t distance, ulna_span columns) {
+    const size_t places = distance < 0 ? 0 : (size_t)distance;
+    return ulna_min_size(columns.stride == 1 ? places : ulna_divide_up(places, columns.stride),
+                         columns.count);
+}
+
 static void stage_run(const ulna_part *part, const ulna_tile *tile, const ulna_band_line *line,
                       uint8_t *target, ptrdiff_t first, ulna_span columns) {
     const size_t width = part->axes[ULNA_WIDTH].input;
     const size_t pixel_size = (size_t)part->convolution->geometry.input_channels * part->input_size;
-    const size_t begin =
-        first >= 0 ? 0
-                   : ulna_min_size(ulna_divide_up((size_t)-first, columns.stride), columns.count);
-    size_t end = begin;
-    if (line->source != NULL && first < (ptrdiff_t)width) {
-        end = ulna_min_size(ulna_divide_up((size_t)((ptrdiff_t)width - first), columns.stride),
-                            columns.count);
-    }
+    const size_t begin = columns_before(-first, columns);
+    const size_t end =
+        line->source == NULL ? begin : columns_before((ptrdiff_t)width - first, columns);
     stage_padding(part, tile, line, target, begin);
     if (begin < end) {
         stage_pixels(part, tile, line,

@@ -183,21 +183,24 @@ ulna_part *ulna_convolution_as_part(ulna_compiler *compiler, const ulna_convolut
     return make_part(compiler, ulna_cpu_keep(compiler, convolution, sizeof *convolution), outputs);
 }
 
-/* Where each output reads just the pixel at its own place, all the pixels are one long row. */
+bool ulna_keeps_pixels(const ulna_geometry *geometry) {
+    bool keeps = true;
+    for (size_t index = 0; index < ULNA_MAX_SPATIAL_RANK; index++) {
+        const ulna_window_axis *axis = &geometry->axes[index];
+        keeps &= axis->size == 1 && axis->stride == 1 && axis->before == 0 &&
+                 axis->input == axis->output;
+    }
+    return keeps;
+}
+
+/* Takes all the pixels as one long row. */
 static void flatten_pointwise(ulna_convolution *convolution) {
     ulna_geometry *geometry = &convolution->geometry;
     const bool has_one_range =
         ulna_slot_is_absent(&convolution->ranges) || convolution->has_range_a_pixel;
     const int64_t batches = convolution->batches == NULL && has_one_range ? geometry->batches : 1;
-    int64_t pixels = batches;
-    for (size_t index = 0; index < ULNA_MAX_SPATIAL_RANK; index++) {
-        const ulna_window_axis *axis = &geometry->axes[index];
-        if (axis->size != 1 || axis->stride != 1 || axis->before != 0 ||
-            axis->input != axis->output) {
-            return;
-        }
-        pixels *= axis->output;
-    }
+    const int64_t pixels = batches * geometry->axes[ULNA_DEPTH].output *
+                           geometry->axes[ULNA_HEIGHT].output * geometry->axes[ULNA_WIDTH].output;
     const int64_t groups = geometry->groups;
     *geometry =
         ulna_matrix_geometry((size_t)(geometry->batches / batches), (size_t)pixels,
@@ -210,7 +213,9 @@ const char *ulna_convolution_emit(ulna_compiler *compiler, const ulna_convolutio
     if (convolution == NULL) {
         return "";
     }
-    flatten_pointwise(convolution);
+    if (convolution->producer == NULL && ulna_keeps_pixels(&convolution->geometry)) {
+        flatten_pointwise(convolution);
+    }
     output_set outputs[ULNA_MAX_SPATIAL_RANK];
     for (int64_t plane = 0; output_set_of(convolution, ULNA_DEPTH, plane, &outputs[ULNA_DEPTH]);
          plane++) {

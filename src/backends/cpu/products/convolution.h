@@ -56,6 +56,8 @@ typedef struct ulna_convolution {
     float lowest;
     float highest;
     const ulna_chain *chain;
+    /* For a pointwise convolution: the depthwise one that makes its input, tile by tile. */
+    const struct ulna_part *producer;
 } ulna_convolution;
 
 static inline ulna_batch ulna_batch_of(const ulna_convolution *convolution, size_t batch) {
@@ -73,6 +75,9 @@ void ulna_convolution_absorb_followers(ulna_compiler *compiler, ulna_convolution
 
 /* Whether it has no more than two spatial axes to speak of. */
 bool ulna_is_flat(const ulna_geometry *geometry);
+
+/* Whether each output reads just the pixel at its own place. */
+bool ulna_keeps_pixels(const ulna_geometry *geometry);
 
 /* Whether each output channel reads just the input channel of its own number, in two dimensions. */
 bool ulna_is_depthwise(const ulna_convolution *convolution);

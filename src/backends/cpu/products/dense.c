@@ -44,7 +44,8 @@ static void choose_tile(ulna_part *part, const ulna_dense_layout *layout) {
     const size_t pixels =
         (size_t)ulna_clamp((int64_t)(budget / pixel_size), LEAST_PIXELS, MOST_PIXELS);
     /* Tall windows want tall tiles, or most of each band would be its margins. */
-    const size_t least_rows = ulna_min_size(height->count, height->size > 1 ? 2 * height->size : 1);
+    const size_t window_rows = part->convolution->producer == NULL ? height->size : 2;
+    const size_t least_rows = ulna_min_size(height->count, window_rows > 1 ? 2 * window_rows : 1);
     const size_t columns = ulna_max_size(pixels / least_rows, 2 * ROW_MULTIPLE);
     part->tile_columns = width->count <= columns + ROW_MULTIPLE
                              ? width->count
@@ -124,6 +125,7 @@ static void plan_dense(ulna_compiler *compiler, ulna_part *part) {
     part->place_cycles = (steps + 4) * (part->padded_channels / lanes) / (pixels < 4 ? 1 : 2);
     choose_tile(part, &plan.layout);
     const bool weights_are_larger =
+        convolution->producer == NULL &&
         part->packed_size > pixels * plan.layout.depth * staged_size(&plan.layout);
     ulna_part_share_out(compiler, part, 2 * plan.layout.panels.usual_vectors * lanes,
                         weights_are_larger);
@@ -180,11 +182,14 @@ static void choose_input(const ulna_part *part, const dense_plan *plan, const ul
                       part->axes[ULNA_HEIGHT].stride * plan->input_strides[ULNA_HEIGHT]};
     ulna_span columns = {tile->columns,
                          part->axes[ULNA_WIDTH].stride * plan->input_strides[ULNA_WIDTH]};
-    block->input = plan->input_segments == NULL || block->segment_count == 0
+    block->input = plan->input_segments == NULL || block->segment_count == 0 || tile->has_own_image
                        ? NULL
                        : unpadded_input(part, plan, tile);
     block->segment_offsets = plan->input_segments;
-    if (block->input == NULL) {
+    if (tile->has_own_image) {
+        block->input = tile->image;
+        rows.stride = columns.count * columns.stride;
+    } else if (block->input == NULL) {
         uint8_t *band = (uint8_t *)tile->scratch + plan->band_offset;
         if (block->segment_count > 0) {
             stage_band(part, plan, tile, band);

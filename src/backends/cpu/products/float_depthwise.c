@@ -14,6 +14,12 @@ static size_t pixels_to_merge(const ulna_part *part) {
     return merged;
 }
 
+static bool is_far(const ulna_part *part) {
+    return part->axes[ULNA_HEIGHT].input * part->axes[ULNA_WIDTH].input * part->channels *
+               sizeof(float) >
+           2 * ULNA_SECOND_CACHE;
+}
+
 static void plan_depthwise(ulna_compiler *compiler, ulna_part *part) {
     const size_t lanes = part->convolution->kernels->lanes;
     const ulna_part_axis *height = &part->axes[ULNA_HEIGHT];
@@ -23,14 +29,18 @@ static void plan_depthwise(ulna_compiler *compiler, ulna_part *part) {
     part->padded_channels = ulna_round_up(part->channels * pixels_to_merge(part), lanes);
     part->packed_size = height->size * width->size * part->padded_channels * sizeof(float);
     part->place_cycles = (height->size * width->size + 4) * part->channels / lanes / 2 + 1;
-    /* The rows under the window stay in the first-level cache while it slides down. */
-    part->tile_channels = part->channels >= 2 * SLICE_CHANNELS ? SLICE_CHANNELS : part->channels;
+    /* The rows under the window stay in a cache while it slides down: the first, unless the image
+     * comes from so far that long runs matter more. */
+    part->tile_channels =
+        part->channels >= 2 * SLICE_CHANNELS && !is_far(part) ? SLICE_CHANNELS : part->channels;
     const size_t column_size =
         ((height->size + height->stride) * width->stride + 1) * part->tile_channels * sizeof(float);
     part->tile_columns = ulna_even_piece(
-        width->count, ulna_max_size(ULNA_FIRST_CACHE / column_size, 2 * STRIP_PIXELS),
+        width->count,
+        ulna_max_size((is_far(part) ? ULNA_SECOND_CACHE : ULNA_FIRST_CACHE) / column_size,
+                      2 * STRIP_PIXELS),
         STRIP_PIXELS);
-    part->tile_rows = ulna_even_piece(height->count, MOST_ROWS, 1);
+    part->tile_rows = ulna_even_piece(height->count, is_far(part) ? 1 : MOST_ROWS, 1);
     ulna_part_share_out(compiler, part, 4 * lanes, false);
 }
 
@@ -93,6 +103,7 @@ static void compute_depthwise(const ulna_part *part, const ulna_tile *tile) {
                               .output_stride = part->channels,
                               .pixels = tile->columns,
                               .channels = tile->channels,
+                              .is_far = is_far(part) && tile->channels == part->channels,
                               .epilogue = &epilogue};
     for (size_t index = 0; index < tile->rows; index++) {
         const ulna_tap_range taps = ulna_window_taps(&part->convolution->geometry.axes[ULNA_HEIGHT],
@@ -103,7 +114,7 @@ static void compute_depthwise(const ulna_part *part, const ulna_tile *tile) {
                                    (tile->first[ULNA_HEIGHT] + index) * height->stride +
                                    first_tap * height->dilation
                              : 0;
-        const size_t offset = index * part->output_strides[ULNA_HEIGHT];
+        const size_t offset = index * tile->output_row;
         row.input = (const float *)tile->image + y * row_length + tile->first_channel;
         row.tap_rows = (size_t)ulna_max(taps.end - taps.first, 0);
         row.weights = (const float *)tile->weights + first_tap * width->size * row.weight_stride +

@@ -7,6 +7,9 @@
 
 bool ulna_emit_attention(ulna_compiler *compiler);
 
+/* The convolution is the workload's, with its followers absorbed. */
+bool ulna_emit_separable(ulna_compiler *compiler, const ulna_convolution *depthwise);
+
 /* Whether the back end takes the product, and it is from float32 to float32. */
 bool ulna_is_float_product(const ulna_node *node);
 

@@ -40,10 +40,12 @@ typedef struct ulna_tile {
     size_t channels;
     const uint8_t *image; /* the batch's input */
     const uint8_t *input_end;
+    bool has_own_image;     /* it holds just the tile's pixels, one after another */
     uint8_t padding;        /* the byte that stands for 0 in an 8-bit input */
     const uint8_t *weights; /* the group's, packed */
     uint8_t *output;        /* at the first pixel and channel */
     const uint8_t *residual;
+    size_t output_row; /* the stride between rows, in elements */
     ulna_float_epilogue floats;
     ulna_integer_epilogue integers;
     void *scratch;

@@ -183,6 +183,9 @@ static void describe_convolution(ulna_compiler *compiler, ulna_convolution *conv
 static const char *emit_fused(ulna_compiler *compiler, ulna_convolution *convolution) {
     if (convolution->output.place == ULNA_SLOT_OUTPUT) {
         ulna_convolution_absorb_followers(compiler, convolution);
+        if (ulna_emit_separable(compiler, convolution)) {
+            return "separable-float";
+        }
     }
     const char *kernel = ulna_convolution_emit(compiler, convolution);
     ulna_cpu_store_result(compiler, &convolution->output);

@@ -144,25 +144,58 @@ static void rescale_tile(const ulna_part *part, const ulna_tile *tile, ulna_resc
     }
 }
 
+static size_t pixels_an_image(const ulna_part *part) {
+    return part->axes[ULNA_DEPTH].input * part->axes[ULNA_HEIGHT].input *
+           part->axes[ULNA_WIDTH].input;
+}
+
+static void select_image(const ulna_part *part, const ulna_frame *frame, size_t number,
+                         ulna_tile *tile) {
+    const size_t size = pixels_an_image(part) * (size_t)part->convolution->geometry.input_channels *
+                        part->input_size;
+    tile->image = (const uint8_t *)ulna_slot_data(&part->convolution->input, frame) + number * size;
+    tile->input_end = tile->image + size;
+    tile->has_own_image = false;
+}
+
+/* Computes the tile's input in the scratch memory after the part's own. */
+static void produce_image(const ulna_part *part, const ulna_frame *frame, size_t batch,
+                          ulna_tile *tile) {
+    const ulna_part *producer = part->convolution->producer;
+    ulna_tile made = {.first = {0, tile->first[ULNA_HEIGHT], tile->first[ULNA_WIDTH]},
+                      .rows = tile->rows,
+                      .columns = tile->columns,
+                      .channels = producer->channels,
+                      .output = (uint8_t *)tile->scratch +
+                                ulna_round_up(part->scratch_size, ULNA_ALIGNMENT),
+                      .output_row = tile->columns * producer->channels};
+    select_image(producer, frame, batch, &made);
+    ulna_part_select_weights(producer, frame, 0, &made, NULL);
+    producer->method->compute(producer, &made);
+    ulna_chain_run_on(producer->convolution->chain, frame, made.output, 0,
+                      made.rows * made.output_row);
+    tile->image = made.output;
+    tile->has_own_image = true;
+}
+
 static void run_tile(const ulna_part *part, const ulna_turns *turns, size_t number) {
     const ulna_convolution *convolution = part->convolution;
     const ulna_frame *frame = turns->frame;
     ulna_tile tile;
     const size_t batch = place_tile(part, number, &tile);
     const ulna_batch sources = ulna_batch_of(convolution, batch);
-    const size_t pixels =
-        part->axes[ULNA_DEPTH].input * part->axes[ULNA_HEIGHT].input * part->axes[ULNA_WIDTH].input;
-    const size_t image_size =
-        pixels * (size_t)convolution->geometry.input_channels * part->input_size;
-    tile.image =
-        (const uint8_t *)ulna_slot_data(&convolution->input, frame) + sources.input * image_size;
-    tile.input_end = tile.image + image_size;
     tile.scratch = turns->scratch;
+    if (convolution->producer == NULL) {
+        select_image(part, frame, sources.input, &tile);
+    } else {
+        produce_image(part, frame, batch, &tile);
+    }
 
     const ulna_dynamic_range *ranges = ulna_slot_data(&convolution->ranges, frame);
-    ranges = ranges == NULL
-                 ? NULL
-                 : ranges + sources.input * (convolution->has_range_a_pixel ? pixels : 1);
+    ranges =
+        ranges == NULL
+            ? NULL
+            : ranges + sources.input * (convolution->has_range_a_pixel ? pixels_an_image(part) : 1);
     tile.padding = (uint8_t)(ranges == NULL ? ulna_zero_point(&convolution->input.tensor, 0)
                                             : ranges->zero_point);
 
@@ -171,6 +204,7 @@ static void run_tile(const ulna_part *part, const ulna_turns *turns, size_t numb
     tile.output =
         (uint8_t *)ulna_slot_data(&convolution->output, frame) + range.first * part->output_size;
     tile.residual = residual == NULL ? NULL : residual + range.first * part->output_size;
+    tile.output_row = part->output_strides[ULNA_HEIGHT];
 
     ulna_rescaling rescaling;
     ulna_part_select_weights(part, frame, sources.weights, &tile, &rescaling);
@@ -190,11 +224,16 @@ static void run_tiles(const void *state, const ulna_turns *turns) {
 }
 
 void ulna_part_emit(ulna_compiler *compiler, const ulna_part *part) {
-    ulna_cpu_add_stage(compiler,
-                       (ulna_stage){.run = run_tiles,
-                                    .state = part,
-                                    .turns = count_tiles(part),
-                                    .turn_cycles = part->tile_rows * part->tile_columns *
-                                                   part->place_cycles / count_slices(part),
-                                    .scratch_size = part->scratch_size});
+    const ulna_part *producer = part->convolution->producer;
+    const size_t produced = producer == NULL ? 0
+                                             : part->tile_rows * part->tile_columns *
+                                                   producer->channels * sizeof(float);
+    ulna_cpu_add_stage(
+        compiler,
+        (ulna_stage){.run = run_tiles,
+                     .state = part,
+                     .turns = count_tiles(part),
+                     .turn_cycles = part->tile_rows * part->tile_columns * part->place_cycles /
+                                    count_slices(part),
+                     .scratch_size = ulna_round_up(part->scratch_size, ULNA_ALIGNMENT) + produced});
 }

@@ -5,10 +5,10 @@
 #include "graph/elements.h"
 #include "ops/products.h"
 
-enum { HIGH, LOW, HALVES };
+enum { HIGH, LOW, HALVES, HIGH_FACTOR = 256 };
 
 typedef struct wide_plan {
-    const ulna_coding_kernels *coding;
+    const ulna_kernels *kernels;
     size_t channels;
     ulna_slot input;
     ulna_slot halves[HALVES];
@@ -30,33 +30,41 @@ static void split_bytes(const void *state, const ulna_turns *turns) {
     }
 }
 
-static void finish_pixels(const void *state, const ulna_turns *turns) {
+static void finish_plain(const void *state, const ulna_turns *turns) {
+    const wide_plan *plan = state;
+    const int32_t *high = ulna_slot_data(&plan->sums[HIGH], turns->frame);
+    const int32_t *low = ulna_slot_data(&plan->sums[LOW], turns->frame);
+    const ulna_tensor bias = ulna_slot_tensor(&plan->bias, turns->frame);
+    const ulna_tensor output = ulna_slot_tensor(&plan->output, turns->frame);
+    for (size_t index = turns->first * plan->channels; index < turns->end * plan->channels;
+         index++) {
+        const int64_t product =
+            low[index] + (high == NULL ? 0 : (int64_t)high[index] * HIGH_FACTOR);
+        const int64_t term =
+            bias.data == NULL ? 0 : ulna_get_integer(&bias, index % plan->channels);
+        ulna_set_integer(&output, index, (int64_t)((uint64_t)product + (uint64_t)term));
+    }
+}
+
+static void finish_scaled(const void *state, const ulna_turns *turns) {
     const wide_plan *plan = state;
     const int32_t *high = ulna_slot_data(&plan->sums[HIGH], turns->frame);
     const int32_t *low = ulna_slot_data(&plan->sums[LOW], turns->frame);
     const ulna_tensor bias = ulna_slot_tensor(&plan->bias, turns->frame);
     const ulna_tensor output = ulna_slot_tensor(&plan->output, turns->frame);
     const ulna_tensor steps = ulna_in_steps(&output);
-    const bool is_plain = ulna_is_plain_integer(&output);
     const size_t channels = plan->channels;
-    uint64_t *biases = turns->scratch;
-    float *values = (float *)(biases + channels);
+    double *terms = turns->scratch;
+    float *values = (float *)(terms + channels);
     for (size_t channel = 0; channel < channels; channel++) {
-        biases[channel] = bias.data == NULL ? 0 : (uint64_t)ulna_get_integer(&bias, channel);
+        terms[channel] = bias.data == NULL ? 0 : (double)ulna_get_integer(&bias, channel);
     }
     for (size_t first = turns->first * channels; first < turns->end * channels; first += channels) {
-        for (size_t channel = 0; channel < channels; channel++) {
-            const int64_t product =
-                low[first + channel] + (high == NULL ? 0 : (int64_t)high[first + channel] * 256);
-            const int64_t sum = (int64_t)((uint64_t)product + biases[channel]);
-            values[channel] = (float)sum * plan->scales[channel];
-            if (is_plain) {
-                ulna_set_integer(&output, first + channel, sum);
-            }
-        }
-        if (!is_plain) {
-            plan->coding->encode(&steps, first, channels, values);
-        }
+        const ulna_widening widening = {(high == NULL ? low : high) + first,
+                                        high == NULL ? 0 : HIGH_FACTOR, low + first, terms,
+                                        plan->scales};
+        plan->kernels->integer_products->widen(&widening, channels, values);
+        plan->kernels->coding->encode(&steps, first, channels, values);
     }
 }
 
@@ -79,7 +87,7 @@ const char *ulna_emit_wide_product(ulna_compiler *compiler, const ulna_convoluti
         scales[channel] = ulna_product_scale(convolution->node, channel);
     }
     const ulna_slot *input = &convolution->input;
-    *plan = (wide_plan){compiler->kernels->coding,
+    *plan = (wide_plan){compiler->kernels,
                         channels,
                         *input,
                         .halves[LOW] = *input,
@@ -106,7 +114,8 @@ const char *ulna_emit_wide_product(ulna_compiler *compiler, const ulna_convoluti
     }
     ulna_cpu_add_stage(
         compiler,
-        (ulna_stage){finish_pixels, plan, ulna_shape_count(&plan->output.tensor.shape) / channels,
-                     30 + 3 * channels, channels * (sizeof(uint64_t) + sizeof(float))});
+        (ulna_stage){ulna_is_plain_integer(&plan->output.tensor) ? finish_plain : finish_scaled,
+                     plan, ulna_shape_count(&plan->output.tensor.shape) / channels, 30 + channels,
+                     channels * (sizeof(double) + sizeof(float))});
     return "wide-int8";
 }
