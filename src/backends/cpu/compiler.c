@@ -1,11 +1,17 @@
 /* Building a cpu workload, and running its stages. */
 #include "backends/cpu/compiler.h"
 
+#include <math.h>
+
 #include "base/float_mode.h"
 #include "ops/primitive.h"
 
-/* More tasks than threads let a fast thread make up for a slow one. */
-enum { TASKS_PER_THREAD = 8 };
+enum {
+    LEAST_SHARE_CYCLES = 2000, /* less work is not worth handing to another core */
+    /* Several tasks a thread let a fast one make up for a slow one, if each is this long. */
+    LEAST_SPARE_CYCLES = 20000,
+    MOST_TASKS_A_THREAD = 8,
+};
 
 typedef struct scheduled_stage {
     ulna_stage stage;
@@ -183,17 +189,22 @@ void ulna_cpu_absorb(ulna_compiler *compiler, ulna_node *follower) {
     }
 }
 
-static uint32_t count_tasks(const ulna_compiler *compiler, const ulna_stage *stage) {
-    const size_t turns_a_task =
-        ulna_divide_up(ULNA_LEAST_TASK_CYCLES, ulna_max_size(stage->turn_cycles, 1));
-    const size_t tasks =
-        ulna_min_size(stage->turns / turns_a_task, compiler->threads * TASKS_PER_THREAD);
-    if (compiler->threads == 1 || tasks < 2) {
-        return 1;
+size_t ulna_cpu_useful_tasks(const ulna_compiler *compiler, double cycles) {
+    const double threads = (double)compiler->threads;
+    if (compiler->threads == 1 || cycles < threads * LEAST_SPARE_CYCLES) {
+        return (size_t)fmin(fmax(cycles / LEAST_SHARE_CYCLES, 1), threads);
     }
-    return (uint32_t)(tasks < compiler->threads || tasks == stage->turns
-                          ? tasks
-                          : tasks - tasks % compiler->threads);
+    return compiler->threads *
+           (size_t)fmin(cycles / threads / LEAST_SPARE_CYCLES, MOST_TASKS_A_THREAD);
+}
+
+/* Turns that are few for their tasks would make some tasks twice as long as others. */
+static uint32_t count_tasks(const ulna_compiler *compiler, const ulna_stage *stage) {
+    const size_t tasks =
+        ulna_cpu_useful_tasks(compiler, (double)stage->turns * (double)stage->turn_cycles);
+    return (uint32_t)(tasks > compiler->threads && stage->turns < 4 * tasks
+                          ? stage->turns
+                          : ulna_min_size(tasks, stage->turns));
 }
 
 void ulna_cpu_add_stage(ulna_compiler *compiler, ulna_stage stage) {

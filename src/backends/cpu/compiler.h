@@ -53,9 +53,6 @@ typedef struct ulna_stage {
     size_t scratch_size;
 } ulna_stage;
 
-/* Less work than this is not worth handing to another core. */
-enum { ULNA_LEAST_TASK_CYCLES = 6000 };
-
 /* It remembers running out of memory, so that only a pointer about to be used needs checking. */
 typedef struct ulna_compiler {
     ulna_compilation *compilation;
@@ -92,6 +89,9 @@ ulna_slot ulna_cpu_scratch_bytes(ulna_compiler *compiler, size_t size);
 ulna_node *ulna_cpu_free_reader(const ulna_compiler *compiler, const ulna_value *value);
 ulna_node *ulna_cpu_follower(const ulna_compiler *compiler);
 void ulna_cpu_absorb(ulna_compiler *compiler, ulna_node *follower);
+
+/* How many tasks so much work is best cut into. */
+size_t ulna_cpu_useful_tasks(const ulna_compiler *compiler, double cycles);
 
 void ulna_cpu_add_stage(ulna_compiler *compiler, ulna_stage stage);
 

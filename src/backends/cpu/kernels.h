@@ -63,7 +63,7 @@ typedef struct ulna_panel_shape {
 } ulna_panel_shape;
 
 /* The width of the next panel. It avoids ending on a lone vector, which would load more than it
- * multiplies. A block may begin at any multiple of two usual panels that has as many after it. */
+ * multiplies. A block may begin at any multiple of a usual panel that has as much after it. */
 static inline size_t ulna_panel_vectors(ulna_panel_shape shape, size_t remaining_vectors) {
     if (remaining_vectors <= shape.most_vectors) {
         return remaining_vectors;

@@ -159,6 +159,7 @@ static ulna_part *make_part(ulna_compiler *compiler, const ulna_convolution *con
     *part =
         (ulna_part){.convolution = convolution,
                     .method = method_of(convolution),
+                    .slices = 1,
                     .input_size = convolution->finish == ULNA_FINISH_FLOATS ? sizeof(float) : 1,
                     .output_size = convolution->finish == ULNA_FINISH_BYTES ? 1 : sizeof(float)};
     const ulna_geometry *geometry = &part->convolution->geometry;

@@ -52,7 +52,7 @@ static void choose_tile(ulna_part *part, const ulna_dense_layout *layout) {
                              : ulna_even_piece(width->count, columns, ROW_MULTIPLE);
     part->tile_rows = ulna_even_piece(
         height->count, ulna_max_size(ulna_divide_up(pixels, part->tile_columns), least_rows), 1);
-    part->tile_channels = part->channels;
+    part->channel_multiple = layout->panels.usual_vectors * part->convolution->kernels->lanes;
 }
 
 static const uint32_t *list_segments(ulna_compiler *compiler, const ulna_part *part,
@@ -120,15 +120,14 @@ static void plan_dense(ulna_compiler *compiler, ulna_part *part) {
     part->uses_row_sums =
         ulna_part_is_integer(part) && has_zero_points(&convolution->weights.tensor);
     const size_t pixels = part->axes[ULNA_HEIGHT].count * part->axes[ULNA_WIDTH].count;
-    /* Two multiplies a cycle, unless there are too few pixels to hide the loading of the weights.
-     */
-    part->place_cycles = (steps + 4) * (part->padded_channels / lanes) / (pixels < 4 ? 1 : 2);
+    /* Two multiplies a cycle, unless there are too few pixels to hide the loading of floats. */
+    part->place_cycles = (steps + 4) * (part->padded_channels / lanes) *
+                         (pixels < 4 && !ulna_part_is_integer(part) ? 3 : 1) / 2;
     choose_tile(part, &plan.layout);
     const bool weights_are_larger =
         convolution->producer == NULL &&
-        part->packed_size > pixels * plan.layout.depth * staged_size(&plan.layout);
-    ulna_part_share_out(compiler, part, 2 * plan.layout.panels.usual_vectors * lanes,
-                        weights_are_larger);
+        part->channels * plan.layout.segments * plan.layout.taps_a_segment > pixels;
+    ulna_part_share_out(compiler, part, weights_are_larger);
     lay_out_band(compiler, part, &plan);
     part->details = ulna_cpu_keep(compiler, &plan, sizeof plan);
 }

@@ -31,17 +31,17 @@ static void plan_depthwise(ulna_compiler *compiler, ulna_part *part) {
     part->place_cycles = (height->size * width->size + 4) * part->channels / lanes / 2 + 1;
     /* The rows under the window stay in a cache while it slides down: the first, unless the image
      * comes from so far that long runs matter more. */
-    part->tile_channels =
-        part->channels >= 2 * SLICE_CHANNELS && !is_far(part) ? SLICE_CHANNELS : part->channels;
-    const size_t column_size =
-        ((height->size + height->stride) * width->stride + 1) * part->tile_channels * sizeof(float);
+    part->slices = is_far(part) ? 1 : ulna_max_size(part->channels / SLICE_CHANNELS, 1);
+    part->channel_multiple = 2 * lanes;
+    const size_t column_size = ((height->size + height->stride) * width->stride + 1) *
+                               part->channels / part->slices * sizeof(float);
     part->tile_columns = ulna_even_piece(
         width->count,
         ulna_max_size((is_far(part) ? ULNA_SECOND_CACHE : ULNA_FIRST_CACHE) / column_size,
                       2 * STRIP_PIXELS),
         STRIP_PIXELS);
     part->tile_rows = ulna_even_piece(height->count, is_far(part) ? 1 : MOST_ROWS, 1);
-    ulna_part_share_out(compiler, part, 4 * lanes, false);
+    ulna_part_share_out(compiler, part, ulna_has_few_pixels(part));
 }
 
 static void pack_depthwise(const ulna_part *part, const ulna_packed_group *group) {

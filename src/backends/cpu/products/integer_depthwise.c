@@ -74,7 +74,7 @@ static void choose_tile(ulna_part *part, depthwise_plan *plan) {
         rows += 2;
     }
     part->tile_rows = ulna_even_piece(part->axes[ULNA_HEIGHT].count, rows, 2);
-    part->tile_channels = part->channels;
+    part->channel_multiple = plan->slice;
 }
 
 static void plan_depthwise(ulna_compiler *compiler, ulna_part *part) {
@@ -94,10 +94,9 @@ static void plan_depthwise(ulna_compiler *compiler, ulna_part *part) {
     plan.segments = plan.pieces * plan.lines_a_window * taps;
     part->packed_size = plan.phases * plan.segments * part->padded_channels * GROUP_SIZE;
     part->format = (int64_t)plan.phases;
-    part->place_cycles = (plan.segments + 6) * part->padded_channels / kernels->lanes / 2;
+    part->place_cycles = (plan.segments + 6) * part->padded_channels / kernels->lanes;
     choose_tile(part, &plan);
-    ulna_part_share_out(compiler, part, SLICE_VECTORS * kernels->lanes,
-                        part->channels >= 4 * SLICE_VECTORS * kernels->lanes);
+    ulna_part_share_out(compiler, part, ulna_has_few_pixels(part));
     lay_out_columns(part, &plan);
 
     uint32_t *offsets = ulna_cpu_allocate(compiler, plan.segments, sizeof *offsets);

@@ -94,8 +94,9 @@ struct ulna_part {
     size_t tile_rows;
     size_t tile_columns;
     size_t place_multiple; /* of those two, unless they span the part; 0 means 1 */
-    size_t tile_channels;  /* the last tile also takes what is left over */
-    size_t place_cycles;   /* for all of a group's channels */
+    size_t slices;         /* of the channels, which are cut at multiples of the next */
+    size_t channel_multiple;
+    size_t place_cycles; /* for all of a group's channels */
     size_t scratch_size;
     const void *details;
 
@@ -139,9 +140,13 @@ void ulna_part_select_weights(const ulna_part *part, const ulna_frame *frame, si
 /* The size of each of the fewest equal pieces of `count` that are at most `most`, as a multiple. */
 size_t ulna_even_piece(size_t count, size_t most, size_t multiple);
 
-/* Shrinks the tiles until each thread has a few, by rows and columns or first by channels. */
-void ulna_part_share_out(const ulna_compiler *compiler, ulna_part *part, size_t channel_multiple,
-                         bool prefers_channels);
+/* The pointwise layer that made such an image was most likely shared out by channels. */
+static inline bool ulna_has_few_pixels(const ulna_part *part) {
+    return part->axes[ULNA_HEIGHT].input * part->axes[ULNA_WIDTH].input < part->channels;
+}
+
+/* Cuts the tiles smaller, until the threads can share them evenly. */
+void ulna_part_share_out(const ulna_compiler *compiler, ulna_part *part, bool prefers_channels);
 
 void ulna_part_emit(ulna_compiler *compiler, const ulna_part *part);
 

@@ -2,7 +2,7 @@
 #include "backends/cpu/products/part.h"
 #include "ops/products.h"
 
-enum { TILES_PER_THREAD = 4, LEAST_SHARED_COLUMNS = 8 };
+enum { LEAST_SHARED_COLUMNS = 4, PLACES_A_SPARE_TILE = 96, LEAST_SLICE_SIZE = 192 };
 
 size_t ulna_even_piece(size_t count, size_t most, size_t multiple) {
     const size_t pieces = ulna_divide_up(count, ulna_max_size(most - most % multiple, multiple));
@@ -30,25 +30,25 @@ static size_t count_rectangles(const ulna_part *part) {
            ulna_divide_up(part->axes[ULNA_WIDTH].count, part->tile_columns);
 }
 
-static size_t count_slices(const ulna_part *part) {
-    return ulna_max_size(part->channels / part->tile_channels, 1);
-}
-
 static size_t count_tiles(const ulna_part *part) {
-    return count_planes(part) * count_rectangles(part) * count_slices(part);
+    return count_planes(part) * count_rectangles(part) * part->slices;
 }
 
-static void split_channels(ulna_part *part, size_t wanted, size_t multiple) {
-    const size_t slices = ulna_divide_up(wanted, count_planes(part) * count_rectangles(part));
-    const size_t channels = ulna_max_size(part->channels / slices / multiple, 1) * multiple;
-    part->tile_channels = ulna_min_size(part->tile_channels, channels);
+static size_t most_slices(const ulna_part *part) {
+    return ulna_max_size(part->channels / part->channel_multiple, 1);
+}
+
+static size_t slice_start(const ulna_part *part, size_t slice) {
+    return slice == part->slices
+               ? part->channels
+               : slice * most_slices(part) / part->slices * part->channel_multiple;
 }
 
 static void split_pixels(ulna_part *part, size_t wanted) {
     const size_t height = part->axes[ULNA_HEIGHT].count;
     const size_t width = part->axes[ULNA_WIDTH].count;
     const size_t multiple = ulna_max_size(part->place_multiple, 1);
-    const size_t rectangles = ulna_divide_up(wanted, count_planes(part) * count_slices(part));
+    const size_t rectangles = ulna_divide_up(wanted, count_planes(part) * part->slices);
     const size_t bands = ulna_divide_up(rectangles, ulna_divide_up(width, part->tile_columns));
     part->tile_rows =
         ulna_min_size(part->tile_rows, ulna_round_up(ulna_divide_up(height, bands), multiple));
@@ -60,27 +60,32 @@ static void split_pixels(ulna_part *part, size_t wanted) {
     }
 }
 
-void ulna_part_share_out(const ulna_compiler *compiler, ulna_part *part, size_t channel_multiple,
-                         bool prefers_channels) {
-    const double cycles = (double)(count_planes(part) * part->axes[ULNA_HEIGHT].count *
-                                   part->axes[ULNA_WIDTH].count) *
-                          (double)part->place_cycles;
-    size_t wanted = compiler->threads * TILES_PER_THREAD;
-    while (wanted > 1 && (double)wanted * ULNA_LEAST_TASK_CYCLES > cycles) {
-        wanted /= 2;
-    }
-    if (compiler->threads == 1 || count_tiles(part) >= wanted) {
+/* A thread that has its own channels keeps its own weights in its cache, but reads all the input.
+ * So channels are cut no finer than the threads need, and only if they divide evenly enough. */
+void ulna_part_share_out(const ulna_compiler *compiler, ulna_part *part, bool prefers_channels) {
+    const size_t places =
+        count_planes(part) * part->axes[ULNA_HEIGHT].count * part->axes[ULNA_WIDTH].count;
+    const size_t tasks =
+        ulna_cpu_useful_tasks(compiler, (double)places * (double)part->place_cycles);
+    const size_t threads = ulna_min_size(tasks, compiler->threads);
+    if (threads == 1 || count_planes(part) >= tasks) {
         return;
     }
-    if (prefers_channels) {
-        split_channels(part, wanted, channel_multiple);
+    const size_t slices = most_slices(part);
+    const bool shares_cache_lines =
+        places > 1 && part->channels * part->output_size < threads * LEAST_SLICE_SIZE;
+    if (prefers_channels && !shares_cache_lines &&
+        (slices % threads == 0 || slices >= 4 * threads)) {
+        part->slices = ulna_min_size(ulna_round_up(part->slices, threads), slices);
+        return;
     }
-    if (!prefers_channels || count_tiles(part) < ulna_min_size(wanted, compiler->threads)) {
-        split_pixels(part, wanted);
+    if (count_tiles(part) < 4 * threads) {
+        split_pixels(
+            part, ulna_round_up(ulna_max_size(count_tiles(part),
+                                              ulna_min_size(tasks, places / PLACES_A_SPARE_TILE)),
+                                threads));
     }
-    if (count_tiles(part) < ulna_min_size(wanted, compiler->threads)) {
-        split_channels(part, wanted, channel_multiple);
-    }
+    part->slices = ulna_min_size(part->slices * ulna_divide_up(threads, count_tiles(part)), slices);
 }
 
 /* Takes the innermost digit off a tile's number. */
@@ -90,15 +95,11 @@ static size_t take_digit(size_t *number, size_t base) {
     return digit;
 }
 
-/* Sets where the tile lies, and returns its batch. */
+/* Sets where the tile lies, and returns its batch. Slices of channels are the outermost, so that
+ * a thread meets the same ones in layer after layer. */
 static size_t place_tile(const ulna_part *part, size_t number, ulna_tile *tile) {
     const size_t height = part->axes[ULNA_HEIGHT].count;
     const size_t width = part->axes[ULNA_WIDTH].count;
-    const size_t slices = count_slices(part);
-    const size_t slice = take_digit(&number, slices);
-    tile->first_channel = slice * part->tile_channels;
-    tile->channels =
-        slice + 1 == slices ? part->channels - tile->first_channel : part->tile_channels;
     tile->group = take_digit(&number, part->groups);
     tile->first[ULNA_WIDTH] =
         take_digit(&number, ulna_divide_up(width, part->tile_columns)) * part->tile_columns;
@@ -107,7 +108,10 @@ static size_t place_tile(const ulna_part *part, size_t number, ulna_tile *tile) 
         take_digit(&number, ulna_divide_up(height, part->tile_rows)) * part->tile_rows;
     tile->rows = ulna_min_size(part->tile_rows, height - tile->first[ULNA_HEIGHT]);
     tile->first[ULNA_DEPTH] = take_digit(&number, part->axes[ULNA_DEPTH].count);
-    return number;
+    const size_t batch = take_digit(&number, (size_t)part->convolution->geometry.batches);
+    tile->first_channel = number == 0 ? 0 : slice_start(part, number);
+    tile->channels = slice_start(part, number + 1) - tile->first_channel;
+    return batch;
 }
 
 static ulna_chain_range output_range(const ulna_part *part, const ulna_tile *tile, size_t batch) {
@@ -233,7 +237,7 @@ void ulna_part_emit(ulna_compiler *compiler, const ulna_part *part) {
         (ulna_stage){.run = run_tiles,
                      .state = part,
                      .turns = count_tiles(part),
-                     .turn_cycles = part->tile_rows * part->tile_columns * part->place_cycles /
-                                    count_slices(part),
+                     .turn_cycles =
+                         part->tile_rows * part->tile_columns * part->place_cycles / part->slices,
                      .scratch_size = ulna_round_up(part->scratch_size, ULNA_ALIGNMENT) + produced});
 }

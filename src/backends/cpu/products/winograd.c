@@ -90,7 +90,7 @@ static void choose_tile(ulna_part *part, const winograd_plan *plan) {
         height,
         ulna_divide_up(blocks, ulna_divide_up(part->tile_columns, plan->block)) * plan->block,
         plan->block);
-    part->tile_channels = part->channels;
+
     part->place_multiple = plan->block;
 }
 
@@ -108,8 +108,9 @@ static void plan_winograd(ulna_compiler *compiler, ulna_part *part) {
     part->packed_size = plan.points * plan.depth * part->padded_channels * sizeof(float);
     part->format = (int64_t)plan.block;
     part->place_cycles = part->packed_size / sizeof(float) / lanes / (2 * plan.block * plan.block);
+    part->channel_multiple = panels.usual_vectors * lanes;
     choose_tile(part, &plan);
-    ulna_part_share_out(compiler, part, 2 * panels.usual_vectors * lanes,
+    ulna_part_share_out(compiler, part,
                         count_blocks(&convolution->geometry, plan.block) < part->channels / 2);
 
     const size_t blocks = ulna_divide_up(part->tile_rows, plan.block) *
