@@ -1,20 +1,25 @@
 /* A heap of keys. */
 #include "ops/ranking.h"
 
-static bool goes_first(const ulna_heap *heap, ulna_ranked a, ulna_ranked b) {
-    if (a.key != b.key) {
-        return a.key > b.key;
-    }
-    const int order = heap->break_tie == NULL ? 0 : heap->break_tie(heap->user, a.index, b.index);
-    return order == 0 ? a.index < b.index : order > 0;
+static bool wins_tie(const ulna_heap *heap, size_t a, size_t b) {
+    const int order = heap->break_tie == NULL ? 0 : heap->break_tie(heap->user, a, b);
+    return order == 0 ? a < b : order > 0;
+}
+
+static inline bool goes_first(const ulna_heap *heap, const ulna_ranked *a, const ulna_ranked *b) {
+    return __builtin_expect(a->key == b->key, 0) ? wins_tie(heap, a->index, b->index)
+                                                 : a->key > b->key;
 }
 
 static void sink(ulna_heap *heap, size_t place) {
     ulna_ranked *items = heap->items;
     const ulna_ranked item = items[place];
-    for (size_t child = 2 * place + 1; child < heap->count; child = 2 * place + 1) {
-        child += child + 1 < heap->count && goes_first(heap, items[child + 1], items[child]);
-        if (!goes_first(heap, items[child], item)) {
+    const size_t count = heap->count;
+    for (size_t child = 2 * place + 1; child < count; child = 2 * place + 1) {
+        if (child + 1 < count) {
+            child += goes_first(heap, &items[child + 1], &items[child]);
+        }
+        if (!goes_first(heap, &items[child], &item)) {
             break;
         }
         items[place] = items[child];

@@ -15,8 +15,9 @@ static inline uint64_t ulna_real_key(double value) {
         return UINT64_MAX;
     }
     uint64_t bits = 0;
+    value += 0; /* turns -0 into 0 */
     memcpy(&bits, &value, sizeof bits);
-    return value < 0 ? ~bits : bits | ULNA_KEY_SIGN;
+    return bits ^ (ULNA_KEY_SIGN | (uint64_t)((int64_t)bits >> 63));
 }
 
 static inline uint64_t ulna_element_key(const ulna_tensor *tensor, size_t index) {

@@ -42,36 +42,21 @@ INLINE void finish(const tile_column *column, size_t first_row, size_t rows, siz
     store_words(column, first_row, rows, vectors, sums);
 }
 
-INLINE void accumulate(tile_column *column, size_t first_row, size_t rows, size_t vectors,
-                       vfloat *sums) {
-    const ulna_product_block *block = column->block;
-    const uint8_t *inputs[MOST_ROWS];
+INLINE void multiply_step(tile_state *tile, size_t offset, size_t rows, size_t vectors,
+                          void *registers) {
+    vfloat *sums = registers;
+    vfloat weights[WIDE_VECTORS];
+    UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+        weights[vector] = vfloat_load(tile_weights(tile, VECTOR_BYTES, vectors, vector));
+    }
     UNROLLED for (size_t row = 0; row < rows; row++) {
-        inputs[row] = (const uint8_t *)block->input + block->input_offsets[first_row + row];
+        const vfloat input = vfloat_splat(*(const float *)(tile->inputs[row] + offset));
+        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+            sums[row * vectors + vector] =
+                vfloat_fma(input, weights[vector], sums[row * vectors + vector]);
+        }
     }
-    const uint8_t *weights = column->weights;
-    for (size_t segment = 0; segment < block->segment_count; segment++) {
-        size_t offset = block->segment_offsets[segment];
-        const size_t end = offset + block->steps * sizeof(float);
-        do {
-            vfloat step_weights[WIDE_VECTORS];
-            UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-                step_weights[vector] =
-                    vfloat_load(weights + tile_weight_offset(column->panel_size, VECTOR_BYTES,
-                                                             vectors, vector));
-            }
-            UNROLLED for (size_t row = 0; row < rows; row++) {
-                const vfloat input = vfloat_splat(*(const float *)(inputs[row] + offset));
-                UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-                    sums[row * vectors + vector] =
-                        vfloat_fma(input, step_weights[vector], sums[row * vectors + vector]);
-                }
-            }
-            weights += tile_panel_vectors(vectors) * VECTOR_BYTES;
-            offset += sizeof(float);
-            look_ahead(column, vectors);
-        } while (offset != end);
-    }
+    tile->weights += tile_panel_vectors(vectors) * VECTOR_BYTES;
 }
 
 INLINE void float_tiles(const tile_column *given, size_t rows, size_t vectors) {
@@ -89,7 +74,8 @@ INLINE void float_tiles(const tile_column *given, size_t rows, size_t vectors) {
         UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
             sums[index] = vfloat_load(bias + index % vectors * LANES);
         }
-        accumulate(column, row, rows, vectors, sums);
+        tile_state tile = start_tile(column, block.input, row, rows);
+        accumulate(multiply_step, column, &tile, rows, vectors, sums);
         finish(column, row, rows, vectors, sums);
     }
 }

@@ -85,32 +85,22 @@ INLINE void start_sums(const tile_column *column, size_t first_row, size_t rows,
     }
 }
 
-INLINE void accumulate_dense(tile_column *column, const uint8_t *const *inputs, size_t rows,
-                             size_t vectors, vint *sums) {
-    const ulna_product_block *block = column->block;
-    const uint8_t *weights = column->weights;
-    for (size_t segment = 0; segment < block->segment_count; segment++) {
-        size_t offset = block->segment_offsets[segment];
-        const size_t end = offset + block->steps * GROUP_SIZE;
-        do {
-            vgroups step_weights[WIDE_VECTORS];
-            UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-                step_weights[vector] = vgroups_load_weights(
-                    weights +
-                    tile_weight_offset(column->panel_size, WEIGHT_VECTOR_SIZE, vectors, vector));
-            }
-            UNROLLED for (size_t row = 0; row < rows; row++) {
-                const vgroups input = vgroups_splat(inputs[row] + offset);
-                UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-                    sums[row * vectors + vector] =
-                        vdot(sums[row * vectors + vector], input, step_weights[vector]);
-                }
-            }
-            weights += tile_panel_vectors(vectors) * WEIGHT_VECTOR_SIZE;
-            offset += GROUP_SIZE;
-            look_ahead(column, vectors);
-        } while (offset != end);
+INLINE void multiply_step(tile_state *tile, size_t offset, size_t rows, size_t vectors,
+                          void *registers) {
+    vint *sums = registers;
+    vgroups weights[WIDE_VECTORS];
+    UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+        weights[vector] =
+            vgroups_load_weights(tile_weights(tile, WEIGHT_VECTOR_SIZE, vectors, vector));
     }
+    UNROLLED for (size_t row = 0; row < rows; row++) {
+        const vgroups input = vgroups_splat(tile->inputs[row] + offset);
+        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+            sums[row * vectors + vector] =
+                vdot(sums[row * vectors + vector], input, weights[vector]);
+        }
+    }
+    tile->weights += tile_panel_vectors(vectors) * WEIGHT_VECTOR_SIZE;
 }
 
 INLINE void accumulate_depthwise(const tile_column *column, const uint8_t *const *inputs,
@@ -145,16 +135,13 @@ INLINE void integer_tiles(const tile_column *given, size_t rows, size_t vectors,
     const uint8_t *input =
         (const uint8_t *)block->input + (is_depthwise ? column->channel * GROUP_SIZE : 0);
     for (size_t first_row = column->first_row; first_row < column->end_row; first_row += rows) {
-        const uint8_t *inputs[MOST_ROWS];
-        UNROLLED for (size_t row = 0; row < rows; row++) {
-            inputs[row] = input + block->input_offsets[first_row + row];
-        }
+        tile_state tile = start_tile(column, input, first_row, rows);
         vint sums[TILE_SUMS];
         start_sums(column, first_row, rows, vectors, sums);
         if (is_depthwise) {
-            accumulate_depthwise(column, inputs, rows, vectors, sums);
+            accumulate_depthwise(column, tile.inputs, rows, vectors, sums);
         } else {
-            accumulate_dense(column, inputs, rows, vectors, sums);
+            accumulate(multiply_step, column, &tile, rows, vectors, sums);
         }
         if (epilogue.scales == NULL) {
             vfloat words[TILE_SUMS];

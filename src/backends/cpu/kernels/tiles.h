@@ -11,6 +11,7 @@
 enum {
     MOST_ROWS = 8, /* each needs a register for its address */
     MOST_VECTORS = 4,
+    STEP_SIZE = 4,
 
     /* A lone row has too few sums to hide their latency, so it takes several panels at once. */
     WIDE_VECTORS = 8,
@@ -68,11 +69,26 @@ INLINE size_t tile_panel_vectors(size_t vectors) {
     return vectors == WIDE_VECTORS ? TILE_VECTORS : vectors;
 }
 
-/* Where vector `index` of a tile's weights lies, from the first one of the same step. */
-INLINE size_t tile_weight_offset(size_t panel_size, size_t vector_size, size_t vectors,
-                                 size_t index) {
+/* Where one tile reads. */
+typedef struct tile_state {
+    const uint8_t *inputs[MOST_ROWS];
+    const uint8_t *weights; /* of the next step */
+    size_t panel_size;
+} tile_state;
+
+INLINE tile_state start_tile(const tile_column *column, const uint8_t *input, size_t first_row,
+                             size_t rows) {
+    tile_state tile = {.weights = column->weights, .panel_size = column->panel_size};
+    UNROLLED for (size_t row = 0; row < rows; row++) {
+        tile.inputs[row] = input + column->block->input_offsets[first_row + row];
+    }
+    return tile;
+}
+
+INLINE const uint8_t *tile_weights(const tile_state *tile, size_t vector_size, size_t vectors,
+                                   size_t index) {
     const size_t width = tile_panel_vectors(vectors);
-    return index / width * panel_size + index % width * vector_size;
+    return tile->weights + index / width * tile->panel_size + index % width * vector_size;
 }
 
 /* The lanes of one of a tile's vectors that hold channels, or more if all do. */
@@ -93,10 +109,24 @@ INLINE void store_words(const tile_column *column, size_t first_row, size_t rows
     }
 }
 
-INLINE void look_ahead(tile_column *column, size_t vectors) {
-    if (vectors != WIDE_VECTORS) {
-        prefetch(column->ahead);
-        column->ahead += column->ahead_step;
+typedef void (*step_function)(tile_state *tile, size_t offset, size_t rows, size_t vectors,
+                              void *sums);
+
+/* Takes every step of every segment. Unrolling makes compilers move and spill the sums. */
+INLINE void accumulate(step_function step, tile_column *column, tile_state *tile, size_t rows,
+                       size_t vectors, void *sums) {
+    const ulna_product_block *block = column->block;
+    for (size_t segment = 0; segment < block->segment_count; segment++) {
+        size_t offset = block->segment_offsets[segment];
+        const size_t end = offset + block->steps * STEP_SIZE;
+        do {
+            step(tile, offset, rows, vectors, sums);
+            offset += STEP_SIZE;
+            if (vectors != WIDE_VECTORS) {
+                prefetch(column->ahead);
+                column->ahead += column->ahead_step;
+            }
+        } while (offset != end);
     }
 }
 
