@@ -7,7 +7,8 @@ typedef struct session {
     ulna_session *handle;
     PyObject *plan_capsule;
     ulna_py_plan *plan;
-    bool running;
+    PyThread_type_lock turn;
+    unsigned long runner; /* the thread whose turn it is, or 0; guarded by the GIL */
     /* Room for a run of any signature. */
     ulna_tensor *inputs;
     ulna_buffer *output_buffers;
@@ -16,6 +17,9 @@ typedef struct session {
 static void free_session(session *self) {
     if (!ulna_py_plan_is_inherited(self->plan)) {
         ulna_session_free(self->handle);
+    }
+    if (self->turn != NULL) {
+        PyThread_free_lock(self->turn);
     }
     Py_DECREF(self->plan_capsule);
     PyMem_Free(self->inputs);
@@ -35,7 +39,8 @@ static bool fill_session(session *self) {
     }
     self->inputs = PyMem_Calloc(most, sizeof *self->inputs);
     self->output_buffers = PyMem_Calloc(most, sizeof *self->output_buffers);
-    if (self->inputs == NULL || self->output_buffers == NULL) {
+    self->turn = PyThread_allocate_lock();
+    if (self->turn == NULL || self->inputs == NULL || self->output_buffers == NULL) {
         PyErr_NoMemory();
         return false;
     }
@@ -64,22 +69,33 @@ PyObject *ulna_py_create_session(PyObject *Py_UNUSED(module), PyObject *plan_cap
     return capsule;
 }
 
-/* Other threads wait their turn in Python, so only a callback can find a session running. */
-static session *idle_session(PyObject *capsule) {
-    session *self = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
-    if (self != NULL && self->running) {
-        ulna_py_refuse("a session cannot be used from inside its own run");
-        return NULL;
+/* Waits for any other thread's run to end. */
+static bool take_turn(session *self) {
+    const unsigned long thread = PyThread_get_thread_ident();
+    if (self->runner == thread) {
+        return ulna_py_refuse("a session cannot be used from inside its own run");
     }
-    return self;
+    if (!PyThread_acquire_lock(self->turn, NOWAIT_LOCK)) {
+        PyThreadState *state = PyEval_SaveThread();
+        PyThread_acquire_lock(self->turn, WAIT_LOCK);
+        PyEval_RestoreThread(state);
+    }
+    self->runner = thread;
+    return true;
+}
+
+static void end_turn(session *self) {
+    self->runner = 0;
+    PyThread_release_lock(self->turn);
 }
 
 PyObject *ulna_py_reset(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    const session *self = idle_session(capsule);
-    if (self == NULL) {
+    session *self = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+    if (self == NULL || !take_turn(self)) {
         return NULL;
     }
     ulna_session_reset(self->handle);
+    end_turn(self);
     Py_RETURN_NONE;
 }
 
@@ -203,7 +219,7 @@ PyObject *ulna_py_run(PyObject *Py_UNUSED(module), PyObject *const *arguments, P
     if (count != ARGUMENT_COUNT) {
         return PyErr_Format(PyExc_TypeError, "run takes %d arguments", ARGUMENT_COUNT);
     }
-    session *self = idle_session(arguments[SESSION]);
+    session *self = PyCapsule_GetPointer(arguments[SESSION], CAPSULE_NAME);
     if (self == NULL) {
         return NULL;
     }
@@ -223,9 +239,11 @@ PyObject *ulna_py_run(PyObject *Py_UNUSED(module), PyObject *const *arguments, P
     if (inputs == NULL || inputs == Py_None) {
         return inputs;
     }
-    self->running = true;
-    PyObject *outputs = run(self, signature, inputs, &options);
-    self->running = false;
+    PyObject *outputs = NULL;
+    if (take_turn(self)) {
+        outputs = run(self, signature, inputs, &options);
+        end_turn(self);
+    }
     Py_DECREF(inputs);
     return outputs;
 }

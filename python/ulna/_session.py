@@ -111,12 +111,19 @@ class InferenceSession:
             on_layer: called after each layer. An exception from it ends the run, and is raised.
         """
         chosen = self._signatures[signature]
-        observer = None if on_layer is None else observer_for(on_layer)
-        if not output_names:
-            return self._run(chosen, input_feed, observer, True)
-        positions = [chosen.outputs.positions[name] for name in output_names]
-        outputs = self._run(chosen, input_feed, observer, True)
-        return [outputs[position] for position in positions]
+        find = chosen.outputs.positions
+        positions = [find[name] for name in output_names] if output_names else None
+        outputs = None
+        if on_layer is None:
+            # The usual call goes straight to C: for a tiny model each frame here counts.
+            session = self._session or self._reopen()
+            outputs = _native.run(
+                session, chosen.index, chosen.inputs.names, input_feed, None, True
+            )
+        if outputs is None:
+            observer = None if on_layer is None else observer_for(on_layer)
+            outputs = self._run(chosen, input_feed, observer, True)
+        return [outputs[position] for position in positions] if positions else outputs
 
     def profile(self, input_feed: Feed, *, signature: str | None = None) -> list[Layer]:
         """Runs once, and returns the layers without their data, whose copying upsets the caches."""
@@ -126,20 +133,18 @@ class InferenceSession:
 
     def reset(self) -> None:
         """Returns recurrent state and variables to their first values."""
-        with self._turn:
-            _native.reset(self._session or self._reopen())
+        _native.reset(self._session or self._reopen())
 
     def _run(
         self, signature: Signature, feed: Feed, observer: _native.Observer | None, wants_data: bool
     ) -> list[NDArray[Any]]:
-        with self._turn:
-            session, names = self._session or self._reopen(), signature.inputs.names
+        session, names = self._session or self._reopen(), signature.inputs.names
+        outputs = _native.run(session, signature.index, names, feed, observer, wants_data)
+        if outputs is None:
+            feed = signature.conform(feed)
             outputs = _native.run(session, signature.index, names, feed, observer, wants_data)
-            if outputs is None:
-                feed = signature.conform(feed)
-                outputs = _native.run(session, signature.index, names, feed, observer, wants_data)
-                assert outputs is not None
-            return outputs
+            assert outputs is not None
+        return outputs
 
     def _open(self, recipe: _Recipe, plan: _native.Plan) -> _native.Session:
         self._recipe = recipe
@@ -150,16 +155,17 @@ class InferenceSession:
         return self._session
 
     def _reopen(self) -> _native.Session:
-        return self._open(self._recipe, _native.create_plan(*self._recipe))
+        with self._reopening:
+            return self._session or self._open(self._recipe, _native.create_plan(*self._recipe))
 
     def _start(self, recipe: _Recipe, plan: _native.Plan) -> None:
-        self._turn = threading.RLock()
+        self._reopening = threading.Lock()
         self._open(recipe, plan)
         _open_sessions.add(self)
 
     def _abandon(self) -> None:
         """A forked child has none of the plan's threads, so it loads the model again when used."""
-        self._turn = threading.RLock()
+        self._reopening = threading.Lock()
         self._session = None
 
     def __getstate__(self) -> _Recipe:
@@ -169,9 +175,7 @@ class InferenceSession:
         self._start(recipe, _native.create_plan(*recipe))
 
     def __copy__(self) -> InferenceSession:
-        with self._turn:
-            if self._session is None:
-                self._reopen()
+        self._reopen()
         twin = object.__new__(type(self))
         twin._start(self._recipe, self._plan)
         return twin

@@ -1,10 +1,12 @@
 """Real models from Hugging Face, exported by both of PyTorch's exporters and kept in a folder.
 
 The folder is $ULNA_ONNX_EXPORTS, or else build/onnx-exports. `make test-exporters` runs these on
-`cpu`; ULNA_BACKENDS=cpu,reference adds `reference`, which takes minutes a model.
+`cpu`; ULNA_BACKENDS=cpu,reference adds `reference`, which takes minutes a model. After that,
+`make bench MODELS=build/onnx-exports` times them.
 """
 
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from huggingface_hub import hf_hub_download
 from onnxruntime import quantization
 
 import ulna
-from agreement import MODEL
+from agreement import DYNAMIC_RANGE, MODEL
 from onnx_writer import Calibration, assert_runs_agree, noise, peer, photo, run_peer
 
 BACKENDS = os.environ.get("ULNA_BACKENDS", "cpu").split(",")
@@ -109,6 +111,10 @@ def exported(name, exporter):
     return kept(f"{name}-{exporter}-fp32.onnx", lambda path: export(name, exporter, path))
 
 
+def downloaded(file_name, repository, file):
+    return kept(file_name, lambda path: shutil.copyfile(hf_hub_download(repository, file), path))
+
+
 def quantized_resnet50(exporter, images):
     return kept(
         f"resnet50-{exporter}-qdq-int8.onnx",
@@ -165,8 +171,19 @@ def test_distilgpt2_agrees_as_its_cache_grows_from_nothing(exporter, backend):
         tokens = logits[:, -1:].argmax(2)
 
 
+@pytest.mark.parametrize(
+    ("name", "file", "bound"),
+    [("fp32", "model", MODEL), ("dynquant", "model_quantized", DYNAMIC_RANGE)],
+)
+def test_minilm_agrees(name, file, bound, backend):
+    path = downloaded(f"minilm-{name}.onnx", "Xenova/all-MiniLM-L6-v2", f"onnx/{file}.onnx")
+    tokens = np.array([[101, 1996, 4937, 2938, 2006, 1996, 13523, 1012, 102]])
+    feed = [tokens, np.ones_like(tokens), np.zeros_like(tokens)]
+    assert_runs_agree(*sessions(path, backend), feed, bound)
+
+
 def test_a_piper_voice_agrees_with_its_noise_turned_off(backend):
     voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    both = sessions(hf_hub_download("rhasspy/piper-voices", voice), backend)
+    both = sessions(downloaded("piper-fp32.onnx", "rhasspy/piper-voices", voice), backend)
     for phonemes in [[1, 0, 20, 0, 59, 0, 24, 0, 27, 0, 100, 0, 2], [1, 0, 26, 0, 27, 0, 2]]:
         assert_runs_agree(*both, [[phonemes], [len(phonemes)], np.float32([0, 1, 0])], MODEL)
