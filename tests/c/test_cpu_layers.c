@@ -196,6 +196,52 @@ static void reductions_agree(void **state) {
     run_trials(100, build_reduction);
 }
 
+static ulna_value *build_integer_reduction(cpu_trial *trial) {
+    const ulna_reduce_attributes reduce = {(ulna_reduction)RANDOM_CHOICE(
+        trial, ULNA_REDUCE_SUM, ULNA_REDUCE_MINIMUM, ULNA_REDUCE_MAXIMUM)};
+    trial->kernel = "reduce";
+    ulna_value *x =
+        random_input(trial, (ulna_tensor){.type = ULNA_INT32}, random_shape(trial, 3, 20000));
+    const int64_t axes[] = {any_axis(trial, x), any_axis(trial, x)};
+    return ulna_emit(trial->builder, ULNA_OP_REDUCE, &(ulna_attributes){.reduce = reduce},
+                     ULNA_VALUES(x, ulna_emit_integers(trial->builder, axes, 2)), NULL);
+}
+
+static void int32_reductions_wrap_alike(void **state) {
+    (void)state;
+    run_trials(15, build_integer_reduction);
+}
+
+static ulna_value *build_cumulation(cpu_trial *trial) {
+    const ulna_cumulate_attributes cumulate = {one_in(trial, 4), one_in(trial, 2),
+                                               one_in(trial, 2)};
+    trial->kernel = "cumulate";
+    ulna_value *x = any_input(trial, 1);
+    const int64_t axis = any_axis(trial, x);
+    return ulna_emit(trial->builder, ULNA_OP_CUMULATE, &(ulna_attributes){.cumulate = cumulate},
+                     ULNA_VALUES(x, ulna_emit_integers(trial->builder, &axis, 1)), NULL);
+}
+
+static void running_sums_agree(void **state) {
+    (void)state;
+    run_trials(20, build_cumulation);
+}
+
+static ulna_value *build_local_normalization(cpu_trial *trial) {
+    const ulna_local_normalize_attributes normalize = {
+        (int32_t)random_integer(trial, 0, 6), (int32_t)random_integer(trial, 0, 6), 2, 0.3F, 0.75F};
+    trial->steps = 1;
+    trial->kernel = "local-normalize";
+    ulna_value *x = random_input(trial, any_encoding(trial, 2), random_shape(trial, 4, 5000));
+    return ulna_emit(trial->builder, ULNA_OP_LOCAL_NORMALIZE,
+                     &(ulna_attributes){.local_normalize = normalize}, &x, 1, NULL);
+}
+
+static void local_normalizations_agree(void **state) {
+    (void)state;
+    run_trials(20, build_local_normalization);
+}
+
 static ulna_value *build_search(cpu_trial *trial) {
     trial->is_extreme = one_in(trial, 3);
     trial->kernel = "arg-reduce";
@@ -281,10 +327,17 @@ static void resizes_agree(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(strided_copies_agree), cmocka_unit_test(depth_and_batch_shuffles_agree),
-        cmocka_unit_test(gathers_agree),        cmocka_unit_test(pools_agree),
-        cmocka_unit_test(reductions_agree),     cmocka_unit_test(searches_break_ties_alike),
-        cmocka_unit_test(softmaxes_agree),      cmocka_unit_test(normalizations_agree),
+        cmocka_unit_test(strided_copies_agree),
+        cmocka_unit_test(depth_and_batch_shuffles_agree),
+        cmocka_unit_test(gathers_agree),
+        cmocka_unit_test(pools_agree),
+        cmocka_unit_test(reductions_agree),
+        cmocka_unit_test(int32_reductions_wrap_alike),
+        cmocka_unit_test(running_sums_agree),
+        cmocka_unit_test(local_normalizations_agree),
+        cmocka_unit_test(searches_break_ties_alike),
+        cmocka_unit_test(softmaxes_agree),
+        cmocka_unit_test(normalizations_agree),
         cmocka_unit_test(resizes_agree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

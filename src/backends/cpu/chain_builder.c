@@ -59,11 +59,20 @@ void ulna_chain_add_binary(ulna_chain *chain, ulna_binary_function function,
                     .arguments = {ULNA_LAST_RESULT, add_operand(chain, operand, shape)}};
 }
 
+static bool is_square(const ulna_node *node) {
+    const ulna_tensor *exponent = ulna_input(node, 1);
+    return node->op == ULNA_OP_BINARY && node->attributes.binary.function == ULNA_POWER &&
+           exponent->data != NULL && ulna_shape_count(&exponent->shape) == 1 &&
+           ulna_tensor_get(exponent, 0) == 2;
+}
+
 /* `result` is the node's input that the chain has just computed. */
 static void add_node(ulna_compiler *compiler, ulna_chain *chain, const ulna_node *node,
                      const ulna_value *result) {
     if (node->op == ULNA_OP_UNARY) {
         ulna_chain_add_unary(chain, node->attributes.unary);
+    } else if (is_square(node) && node->inputs[0] == result) {
+        ulna_chain_add_unary(chain, (ulna_unary_attributes){ULNA_SQUARE});
     } else if (node->op != ULNA_OP_CONVERT) {
         ulna_step step = {node->op == ULNA_OP_BINARY ? ULNA_STEP_BINARY : ULNA_STEP_SELECT,
                           .binary = node->attributes.binary.function};

@@ -140,6 +140,8 @@ typedef struct ulna_integer_product_kernels {
     void (*sum_rows)(const ulna_product_block *block, size_t length, int32_t *sums);
     void (*rescale)(const ulna_rescaling *rescaling, void *sums, size_t channels);
     void (*widen)(const ulna_widening *widening, size_t channels, float *results);
+    /* Each of `size` bytes holds two int4: the low ones go first, then the high ones. */
+    void (*unpack_nibbles)(const uint8_t *nibbles, size_t size, int8_t *weights);
     /* Xors `flip` into a packed panel, and sums each of its channels. */
     void (*finish_panel)(int8_t *panel, size_t vectors, size_t steps, uint8_t flip, int32_t *sums);
 } ulna_integer_product_kernels;

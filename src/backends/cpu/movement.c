@@ -128,6 +128,11 @@ void ulna_cpu_copy(ulna_compiler *compiler, const ulna_slot *source, const ulna_
     ulna_emit_copy(&sink.sink, copy);
 }
 
+void ulna_cpu_copy_all(ulna_compiler *compiler, const ulna_slot *source, const ulna_slot *target) {
+    const int64_t count = (int64_t)ulna_shape_count(&target->tensor.shape);
+    ulna_cpu_copy(compiler, source, target, &(ulna_copy){.rank = 1, .axes = {{count, 1, 1}}});
+}
+
 static void accept_copy(ulna_copy_sink *sink, const ulna_copy *copy) {
     stage_sink *own = (stage_sink *)sink;
     if (copy->source == ULNA_COPY_FROM_ZERO) {

@@ -9,4 +9,7 @@
 void ulna_cpu_copy(ulna_compiler *compiler, const ulna_slot *source, const ulna_slot *target,
                    const ulna_copy *copy);
 
+/* As many elements as the target has. */
+void ulna_cpu_copy_all(ulna_compiler *compiler, const ulna_slot *source, const ulna_slot *target);
+
 #endif

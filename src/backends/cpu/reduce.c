@@ -2,6 +2,7 @@
  * which shares a long axis between threads and keeps float sums accurate. */
 #include "backends/cpu/folds.h"
 #include "backends/cpu/layers.h"
+#include "backends/cpu/movement.h"
 
 enum { CHUNK_ROWS = 256, CHUNK_ELEMENTS = 8192, SLICE_CHANNELS = 512 };
 
@@ -103,7 +104,24 @@ static bool has_kernel(const ulna_node *node) {
                                                   ulna_output(node, 0), count_terms(node));
 }
 
+/* Its sums wrap, just as the kernel's do. */
+static bool is_plain_int32(const ulna_node *node) {
+    const ulna_reduction reduction = node->attributes.reduce.reduction;
+    const ulna_tensor plain = {.type = ULNA_INT32};
+    return ulna_same_encoding(ulna_input(node, 0), &plain) &&
+           ulna_same_encoding(ulna_output(node, 0), &plain) && reduction != ULNA_REDUCE_MEAN &&
+           reduction != ULNA_REDUCE_PRODUCT && count_terms(node) > 0;
+}
+
 bool ulna_cpu_compile_reduce(ulna_compiler *compiler) {
+    compiler->workload.kernel = "reduce";
+    if (is_plain_int32(compiler->workload.node)) {
+        const ulna_slot totals =
+            fold_axes(compiler, function_of(compiler->workload.node), ulna_cpu_input(compiler, 0));
+        const ulna_slot output = ulna_cpu_output(compiler);
+        ulna_cpu_copy_all(compiler, &totals, &output);
+        return true;
+    }
     if (!has_kernel(compiler->workload.node)) {
         return false;
     }
@@ -139,6 +157,5 @@ bool ulna_cpu_compile_reduce(ulna_compiler *compiler) {
         ulna_chain_absorb_followers(compiler, &chain);
     }
     ulna_chain_emit(compiler, &chain);
-    compiler->workload.kernel = "reduce";
     return true;
 }

@@ -149,9 +149,7 @@ bool ulna_cpu_compile_resize(ulna_compiler *compiler) {
         source = ulna_cpu_as_floats(compiler, &source);
     }
     if (count == 0 && only_copies(compiler->workload.node)) {
-        const ulna_copy all =
-            ulna_block_copy(&output.tensor.shape, &output.tensor.shape, &output.tensor.shape);
-        ulna_cpu_copy(compiler, &source, &output, &all);
+        ulna_cpu_copy_all(compiler, &source, &output);
     } else if (count == 0) {
         ulna_cpu_convert(compiler, &source, &output);
     }

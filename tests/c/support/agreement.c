@@ -56,8 +56,8 @@ ulna_shape random_shape(cpu_trial *trial, int32_t rank, int64_t most_elements) {
 }
 
 static double extreme_real(cpu_trial *trial) {
-    static const double EXTREMES[] = {0,  INFINITY, NAN, FLT_MAX, 5e29, 110.6, 88.5,
-                                      87, 1e-20,    0.5, 1.5,     2.5,  1,     8388609};
+    static const double EXTREMES[] = {0,    INFINITY, NAN,   FLT_MAX, 5e29, 110.6, 4095.7, 4100,
+                                      88.5, 87,       1e-20, 0.5,     1.5,  2.5,   1,      8388609};
     const double magnitude = one_in(trial, 2)
                                  ? EXTREMES[random_integer(trial, 0, ULNA_COUNT(EXTREMES) - 1)]
                                  : exp(random_real(trial, -12, 6));

@@ -63,6 +63,10 @@ INLINE vfloat apply_unary(ulna_unary_function function, float alpha, float beta,
         return vfloat_exp(x);
     case ULNA_LOG:
         return vfloat_log(x);
+    case ULNA_SIN:
+        return vfloat_sine(x, 0);
+    case ULNA_COS:
+        return vfloat_sine(x, 1);
     case ULNA_TANH:
         return vfloat_tanh(x);
     case ULNA_ERF:
@@ -186,7 +190,7 @@ static void choose(const float *conditions, const float *if_true, const float *i
     X(ABS) X(NEGATE) X(SIGN) X(CEIL) X(FLOOR) X(ROUND) X(SQUARE) X(SQRT) X(RSQRT) X(RECIPROCAL) \
     X(EXP) X(LOG) X(TANH) X(ERF) X(LINEAR) X(CLAMP) X(LEAKY_RELU) X(ELU) X(SIGMOID) \
     X(HARD_SIGMOID) X(HARD_SWISH) X(SILU) X(SOFTPLUS) X(SCALED_TANH) X(GELU) X(GELU_TANH) \
-    X(REPLACE_NAN) X(NOT)
+    X(SIN) X(COS) X(REPLACE_NAN) X(NOT)
 #define BINARY_FUNCTIONS(X) \
     X(ADD) X(SUBTRACT) X(MULTIPLY) X(DIVIDE) X(MINIMUM) X(MAXIMUM) X(SQUARED_DIFFERENCE) X(PRELU) \
     X(AND) X(OR) X(XOR) X(EQUAL) X(NOT_EQUAL) X(LESS) X(LESS_EQUAL) X(GREATER) X(GREATER_EQUAL)

@@ -266,6 +266,15 @@ static void widen(const ulna_widening *given, size_t channels, float *restrict r
     }
 }
 
+static void unpack_nibbles(const uint8_t *nibbles, size_t size, int8_t *weights) {
+    for (size_t done = 0; done < size; done += VECTOR_BYTES) {
+        const vbytes biased = vbytes_load_upto(nibbles + done, size - done) ^ 0x88;
+        vbytes_store_upto(weights + done, (biased & 0xF) - 8, size - done);
+        vbytes_store_upto(weights + size + done, ((vbytes)((vuint)biased >> 4) & 0xF) - 8,
+                          size - done);
+    }
+}
+
 static void finish_panel(int8_t *panel, size_t vectors, size_t steps, uint8_t flip, int32_t *sums) {
     for (size_t index = 0; flip != 0 && index < vectors * steps * WEIGHT_VECTOR_SIZE; index++) {
         panel[index] = (int8_t)(panel[index] ^ flip);
@@ -293,5 +302,6 @@ const ulna_integer_product_kernels TARGETED(integer_products) = {
     .sum_rows = sum_rows,
     .rescale = rescale,
     .widen = widen,
+    .unpack_nibbles = unpack_nibbles,
     .finish_panel = finish_panel,
 };

@@ -174,6 +174,13 @@ INLINE vint vint_select(vint mask, vint if_set, vint if_clear) {
     return (vint)vfloat_select(mask, (vfloat)if_set, (vfloat)if_clear);
 }
 
+INLINE bool vint_any(vint mask) {
+    UNROLLED for (size_t distance = LANES / 2; distance > 0; distance /= 2) {
+        mask |= vint_swap_lanes(mask, distance);
+    }
+    return mask[0] != 0;
+}
+
 /* A whole vector if `count` allows, or else the first `count` lanes or bytes. */
 INLINE vfloat vfloat_load_upto(const void *source, size_t count) {
     return __builtin_expect(count >= LANES, 1) ? vfloat_load(source)

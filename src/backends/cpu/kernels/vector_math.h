@@ -120,6 +120,38 @@ INLINE vfloat vfloat_log(vfloat x) {
     return vfloat_select(x > 0, vfloat_select(x < INFINITY, usual, x), not_positive);
 }
 
+/* sin(x + quarters * pi / 2), for 0 or 1 quarters. Large arguments go to the C library. */
+INLINE vfloat vfloat_sine(vfloat x, int quarters) {
+    /* Taylor's series, and pi in parts short enough for their products with any `turns` below. */
+    static const float SERIES[] = {1.0F / 6227020800.0F,
+                                   -1.0F / 39916800,
+                                   1.0F / 362880,
+                                   -1.0F / 5040,
+                                   1.0F / 120,
+                                   -1.0F / 6,
+                                   1};
+    static const float PI_PARTS[] = {3.140625F, 9.67502593994140625e-4F, 1.509957990978376432e-7F};
+    const float limit = 4096;
+    const vfloat half = vfloat_splat(0.5F * (float)quarters);
+    const vfloat nearest =
+        vfloat_round(vfloat_fma(vfloat_clamp(x, -limit, limit), vfloat_splat((float)M_1_PI), half));
+    const vfloat turns = nearest - half;
+    vfloat rest = x;
+    UNROLLED for (size_t part = 0; part < ULNA_COUNT(PI_PARTS); part++) {
+        rest = vfloat_fma(turns, vfloat_splat(-PI_PARTS[part]), rest);
+    }
+    const vfloat sine = rest * vfloat_polynomial(rest * rest, SERIES, ULNA_COUNT(SERIES));
+    vfloat result = (vfloat)((vuint)sine ^ (vuint)vint_from_nearest(nearest) << 31);
+    if (vint_any(vfloat_abs(x) > limit)) {
+        for (size_t lane = 0; lane < LANES; lane++) {
+            if (fabsf(x[lane]) > limit) {
+                result[lane] = quarters == 0 ? sinf(x[lane]) : cosf(x[lane]);
+            }
+        }
+    }
+    return result;
+}
+
 /* The minimum and maximum where a NaN on either side passes through. */
 INLINE vint vfloat_is_nan(vfloat x) {
     return (vint)vfloat_abs(x) > (vint)vfloat_splat(INFINITY);

@@ -16,6 +16,7 @@ typedef struct dense_plan {
     const uint32_t *band_segments;
     const uint32_t *input_segments; /* NULL if the kernels cannot read the input as it is */
     size_t band_offset;             /* in the scratch memory, after three lists by pixel */
+    size_t panel_offset;            /* of one that has been unpacked, after the band */
 } dense_plan;
 
 static size_t staged_size(const ulna_dense_layout *layout) {
@@ -115,7 +116,8 @@ static void plan_dense(ulna_compiler *compiler, ulna_part *part) {
     part->channels = part->axes[ULNA_WIDTH].merged * (size_t)convolution->geometry.output_channels /
                      part->groups;
     part->padded_channels = ulna_round_up(part->channels, lanes);
-    part->packed_size = steps * part->padded_channels * plan.layout.step_size;
+    part->packed_size =
+        ulna_dense_size(&plan.layout, part->padded_channels) >> plan.layout.has_nibbles;
     part->format = (int64_t)plan.layout.taps_a_segment;
     part->uses_row_sums =
         ulna_part_is_integer(part) && has_zero_points(&convolution->weights.tensor);
@@ -129,6 +131,13 @@ static void plan_dense(ulna_compiler *compiler, ulna_part *part) {
         part->channels * plan.layout.segments * plan.layout.taps_a_segment > pixels;
     ulna_part_share_out(compiler, part, weights_are_larger);
     lay_out_band(compiler, part, &plan);
+    if (plan.layout.has_nibbles) {
+        const size_t panel_size =
+            ulna_dense_size(&plan.layout, plan.layout.panels.most_vectors * lanes);
+        part->packing_room = ulna_cpu_allocate(compiler, panel_size, 1);
+        plan.panel_offset = ulna_round_up(part->scratch_size, ULNA_ALIGNMENT);
+        part->scratch_size = plan.panel_offset + panel_size;
+    }
     part->details = ulna_cpu_keep(compiler, &plan, sizeof plan);
 }
 
@@ -202,6 +211,28 @@ static void choose_input(const ulna_part *part, const dense_plan *plan, const ul
     block->input_offsets = offsets;
 }
 
+static void multiply_nibbles(const ulna_part *part, const ulna_tile *tile,
+                             ulna_product_block block) {
+    const ulna_kernels *kernels = part->convolution->kernels;
+    const dense_plan *plan = part->details;
+    const uint8_t *nibbles = block.weights;
+    int8_t *panel = (int8_t *)tile->scratch + plan->panel_offset;
+    block.weights = panel;
+    for (size_t done = 0; done < tile->channels; done += block.channels) {
+        const size_t width =
+            ulna_panel_vectors(plan->layout.panels,
+                               ulna_divide_up(tile->channels - done, kernels->lanes)) *
+            kernels->lanes;
+        const size_t size = ulna_dense_size(&plan->layout, width) / 2;
+        kernels->integer_products->unpack_nibbles(nibbles, size, panel);
+        nibbles += size;
+        block.output = tile->output + done * part->output_size;
+        block.first_channel = tile->first_channel + done;
+        block.channels = ulna_min_size(width, tile->channels - done);
+        kernels->integer_products->multiply(&block);
+    }
+}
+
 static void compute_dense(const ulna_part *part, const ulna_tile *tile) {
     const ulna_kernels *kernels = part->convolution->kernels;
     const dense_plan *plan = part->details;
@@ -210,8 +241,8 @@ static void compute_dense(const ulna_part *part, const ulna_tile *tile) {
     ulna_product_block block = {
         .segment_count = layout->segments,
         .steps = layout->steps,
-        .weights = tile->weights +
-                   tile->first_channel * layout->segments * layout->steps * layout->step_size,
+        .weights =
+            tile->weights + (ulna_dense_size(layout, tile->first_channel) >> layout->has_nibbles),
         .output = tile->output,
         .output_offsets = lists,
         .residual = tile->residual,
@@ -234,7 +265,11 @@ static void compute_dense(const ulna_part *part, const ulna_tile *tile) {
                                             row_sums);
         block.row_sums = row_sums;
     }
-    kernels->integer_products->multiply(&block);
+    if (layout->has_nibbles) {
+        multiply_nibbles(part, tile, block);
+    } else {
+        kernels->integer_products->multiply(&block);
+    }
 }
 
 const ulna_method ulna_float_dense_method = {"dense-float", plan_dense, ulna_pack_dense,

@@ -15,6 +15,8 @@ ulna_dense_layout ulna_dense_layout_of(const ulna_part *part) {
         .depth = (size_t)(geometry->input_channels / geometry->groups),
         .taps_a_segment = width->dilation == 1 && !ulna_taps_are_sparse(width) ? width->size : 1};
     const size_t taps = part->axes[ULNA_DEPTH].size * part->axes[ULNA_HEIGHT].size * width->size;
+    layout.has_nibbles = is_integer && part->convolution->weights.tensor.type == ULNA_INT4 &&
+                         part->convolution->weights.place == ULNA_SLOT_FIXED;
     layout.step_size = is_integer ? layout.group_depth : sizeof(float);
     layout.segments = layout.depth == 0 ? 0 : taps / layout.taps_a_segment;
     layout.steps = ulna_divide_up(layout.taps_a_segment * layout.depth, layout.group_depth);
@@ -115,9 +117,15 @@ static void pack_taps(weight_block block, size_t merged) {
     }
 }
 
+static void join_nibbles(const uint8_t *weights, size_t size, uint8_t *nibbles) {
+    for (size_t index = 0; index < size / 2; index++) {
+        nibbles[index] = (uint8_t)((weights[index] & 0xF) | weights[size / 2 + index] << 4);
+    }
+}
+
 void ulna_pack_dense(const ulna_part *part, const ulna_packed_group *group) {
     const ulna_tensor *weights = group->weights;
-    uint8_t *packed = group->packed;
+    uint8_t *next = group->packed;
     const ulna_kernels *kernels = part->convolution->kernels;
     const ulna_dense_layout layout = ulna_dense_layout_of(part);
     const size_t steps = layout.segments * layout.steps;
@@ -127,6 +135,7 @@ void ulna_pack_dense(const ulna_part *part, const ulna_packed_group *group) {
         const size_t vectors =
             ulna_panel_vectors(layout.panels, (part->padded_channels - start) / kernels->lanes);
         const size_t end = ulna_min_size(start + vectors * kernels->lanes, part->channels);
+        uint8_t *packed = layout.has_nibbles ? part->packing_room : next;
         weight_block block = {part, &layout, weights,
                               .step_stride = vectors * kernels->lanes * layout.step_size};
         if (end % kernels->lanes != 0 ||
@@ -144,7 +153,10 @@ void ulna_pack_dense(const ulna_part *part, const ulna_packed_group *group) {
             kernels->integer_products->finish_panel((int8_t *)packed, vectors, steps, flip,
                                                     group->sums + start);
         }
-        packed += steps * block.step_stride;
+        if (layout.has_nibbles) {
+            join_nibbles(packed, steps * block.step_stride, next);
+        }
+        next += steps * block.step_stride >> layout.has_nibbles;
         start = end;
     }
     const uint32_t length = (uint32_t)(layout.segments * layout.taps_a_segment * layout.depth);

@@ -99,6 +99,7 @@ struct ulna_part {
     size_t place_cycles; /* for all of a group's channels */
     size_t scratch_size;
     const void *details;
+    void *packing_room; /* for a method that needs some while it packs constant weights */
 
     /* For each set of weights and each group: the packed weights and their sums; the arrays by
      * channel. Both are made at compile time if they can be. */
