@@ -258,6 +258,23 @@ static void searches_break_ties_alike(void **state) {
     run_trials(60, build_search);
 }
 
+static ulna_value *build_top_k(cpu_trial *trial) {
+    const int64_t length = random_integer(trial, 1, RANDOM_CHOICE(trial, 50, 3000));
+    const int64_t k = random_integer(trial, 1, ulna_min(length, RANDOM_CHOICE(trial, 5, 200)));
+    trial->is_extreme = one_in(trial, 3);
+    trial->kernel = "top-k";
+    ulna_value *x = random_input(trial, (ulna_tensor){0},
+                                 (ulna_shape){2, {random_integer(trial, 1, 5), length}});
+    ulna_value *values = ulna_emit(trial->builder, ULNA_OP_TOP_K, &(ulna_attributes){.top_k = {-1}},
+                                   ULNA_VALUES(x, ulna_emit_integers(trial->builder, &k, 1)), NULL);
+    return ulna_value_sibling(trial->builder, values, trial->seed % 2);
+}
+
+static void the_largest_few_are_the_same(void **state) {
+    (void)state;
+    run_trials(40, build_top_k);
+}
+
 static ulna_value *build_softmax(cpu_trial *trial) {
     trial->magnitude = (double)RANDOM_CHOICE(trial, 1, 10, 1000);
     trial->steps = 1;
@@ -336,6 +353,7 @@ int main(void) {
         cmocka_unit_test(running_sums_agree),
         cmocka_unit_test(local_normalizations_agree),
         cmocka_unit_test(searches_break_ties_alike),
+        cmocka_unit_test(the_largest_few_are_the_same),
         cmocka_unit_test(softmaxes_agree),
         cmocka_unit_test(normalizations_agree),
         cmocka_unit_test(resizes_agree),
