@@ -199,6 +199,11 @@ typedef struct ulna_reshape_attributes {
     bool zero_keeps_dimension; /* a 0 in the shape stands for x's dimension at that place */
 } ulna_reshape_attributes;
 
+typedef struct ulna_slice_attributes {
+    /* `ends` holds sizes, where -1 runs to the end, and bounds outside x are refused. */
+    bool is_box;
+} ulna_slice_attributes;
+
 typedef struct ulna_concat_attributes {
     int32_t axis;
 } ulna_concat_attributes;
@@ -482,6 +487,7 @@ typedef union ulna_attributes {
     ulna_unary_attributes unary;
     ulna_binary_attributes binary;
     ulna_reshape_attributes reshape;
+    ulna_slice_attributes slice;
     ulna_concat_attributes concat;
     ulna_pad_attributes pad;
     ulna_depth_shuffle_attributes depth_shuffle;

@@ -135,42 +135,10 @@ ulna_value *ulna_add_strided_slice(ulna_builder *builder, ulna_value *x,
     return emit_slicing(&slice, x);
 }
 
-/* SLICE would clamp a box that leaves x, which here is a mistake. */
-static void check_box(ulna_builder *builder, const ulna_shape *x, ulna_value *begin,
-                      ulna_value *size) {
-    int64_t starts[MOST_PARTS] = {0};
-    int64_t sizes[MOST_PARTS] = {0};
-    (void)ulna_layer_integers(begin, starts);
-    (void)ulna_layer_integers(size, sizes);
-    for (int32_t axis = 0; axis < x->rank; axis++) {
-        const int64_t room = x->dims[axis] == ULNA_UNKNOWN ? ULNA_MAX_ELEMENTS : x->dims[axis];
-        if (starts[axis] < 0 || sizes[axis] < -1 ||
-            ulna_max(sizes[axis], 0) > room - starts[axis]) {
-            ulna_refuse_layer(builder,
-                              "%" PRId64 " places from %" PRId64 " leave axis %" PRId32 " of %s",
-                              sizes[axis], starts[axis], axis, ulna_shape_format(x).text);
-        }
-    }
-}
-
 ulna_value *ulna_add_slice(ulna_builder *builder, ulna_value *x, ulna_value *begin,
                            ulna_value *size) {
-    const int32_t length = ulna_layer_length(builder, begin);
-    if (ulna_layer_length(builder, size) != length) {
-        return ulna_refuse_layer(builder, "begin and size must be of one length");
-    }
-    check_box(builder, &ulna_layer_tensor(builder, x)->shape, begin, size);
-    ulna_value *starts = ulna_layer_vector(builder, begin);
-    ulna_value *sizes = ulna_layer_vector(builder, size);
-    ulna_value *ends[MOST_PARTS] = {0};
-    for (int32_t axis = 0; axis < length; axis++) {
-        ulna_value *extent = element(builder, sizes, axis);
-        ulna_value *end = sum_of(builder, element(builder, starts, axis), extent);
-        ends[axis] =
-            choose(builder, extent, ULNA_EQUAL, -1, ulna_emit_list(builder, INT64_MAX), end);
-    }
-    ulna_value *inputs[] = {x, starts, ulna_layer_join(builder, ends, (size_t)length)};
-    return ulna_emit(builder, ULNA_OP_SLICE, NULL, inputs, ULNA_COUNT(inputs), NULL);
+    return ulna_emit(builder, ULNA_OP_SLICE, &(ulna_attributes){.slice.is_box = true},
+                     ULNA_VALUES(x, begin, size), NULL);
 }
 
 ulna_value *ulna_add_reverse(ulna_builder *builder, ulna_value *x, ulna_value *axes) {

@@ -28,6 +28,19 @@ static void select_along(selection *taken, int32_t axis, int64_t start, int64_t 
     taken->steps[axis] = count > 1 ? pace : 1;
 }
 
+/* Turns the size of a box along an axis into its end. */
+static ulna_status find_end(const ulna_shape *x, int32_t axis, int64_t start, int64_t *bound,
+                            ulna_error *error) {
+    const int64_t size = *bound;
+    if (start < 0 || size < -1 || ulna_max(size, 0) > x->dims[axis] - start) {
+        return ulna_refuse(error,
+                           "%" PRId64 " places from %" PRId64 " leave axis %" PRId32 " of %s", size,
+                           start, axis, ulna_shape_format(x).text);
+    }
+    *bound = size == -1 ? x->dims[axis] : start + size;
+    return ULNA_OK;
+}
+
 /* Fills in the axes and the steps where they are absent. */
 static ulna_status read_arguments(const ulna_node *node, ulna_list lists[INPUT_COUNT],
                                   ulna_error *error) {
@@ -47,8 +60,9 @@ static ulna_status read_arguments(const ulna_node *node, ulna_list lists[INPUT_C
 }
 
 static ulna_status select_places(const ulna_node *node, selection *taken, ulna_error *error) {
-    *taken = (selection){.shape = ulna_input(node, 0)->shape};
-    const int32_t rank = taken->shape.rank;
+    const ulna_shape *x = &ulna_input(node, 0)->shape;
+    const int32_t rank = x->rank;
+    *taken = (selection){.shape = *x};
     ulna_list lists[INPUT_COUNT];
     ULNA_TRY(read_arguments(node, lists, error));
     for (int32_t axis = 0; axis < rank; axis++) {
@@ -66,12 +80,16 @@ static ulna_status select_places(const ulna_node *node, selection *taken, ulna_e
         if (lists[STEPS].is_known && lists[STEPS].values[index] == 0) {
             return ulna_refuse(error, "a step cannot be 0");
         }
-        if (is_known && taken->shape.dims[axis] != ULNA_UNKNOWN) {
-            select_along(taken, axis, lists[STARTS].values[index], lists[ENDS].values[index],
-                         lists[STEPS].values[index]);
-        } else {
+        if (!is_known || x->dims[axis] == ULNA_UNKNOWN) {
             taken->shape.dims[axis] = ULNA_UNKNOWN;
+            continue;
         }
+        const int64_t start = lists[STARTS].values[index];
+        int64_t end = lists[ENDS].values[index];
+        if (node->attributes.slice.is_box) {
+            ULNA_TRY(find_end(x, axis, start, &end, error));
+        }
+        select_along(taken, axis, start, end, lists[STEPS].values[index]);
     }
     return ULNA_OK;
 }

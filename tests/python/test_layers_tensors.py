@@ -112,6 +112,14 @@ def test_a_slice_of_size_minus_one_runs_to_the_end(kind):
     )
 
 
+@pytest.mark.parametrize(("begin", "size"), [(5, 3), (-1, 1), (8, -1), (0, -2)])
+def test_a_slice_that_turns_out_to_leave_its_input_fails_the_run(begin, size, backend):
+    g = Graph(is_dynamic=True)
+    box = g.slice(g.input(counting(7)), g.integers([begin]), g.integers([size]))
+    with pytest.raises(GraphError, match=rf"{size} places from {begin} leave axis 0 of \[7\]"):
+        g.run([box], backend)
+
+
 @each_type
 @pytest.mark.parametrize("axis", [0, 1, -1])
 @pytest.mark.parametrize(("name", "join"), [("concat", np.concatenate), ("stack", np.stack)])
