@@ -161,7 +161,7 @@ typedef struct ulna_strided_slice_layer {
 ULNA_API ulna_value *ulna_add_strided_slice(ulna_builder *builder, ulna_value *x,
                                             const ulna_strided_slice_layer *layer);
 
-/* A size of -1 runs to the end of its axis. */
+/* A size of -1 runs to the end of its axis. The box must lie within x. */
 ULNA_API ulna_value *ulna_add_slice(ulna_builder *builder, ulna_value *x, ulna_value *begin,
                                     ulna_value *size);
 
@@ -216,7 +216,9 @@ typedef struct ulna_lstm_gate {
 } ulna_lstm_gate;
 
 /* A float x gives a float layer, whose weights may be quantised. An 8-bit x gives an integer one,
- * with an 8-bit hidden state and a 16-bit cell state. */
+ * with an 8-bit hidden state and a 16-bit cell state. An int16 x gives a float layer between
+ * decoding and encoding, so its biases need their scales. A quantised layer's sequence is encoded
+ * as its hidden state is. */
 typedef struct ulna_lstm_layer {
     /* By ulna_gate. An input gate with no weights is coupled to the forget gate (CIFG). */
     ulna_lstm_gate gates[ULNA_GATE_COUNT];

@@ -11,6 +11,7 @@ typedef struct lowering {
     ulna_builder *builder;
     const ulna_lstm_layer *layer;
     bool is_integer;
+    bool is_int16;
     size_t first_gate;
 } lowering;
 
@@ -68,8 +69,9 @@ static ulna_value *as_bias(const lowering *lstm, ulna_value *bias) {
                             : ulna_emit_cast(lstm->builder, bias, ULNA_FLOAT32);
 }
 
+/* Left quantised, they would cut an int16 layer's activations to 8 bits. */
 static ulna_value *as_weights(const lowering *lstm, ulna_value *weights) {
-    return weights == NULL || ulna_is_quantized(&weights->tensor)
+    return weights == NULL || (ulna_is_quantized(&weights->tensor) && !lstm->is_int16)
                ? weights
                : ulna_emit_cast(lstm->builder, weights, ULNA_FLOAT32);
 }
@@ -125,7 +127,7 @@ static ulna_value *project_input(const lowering *lstm, ulna_value *x, ulna_value
                             : gates;
 }
 
-/* Between the caller's floats and the float32 that the recurrence works in. */
+/* Between the caller's encoding and the float32 that the recurrence works in. */
 static ulna_value *encode(const lowering *lstm, ulna_value *value, const ulna_value *like) {
     const ulna_tensor encoding = like == NULL ? (ulna_tensor){.type = ULNA_FLOAT32}
                                               : ulna_layer_result(lstm->builder, like, NULL);
@@ -165,12 +167,13 @@ ulna_lstm_outputs ulna_add_lstm(ulna_builder *builder, ulna_value *x,
     const bool is_one_step = ulna_layer_rank(builder, x) == 2;
     const ulna_tensor *input = ulna_layer_tensor(builder, x);
     const bool is_coupled = layer->gates[ULNA_GATE_INPUT].input_weights == NULL;
-    const lowering lstm = {builder, layer, !ulna_is_float(input),
+    const bool is_int16 = input->type == ULNA_INT16 && ulna_is_quantized(input);
+    const lowering lstm = {builder, layer, !ulna_is_float(input) && !is_int16, is_int16,
                            is_coupled ? ULNA_GATE_FORGET : ULNA_GATE_INPUT};
     if (x == NULL || (lstm.is_integer && ulna_type_size(input->type) != 1)) {
-        ulna_value *failed = ulna_builder_fail(builder, ULNA_UNSUPPORTED,
-                                               "an LSTM takes floats or 8-bit integers, not %s",
-                                               ulna_type_name(input->type));
+        ulna_value *failed = ulna_builder_fail(
+            builder, ULNA_UNSUPPORTED, "an LSTM takes floats or quantised 8 or 16 bits, not %s",
+            ulna_type_name(input->type));
         return (ulna_lstm_outputs){failed, failed, failed};
     }
     ulna_value *steps = is_one_step ? ulna_emit_unsqueeze(builder, x, 0) : x;
@@ -179,6 +182,7 @@ ulna_lstm_outputs ulna_add_lstm(ulna_builder *builder, ulna_value *x,
     outputs.hidden = encode(&lstm, ulna_value_sibling(builder, sequence, 1), layer->hidden);
     outputs.cell = encode(&lstm, ulna_value_sibling(builder, sequence, 2), layer->cell);
     outputs.sequence =
-        encode(&lstm, is_one_step ? ulna_emit_squeeze(builder, sequence, 0) : sequence, x);
+        encode(&lstm, is_one_step ? ulna_emit_squeeze(builder, sequence, 0) : sequence,
+               is_int16 ? layer->hidden : x);
     return outputs;
 }

@@ -59,7 +59,7 @@ def lstm_layer(features, x, weight_type, wide_type):
     }
 
 
-def lstm_step(layer, x, hidden, cell):
+def lstm_step(layer, x, hidden, cell, squash=np.tanh):
     def gate(index, cell):
         parts = {name: data.real for name, data in layer["gates"][index].items()}
         y = x @ parts["input_weights"].T + hidden @ parts["recurrent_weights"].T
@@ -70,8 +70,8 @@ def lstm_step(layer, x, hidden, cell):
 
     forget = sigmoid(gate(1, cell))
     admit = sigmoid(gate(0, cell)) if layer["gates"][0] else 1 - forget
-    cell = np.clip(forget * cell + admit * np.tanh(gate(2, cell)), -0.9, 0.9)
-    y = sigmoid(gate(3, cell)) * np.tanh(cell)
+    cell = np.clip(forget * cell + admit * squash(gate(2, cell)), -0.9, 0.9)
+    y = sigmoid(gate(3, cell)) * squash(cell)
     if "projection_weights" in layer:
         y = np.clip(
             y @ layer["projection_weights"].real.T + layer["projection_bias"].real, -0.6, 0.6
@@ -102,6 +102,38 @@ def test_float_lstm(features, kind, batch_major, reverse):
         x, sequence = x.holding(x.stored.swapaxes(0, 1)), sequence.swapaxes(0, 1)
     layer |= {"batch_major": batch_major, "reverse": reverse}
     check(lstm(x, layer), [encode(sequence, kind), encode(hidden, kind), np.float32(cell)])
+
+
+@pytest.mark.parametrize(
+    ("activation", "squash"),
+    [
+        ({"function": "ULNA_SIGMOID"}, sigmoid),
+        ({"function": "ULNA_CLAMP", "alpha": 0, "beta": 6}, lambda x: np.clip(x, 0, 6)),
+        ({"function": "ULNA_LINEAR", "alpha": 1}, lambda x: x),
+    ],
+)
+def test_an_lstms_cell_takes_other_activations(activation, squash):
+    x = sample([BATCH, DEPTH])
+    layer = lstm_layer([], x, "float32", "float32") | {"activation": activation}
+    hidden, cell = lstm_step(layer, x.real, layer["hidden"].real, layer["cell"].real, squash)
+    check(lstm(x, layer), [np.float32(each) for each in (hidden, hidden, cell)])
+
+
+@each_mix
+def test_an_int16_lstm_is_within_a_step_of_the_real_one_throughout(features):
+    x = sample([STEPS, BATCH, DEPTH], "int16")
+    layer = lstm_layer(features, x, "int8", "int16")
+    layer["cell"] = Data(np.int16(layer["cell"].real * 2**11), 2**-11)
+    hidden, cell, sequence = layer["hidden"].real, layer["cell"].real, []
+    for step in x.real:
+        hidden, cell = lstm_step(layer, step, hidden, cell)
+        sequence.append(hidden)
+    pairs = [
+        (layer["hidden"], np.array(sequence)),
+        (layer["hidden"], hidden),
+        (layer["cell"], cell),
+    ]
+    check(lstm(x, layer), [like.holding(np.rint(real / like.scale)) for like, real in pairs])
 
 
 @each_mix

@@ -62,10 +62,12 @@ def sliding(draft, axes, dilates=True):
     return sizes, image, fields
 
 
-@case("CONV_2D", TYPES)
+@case("CONV_2D", f"{TYPES}, dynamic int4")
 def conv_2d(draft):
     window, image, fields = sliding(draft, "HW")
-    groups = 1 if draft.kind.startswith("dynamic") else draft.pick(1, 1, 1, 2, 3)
+    groups = draft.pick(1, 1, 1, 2, 3)
+    if groups > 1 and draft.kind.startswith("dynamic"):
+        draft.judge_in_float = True  # LiteRT has no such kernel
     depth, outputs = channels(draft), channels(draft) * groups
     x = draft.input([draft.between(1, 2), *image, depth * groups])
     kernel = weights(
@@ -75,9 +77,11 @@ def conv_2d(draft):
     draft.add([x, kernel, bias(draft, x, kernel, outputs)], draft.encoding(), settings)
 
 
-@case("DEPTHWISE_CONV_2D", TYPES)
+@case("DEPTHWISE_CONV_2D", f"{TYPES}, dynamic int4")
 def depthwise(draft):
     window, image, fields = sliding(draft, "HW")
+    if draft.kind == "dynamic int4":
+        draft.judge_in_float = True  # LiteRT has no such kernel
     depth, multiplier = channels(draft), draft.pick(1, 1, 1, 2, 5)
     x = draft.input([draft.between(1, 2), *image, depth])
     kernel = weights(draft, [1, *window, depth * multiplier], np.prod(window), 3)
@@ -175,6 +179,17 @@ def fully_connected_by_an_input(draft):
     depth = channels(draft)
     operands = [draft.input([draft.between(1, 5), depth]), draft.input([channels(draft), depth])]
     draft.add(operands, FLOAT32, options("FullyConnected"))
+
+
+@case("FULLY_CONNECTED", "uint8")
+def shuffled_fully_connected(draft):
+    batch, depth, outputs = draft.pick(1, 4), 16 * draft.between(1, 3), 4 * draft.between(1, 3)
+    x = draft.input([batch, depth], -1, 1, Encoding("uint8", 2.0**-7, 128))
+    real = draft.values([outputs, depth], -0.2, 0.2)
+    kernel = draft.graph.constant(real, Encoding("uint8", 2.0**-9, 128))
+    results = [Encoding("int16", 2.0**-12), draft.graph.tensor(x.encoding, x.data.shape)]
+    inputs = [x, kernel, bias(draft, x, kernel, outputs)]
+    draft.graph.outputs = draft.add(inputs, results, options("FullyConnected", weightsFormat=1))[:1]
 
 
 @case("BATCH_MATMUL", "float32, int8, int16, dynamic int8")

@@ -113,7 +113,7 @@ def lstm_fields(draft):
     }
 
 
-@case("LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", f"{FLOATS}, int8")
+@case("LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", f"{FLOATS}, int8, int16")
 def lstm(draft):
     sequence = Sequence(draft)
     cell = Lstm(draft, sequence, draft.between(4, 20), is_coupled=draft.flip())
@@ -124,6 +124,8 @@ def lstm(draft):
     norms = cell.norms or draft.pick([], [None] * 4)
     inputs = [sequence.x, *cell.parameters, *cell.states, *norms]
     draft.add(inputs, cell.hidden, settings, cell.intermediates())
+    if draft.kind == "int16":
+        draft.runs = 1  # the float model that judges it does not round its state between runs
 
 
 @case("UNIDIRECTIONAL_SEQUENCE_LSTM", "float32")
@@ -190,15 +192,13 @@ def rnn_parameters(draft, sequence, units):
 @case("RNN UNIDIRECTIONAL_SEQUENCE_RNN", FLOATS)
 def rnn(draft):
     sequence = Sequence(draft)
-    # A ReLU can leave so little that quantising the input is most of what remains.
-    activations = [NONE, TANH, RELU] if draft.kind == "float32" else [NONE, TANH]
-    fields = {"fusedActivationFunction": draft.pick(*activations)}
+    fields = {"fusedActivationFunction": draft.pick(NONE, TANH, RELU)}
     settings = options("RNN", **fields)
     if draft.operator != "RNN":
         settings = options("SequenceRNN", timeMajor=sequence.time_major, **fields)
-    draft.add(
-        [sequence.x, *rnn_parameters(draft, sequence, draft.between(4, 20))], FLOAT32, settings
-    )
+    # A relative bound means little where a ReLU leaves only one or two units above zero.
+    units = draft.between(16 if fields["fusedActivationFunction"] == RELU else 4, 24)
+    draft.add([sequence.x, *rnn_parameters(draft, sequence, units)], FLOAT32, settings)
 
 
 @case("BIDIRECTIONAL_SEQUENCE_RNN", FLOATS)

@@ -112,15 +112,35 @@ static ulna_value *lower_transpose_conv_with_bias(ulna_tflite_operator *op) {
                                              .transposed = true});
 }
 
-static ulna_value *lower_fully_connected(ulna_tflite_operator *op) {
-    enum { ACTIVATION, WEIGHTS_FORMAT, KEEP_RANK };
-    if (ulna_tflite_flag(op, WEIGHTS_FORMAT)) {
-        return ulna_builder_fail(op->builder, ULNA_UNSUPPORTED,
-                                 "shuffled weights are not supported");
+/* Shuffled weights are typed uint8, but are int8 about a zero point of 0, in tiles. */
+static ulna_value *unshuffle(ulna_builder *builder, ulna_value *stored) {
+    enum { TILE_ROWS = 4, TILE_COLUMNS = 16 };
+    const ulna_tensor *matrix = &stored->tensor;
+    if (matrix->type != ULNA_UINT8 || matrix->quantization.count != 1 || matrix->shape.rank != 2 ||
+        !ulna_shape_is_known(&matrix->shape)) {
+        return ulna_builder_fail(builder, ULNA_INVALID_MODEL,
+                                 "shuffled weights must be a uint8 matrix with one scale");
     }
+    const int64_t rows = matrix->shape.dims[0];
+    const int64_t columns = matrix->shape.dims[1];
+    ulna_value *tiles = ulna_emit_reshape(
+        builder, ulna_tflite_weights(builder, stored, &(ulna_tensor){.type = ULNA_FLOAT32}),
+        ulna_emit_list(builder, rows / TILE_ROWS, columns / TILE_COLUMNS, TILE_ROWS, TILE_COLUMNS));
+    tiles = ulna_emit_transpose(builder, tiles, ulna_emit_list(builder, 0, 2, 1, 3));
+    return ulna_emit_reshape(builder, tiles, ulna_emit_list(builder, rows, columns));
+}
+
+static ulna_value *lower_fully_connected(ulna_tflite_operator *op) {
+    enum { ACTIVATION, IS_SHUFFLED, KEEP_RANK };
+    enum { WORKSPACE = 1 };
+    const bool is_shuffled = ulna_tflite_flag(op, IS_SHUFFLED);
     ulna_value *x = op->inputs[0];
+    if (is_shuffled && op->output_count > WORKSPACE) {
+        op->outputs[WORKSPACE] = x; /* LiteRT's scratch memory, which nothing reads */
+    }
     const ulna_fully_connected_layer layer = {
-        .weights = ulna_tflite_weights(op->builder, op->inputs[1], &x->tensor),
+        .weights = is_shuffled ? unshuffle(op->builder, op->inputs[1])
+                               : ulna_tflite_weights(op->builder, op->inputs[1], &x->tensor),
         .bias = bias_input(op, 2),
         .keep_rank = ulna_tflite_flag(op, KEEP_RANK),
     };

@@ -143,7 +143,7 @@ static ulna_value *lower_one_direction(ulna_tflite_operator *op, bool batch_majo
     for (size_t gate = 0; gate < ULNA_GATE_COUNT; gate++) {
         layer.gates[gate].norm_scale = ulna_tflite_input(op, NORM_SCALES + gate);
     }
-    if (!ulna_is_float(&op->inputs[0]->tensor)) {
+    if (ulna_type_size(op->inputs[0]->tensor.type) == sizeof(int8_t)) {
         layer.scales = read_scales(op);
     }
     return run_lstm(op, op->inputs[0], &layer, STATES);
