@@ -106,6 +106,9 @@ static void copy_row(const row *at, ulna_copy_axis axis) {
     case sizeof(uint8_t):
         copy_elements(at, axis, sizeof(uint8_t));
         break;
+    case sizeof(uint16_t):
+        copy_elements(at, axis, sizeof(uint16_t));
+        break;
     case sizeof(uint32_t):
         copy_elements(at, axis, sizeof(uint32_t));
         break;

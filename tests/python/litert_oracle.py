@@ -6,7 +6,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from small_models import pack_tflite
+from tflite_writer import pack
 
 OPERATOR_NAMES = {
     code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()
@@ -80,9 +80,9 @@ class Oracle:
     def __init__(self, path):
         model = schema.ModelT.InitFromPackedBuf(path.read_bytes())
         _repair_bias_axes(model)
-        self._for_xnnpack = pack_tflite(model)
+        self._for_xnnpack = pack(model)
         _spell_transposed_convolutions_as_builtins(model)
-        self._for_reference_kernels = pack_tflite(model)
+        self._for_reference_kernels = pack(model)
         self._tensors = model.subgraphs[0].tensors
         self._indices = {each.name.decode(): index for index, each in enumerate(self._tensors)}
         self.operators = list(_operators_that_depend_on_data(model))

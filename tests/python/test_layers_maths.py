@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from c_graphs import LAYOUTS, TYPES, Data, check, encode, in_layout, sample
+from c_graphs import LAYOUTS, TYPES, Data, check, encode, in_layout, results, sample
 
 each_type = pytest.mark.parametrize("kind", TYPES)
 erf = np.vectorize(math.erf)
@@ -162,6 +162,15 @@ def test_convert_quantises_dequantises_and_casts(kind, target):
     x = sample([3, 19], kind)
     y = encode(x.real, target)
     check(lambda g: g.op("CONVERT", [g.input(x)], [y]), y)
+
+
+def test_every_float16_widens_exactly():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    wide = np.float32(halves)
+    numbers = ~np.isnan(wide)
+    for _, (actual,) in results(lambda g: g.op("CONVERT", [g.input(halves)], [wide])):
+        assert np.isnan(actual[~numbers]).all()
+        assert actual[numbers].tobytes() == wide[numbers].tobytes()
 
 
 def test_casts_truncate_and_saturate_floats_and_wrap_integers():

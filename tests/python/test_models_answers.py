@@ -1,4 +1,4 @@
-"""Real models give LiteRT's answer, and the right one, for real pictures."""
+"""Real models give LiteRT's answer, and the right one, for real pictures and sounds."""
 
 import numpy as np
 import pytest
@@ -10,6 +10,7 @@ from real_models import MODELS, parameter
 
 MACAW, HOTDOG, UNIFORM = 89, 935, 653
 COCO_PERSON, COCO_CAT, PASCAL_CAT, CIFAR_CAT = 0, 16, 8, 3
+AUDIOSET_SINE_WAVE = 495
 CONFIDENT = 0.6
 
 
@@ -47,6 +48,40 @@ def both(shared, backend):
 def test_a_classifier_names_the_picture(both, model, picture, label):
     (actual,), (expected,) = both(model, picture)
     assert actual.argmax() == expected.argmax() == label
+
+
+@pytest.mark.slow
+def test_a_sound_classifier_names_a_pure_tone(shared, backend):
+    path = MODELS["audio-yamnet-int8"].path(shared)
+    session = ulna.InferenceSession(path, backends=[backend])
+    (samples,) = session.get_inputs()
+    seconds = np.arange(samples.shape[0]) / 16000
+    feed = {samples.name: np.float32(0.5 * np.sin(2 * np.pi * 440 * seconds))}
+    (actual,), (expected,) = session.run(None, feed), Oracle(path).outputs(feed)
+    assert actual.argmax() == expected.argmax() == AUDIOSET_SINE_WAVE
+
+
+@pytest.mark.parametrize(
+    "name", ["anomaly-autoencoder-int8", "kws-dscnn-int8", "kws-microspeech-int8", "sine-mlp-int8"]
+)
+def test_a_small_8_bit_model_ends_within_a_step_of_xnnpack(shared, backend, name):
+    """XNNPACK rounds products as Ulna does, so steps do not compound between the two."""
+    path, (feed,) = MODELS[name].path(shared), MODELS[name].feeds(shared)
+    (actual,) = ulna.InferenceSession(path, backends=[backend]).run(None, feed)
+    agreement.assert_within_steps(actual, *Oracle(path).outputs(feed))
+
+
+def test_an_integer_lstm_model_follows_litert_from_run_to_run(shared, backend):
+    model = MODELS["denoise-dtln-lstm-int8"]
+    path, feeds = model.path(shared), model.feeds(shared)
+    session, oracle = ulna.InferenceSession(path, backends=[backend]), Oracle(path)
+    for feed, tensors in zip(feeds, oracle.trace(feeds), strict=True):
+        agreement.assert_within_steps(*session.run(None, feed), tensors[oracle.output_names[0]])
+
+
+def test_an_int16_model_gives_literts_top_class(both):
+    (actual,), (expected,) = both(MODELS["kws-dscnn-int16x8"], None)
+    assert actual.argmax() == expected.argmax()
 
 
 def overlap(one, other):

@@ -58,7 +58,7 @@ def pool_3d(draft):
 
 @case("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", "float32, int8, uint8, int16")
 def resize(draft):
-    if draft.kind == "int8":
+    if draft.kind == "int8" and draft.operator == "RESIZE_BILINEAR":
         draft.judge_in_float = True  # LiteRT's bilinear positions have only ten bits
     x = draft.input(
         [draft.between(1, 2), draft.between(1, 9), draft.between(1, 9), channels(draft)]

@@ -155,6 +155,13 @@ def unpack(draft):
     draft.add([x], [x.encoding] * shape[axis], options("Unpack", num=shape[axis], axis=axis))
 
 
+@case("TRANSPOSE", "float32, int8")
+def transpose_of_rank_8(draft):
+    x, order = draft.input(draft.random.integers(1, 4, 8)), draft.random.permutation(8)
+    draft.add([x, draft.integers(order)], x.encoding)
+    draft.expected = [x.data.transpose(order)]
+
+
 @case("SPLIT", "float32, int8, uint8, int16, int32")
 def split(draft):
     shape, count = draft.shape(1), draft.between(1, 4)
