@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/arithmetic.h"
 #include "graph/elements.h"
 #include "ops/primitive.h"
 
@@ -136,18 +137,41 @@ static ulna_status stack(ulna_control_flow *flow, size_t index, const ulna_tenso
     return ULNA_OK;
 }
 
-/* A stack of no turns, shaped as far as the graph tells. */
-static ulna_status start_stack(ulna_control_flow *flow, size_t index, const ulna_run_scope *run) {
-    ulna_tensor *output = &flow->outputs[index];
-    ulna_shape shape = ulna_output(flow->node, index)->shape;
-    shape.rank = shape.rank < 1 ? 1 : shape.rank;
-    for (int32_t axis = 0; axis < shape.rank; axis++) {
-        shape.dims[axis] = axis == 0 || shape.dims[axis] < 0 ? 0 : shape.dims[axis];
+/* Stacks of no turns, shaped as far as the body tells. */
+static ulna_status start_stacks(ulna_control_flow *flow, const ulna_graph *body,
+                                const ulna_run_scope *run) {
+    for (size_t index = flow->node->attributes.loop.carried_count; index < flow->node->output_count;
+         index++) {
+        const ulna_shape *item = &ulna_input(&body->results, 1 + index)->shape;
+        ulna_tensor *output = &flow->outputs[index];
+        output->shape = (ulna_shape){.rank = 1};
+        for (int32_t axis = 0; item->rank < ULNA_MAX_RANK && axis < item->rank; axis++) {
+            output->shape.dims[output->shape.rank++] = ulna_max(item->dims[axis], 0);
+        }
+        ULNA_TRY(store(&flow->buffers[index][0], 0, output, run));
+        output->data = flow->buffers[index][0].data;
     }
-    output->shape = shape;
-    ULNA_TRY(store(&flow->buffers[index][0], 0, output, run));
-    output->data = flow->buffers[index][0].data;
     return ULNA_OK;
+}
+
+/* A body that never runs need not suit its arguments; its stacks then keep the shapes that they
+ * have. */
+static ulna_status take_no_turns(ulna_control_flow *flow, const ulna_run_scope *run) {
+    const size_t carried_count = flow->node->attributes.loop.carried_count;
+    for (size_t index = 0; index < carried_count; index++) {
+        ULNA_TRY(carry(flow, index, &flow->body_inputs[1 + index], run));
+    }
+    if (carried_count == flow->node->output_count) {
+        return ULNA_OK;
+    }
+    ulna_run_scope quiet = *run;
+    quiet.error = NULL;
+    const ulna_graph *body = flow->node->bodies[0];
+    if (ulna_executor_foresee(&flow->bodies[0], flow->body_inputs, &body, &quiet) ==
+        ULNA_OUT_OF_MEMORY) {
+        return ulna_fail_memory(run->error);
+    }
+    return start_stacks(flow, body, run);
 }
 
 static ulna_buffer room_on_stack(const ulna_control_flow *flow, size_t index) {
@@ -177,7 +201,6 @@ static ulna_status run_turn(ulna_control_flow *flow, int64_t *condition,
 static ulna_status run_loop(ulna_control_flow *flow, const ulna_tensor *inputs,
                             const ulna_run_scope *run) {
     const ulna_node *node = flow->node;
-    const size_t carried_count = node->attributes.loop.carried_count;
     int64_t limit = INT64_MAX;
     int64_t condition = 1;
     int64_t *const controls[] = {[LOOP_LIMIT] = &limit, [LOOP_CONDITION] = &condition};
@@ -189,16 +212,13 @@ static ulna_status run_loop(ulna_control_flow *flow, const ulna_tensor *inputs,
             flow->body_inputs[1 + index - LOOP_FIRST_ARGUMENT] = inputs[index];
         }
     }
-    for (size_t index = carried_count; index < node->output_count; index++) {
-        ULNA_TRY(start_stack(flow, index, run));
-    }
+    ULNA_TRY(start_stacks(flow, node->bodies[0], run));
+    ulna_run_scope inside = *run;
+    inside.is_in_loop = true;
     for (flow->turn = 0; condition != 0 && flow->turn < limit; flow->turn++) {
-        ULNA_TRY(run_turn(flow, &condition, run));
+        ULNA_TRY(run_turn(flow, &condition, &inside));
     }
-    for (size_t index = 0; flow->turn == 0 && index < carried_count; index++) {
-        ULNA_TRY(carry(flow, index, &inputs[LOOP_FIRST_ARGUMENT + index], run));
-    }
-    return ULNA_OK;
+    return flow->turn == 0 ? take_no_turns(flow, &inside) : ULNA_OK;
 }
 
 ulna_status ulna_control_flow_run(ulna_control_flow *flow, ulna_arguments *arguments,

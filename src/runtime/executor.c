@@ -9,7 +9,7 @@
 /* Bounds the stack that a run needs. */
 enum { MOST_DEPTH = 256 };
 
-/* A loop that slices by its turn bakes a new input at each one, so a small graph with baked inputs
+/* A count that comes from data takes many values, so a small graph with baked inputs
  * keeps more specialisations: up to this many, or this many nodes in all. */
 enum { MOST_BAKED_CACHED = 256, MOST_CACHED_NODES = 8192 };
 
@@ -149,11 +149,21 @@ static bool recall(ulna_executor *executor, const ulna_tensor *inputs) {
     return false;
 }
 
+static ulna_status choose(ulna_executor *executor, const ulna_tensor *inputs,
+                          const ulna_run_scope *run) {
+    return recall(executor, inputs) ? ULNA_OK : add_specialization(executor, inputs, run);
+}
+
+ulna_status ulna_executor_foresee(ulna_executor *executor, const ulna_tensor *inputs,
+                                  const ulna_graph **graph, const ulna_run_scope *run) {
+    ULNA_TRY(choose(executor, inputs, run));
+    *graph = executor->latest->graph;
+    return ULNA_OK;
+}
+
 ulna_status ulna_executor_run(ulna_executor *executor, ulna_arguments *arguments,
                               const ulna_run_scope *run) {
-    if (!recall(executor, arguments->inputs)) {
-        ULNA_TRY(add_specialization(executor, arguments->inputs, run));
-    }
+    ULNA_TRY(choose(executor, arguments->inputs, run));
     const specialization *chosen = executor->latest;
     return chosen->stages != NULL
                ? ulna_stages_run(chosen->stages, arguments, run)

@@ -20,6 +20,12 @@ typedef struct ulna_executor {
 /* The inputs have the graph's types. */
 ulna_status ulna_executor_run(ulna_executor *executor, ulna_arguments *arguments,
                               const ulna_run_scope *run);
+
+/* Runs nothing, but gives the graph with as much of its shapes as those of the inputs tell. It
+ * lasts until the next call. */
+ulna_status ulna_executor_foresee(ulna_executor *executor, const ulna_tensor *inputs,
+                                  const ulna_graph **graph, const ulna_run_scope *run);
+
 void ulna_executor_clear(ulna_executor *executor, const ulna_allocator *allocator);
 
 #endif

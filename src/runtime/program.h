@@ -10,6 +10,7 @@ typedef struct ulna_run_scope {
     ulna_layer_callback on_layer;
     void *user;
     ulna_error *error;
+    bool is_in_loop;
 } ulna_run_scope;
 
 /* One call of a graph. An output is written to its target if there is one and it fits, and

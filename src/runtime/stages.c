@@ -1,8 +1,9 @@
-/* Cuts a graph into one stage for each wave of its schedule. A stage is a control flow node, or a
+/* Cuts a graph into one stage for each wave of its schedule. A stage is a lone node, or a
  * graph with an executor of its own. What a stage makes stays in its memory for later ones. */
 #include "runtime/stages.h"
 
 #include "runtime/control_flow.h"
+#include "runtime/interpreter.h"
 #include "runtime/schedule.h"
 
 #define NO_RESULT SIZE_MAX
@@ -15,7 +16,9 @@ typedef struct origin {
 } origin;
 
 typedef struct stage {
-    ulna_control_flow *control_flow; /* or else the executor */
+    /* It runs by the first of these three that it has. */
+    ulna_control_flow *control_flow;
+    ulna_interpreter *interpreter;
     ulna_executor executor;
     size_t input_count;
     origin *origins;
@@ -90,20 +93,25 @@ static bool finish_stage(cutter *self) {
     return last->inputs != NULL && last->targets != NULL;
 }
 
-static bool cut_control_flow(cutter *self, const ulna_node *node) {
+static bool cut_lone_node(cutter *self, const ulna_node *node) {
     if (!add_stage(self)) {
         return false;
     }
-    self->last->control_flow = ulna_control_flow_create(node, self->depth, self->graph->region);
+    stage *last = self->last;
+    if (node->bodies[0] != NULL) {
+        last->control_flow = ulna_control_flow_create(node, self->depth, self->graph->region);
+    } else {
+        last->interpreter = ulna_interpreter_create(node, self->graph->region);
+    }
     for (size_t index = 0; index < node->input_count; index++) {
         if (!add_origin(self, node->inputs[index])) {
             return false;
         }
     }
     for (size_t index = 0; index < node->output_count; index++) {
-        self->origins[node->outputs[index]->id] = (origin){.stage = self->last, .index = index};
+        self->origins[node->outputs[index]->id] = (origin){.stage = last, .index = index};
     }
-    return self->last->control_flow != NULL && finish_stage(self);
+    return (last->control_flow != NULL || last->interpreter != NULL) && finish_stage(self);
 }
 
 static bool start_part(cutter *self) {
@@ -182,8 +190,8 @@ static bool finish_part(cutter *self) {
 }
 
 static bool cut_wave(cutter *self, const ulna_node *const *nodes, size_t count) {
-    if (nodes[0]->bodies[0] != NULL) {
-        return cut_control_flow(self, nodes[0]);
+    if (self->schedule.is_lone[nodes[0]->id]) {
+        return cut_lone_node(self, nodes[0]);
     }
     if (!start_part(self)) {
         return false;
@@ -196,14 +204,13 @@ static bool cut_wave(cutter *self, const ulna_node *const *nodes, size_t count) 
     return finish_part(self);
 }
 
-/* A last stage delivers the outputs that no part makes: inputs, constants, control flow's results.
- */
+/* A last stage delivers the outputs that no part makes: inputs, constants, lone nodes' results. */
 static bool cut_deliveries(cutter *self) {
     const ulna_node *results = &self->graph->results;
     self->part = NULL;
     for (size_t index = 0; index < results->input_count; index++) {
         const ulna_value *value = results->inputs[index];
-        if (value->producer != NULL && value->producer->bodies[0] == NULL) {
+        if (value->producer != NULL && !self->schedule.is_lone[value->producer->id]) {
             continue;
         }
         if ((self->part == NULL && !start_part(self)) || !import_value(self, value) ||
@@ -214,13 +221,13 @@ static bool cut_deliveries(cutter *self) {
     return self->part == NULL || finish_part(self);
 }
 
-static bool cut(cutter *self, bool will_fold, ulna_region *workspace) {
+static bool cut(cutter *self, const ulna_run_scope *run, ulna_region *workspace) {
     const ulna_graph *graph = self->graph;
     const ulna_schedule *schedule = &self->schedule;
     self->origins = ulna_region_array(workspace, graph->value_count, sizeof(origin));
     self->copies = ulna_region_array(workspace, graph->value_count, sizeof(ulna_value *));
     if (self->origins == NULL || self->copies == NULL ||
-        !ulna_schedule_graph(graph, will_fold, workspace, &self->schedule)) {
+        !ulna_schedule_graph(graph, run, workspace, &self->schedule)) {
         return false;
     }
     for (size_t index = 0; index < graph->input_count; index++) {
@@ -249,8 +256,7 @@ ulna_status ulna_stages_create(const ulna_graph *graph, size_t depth, ulna_stage
         ulna_region_array(graph->region, graph->results.input_count, sizeof(ulna_tensor));
     cutter self = {.graph = graph, .depth = depth, .last = &made->caller};
     ulna_region workspace = {.allocator = graph->region->allocator};
-    const bool will_fold = ulna_is_enabled(run->plan->rewrites, ULNA_FOLD_CONSTANTS);
-    const bool is_whole = made->outputs != NULL && cut(&self, will_fold, &workspace);
+    const bool is_whole = made->outputs != NULL && cut(&self, run, &workspace);
     ulna_region_clear(&workspace);
     return is_whole ? ULNA_OK : ulna_fail_memory(run->error);
 }
@@ -259,6 +265,7 @@ void ulna_stages_clear(ulna_stages *stages, const ulna_allocator *allocator) {
     for (stage *each = stages == NULL ? NULL : stages->caller.next; each != NULL;
          each = each->next) {
         ulna_control_flow_clear(each->control_flow, allocator);
+        ulna_interpreter_clear(each->interpreter, allocator);
         ulna_executor_clear(&each->executor, allocator);
     }
 }
@@ -276,8 +283,13 @@ static ulna_status run_stage(stage *self, const ulna_buffer *targets, const ulna
     }
     ulna_arguments arguments = {.inputs = self->inputs,
                                 .targets = targets == NULL ? NULL : self->targets};
-    ULNA_TRY(self->control_flow != NULL ? ulna_control_flow_run(self->control_flow, &arguments, run)
-                                        : ulna_executor_run(&self->executor, &arguments, run));
+    if (self->control_flow != NULL) {
+        ULNA_TRY(ulna_control_flow_run(self->control_flow, &arguments, run));
+    } else if (self->interpreter != NULL) {
+        ULNA_TRY(ulna_interpreter_run(self->interpreter, &arguments, run));
+    } else {
+        ULNA_TRY(ulna_executor_run(&self->executor, &arguments, run));
+    }
     self->outputs = arguments.outputs;
     return ULNA_OK;
 }

@@ -177,7 +177,7 @@ static void a_warm_loop_allocates_nothing(void **state) {
 
 static void a_warm_loop_that_slices_by_its_turn_allocates_nothing(void **state) {
     (void)state;
-    enum { TURNS = 100 };
+    enum { TURNS = 1000 };
     ledger counts = {0};
     ulna_context *context = ledger_context(&counts);
     ulna_builder *b = start_model(context);
@@ -202,6 +202,72 @@ static void a_warm_loop_that_slices_by_its_turn_allocates_nothing(void **state) 
     assert_int_equal(counts.calls, calls);
     end_trial(&tried);
     ulna_context_free(context);
+}
+
+/* Doubles x one row a turn, by joining the new row to those before and after it. */
+static void a_warm_loop_that_replaces_a_row_a_turn_allocates_nothing(void **state) {
+    (void)state;
+    enum { TURNS = 600 };
+    float data[TURNS];
+    float doubled[TURNS];
+    for (size_t index = 0; index < TURNS; index++) {
+        data[index] = (float)index;
+        doubled[index] = 2 * data[index];
+    }
+    for (size_t plan = 0; plan < ULNA_COUNT(PLANS); plan++) {
+        ledger counts = {0};
+        ulna_context *context = ledger_context(&counts);
+        ulna_builder *b = start_model(context);
+        ulna_builder *body = ulna_add_body(b);
+        ulna_value *turn = ulna_emit_unsqueeze(body, typed_input(body, ULNA_INT64, NO_DIMS), 0);
+        ulna_value *rows = float_input(body, DIMS(TURNS));
+        ulna_value *bounds[] = {ulna_emit_list(body, 0), turn, with_number(body, ULNA_ADD, turn, 1),
+                                ulna_emit_list(body, TURNS)};
+        ulna_value *pieces[3];
+        for (size_t index = 0; index < ULNA_COUNT(pieces); index++) {
+            pieces[index] = ulna_emit(body, ULNA_OP_SLICE, NULL,
+                                      ULNA_VALUES(rows, bounds[index], bounds[index + 1]), NULL);
+        }
+        pieces[1] = with_number(body, ULNA_MULTIPLY, pieces[1], 2);
+        ulna_add_output(body, truth(body), NULL);
+        ulna_add_output(body, ulna_emit_concat(body, 0, pieces, ULNA_COUNT(pieces)), NULL);
+        ulna_value *y = add_loop(
+            b, body, ULNA_VALUES(ulna_emit_list(b, TURNS), NULL, float_input(b, DIMS(TURNS))));
+        trial tried = start_trial(b, y, &PLANS[plan]);
+        const ulna_tensor x = float_tensor(DIMS(TURNS), data);
+        run_trial(&tried, &x, 1);
+        const size_t calls = counts.calls;
+        assert_holds(run_trial(&tried, &x, 1), DIMS(TURNS), doubled);
+        assert_int_equal(counts.calls, calls);
+        end_trial(&tried);
+        ulna_context_free(context);
+        assert_int_equal(counts.live_blocks, 0);
+    }
+}
+
+static void a_loop_of_no_turns_shapes_its_stack_by_its_arguments(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_builder *body = ulna_add_body(b);
+    typed_input(body, ULNA_INT64, NO_DIMS);
+    ulna_value *row = float_input(body, DIMS(-1));
+    ulna_add_output(body, truth(body), NULL);
+    ulna_add_output(body, row, NULL);
+    ulna_add_output(body,
+                    combine(body, ULNA_ADD, ulna_emit_concat(body, 0, ULNA_VALUES(row, row)),
+                            float_input(body, DIMS(-1))),
+                    NULL);
+    ulna_value *x = float_input(b, DIMS(-1));
+    ulna_value *y =
+        add_loop(b, body, ULNA_VALUES(ulna_emit_list(b, 0), NULL, x, float_input(b, DIMS(-1))));
+    trial tried = start_trial(b, ulna_value_sibling(b, y, 1), NULL);
+    const float data[3] = {0};
+    ulna_tensor inputs[] = {float_tensor(DIMS(3), data), float_tensor(DIMS(1), data)};
+    assert_holds(run_trial(&tried, inputs, 2), DIMS(0, 6), data);
+    /* The body could not run on these, but does not have to. */
+    inputs[1].shape = DIMS(2);
+    assert_holds(run_trial(&tried, inputs, 2), DIMS(0, 0), data);
+    end_trial(&tried);
 }
 
 /* Appends the turn's number to x until the turn is 2, and perhaps stacks the result. */
@@ -277,6 +343,8 @@ int main(void) {
         cmocka_unit_test(a_loop_carries_and_stacks_for_any_number_of_turns),
         cmocka_unit_test(a_warm_loop_allocates_nothing),
         cmocka_unit_test(a_warm_loop_that_slices_by_its_turn_allocates_nothing),
+        cmocka_unit_test(a_warm_loop_that_replaces_a_row_a_turn_allocates_nothing),
+        cmocka_unit_test(a_loop_of_no_turns_shapes_its_stack_by_its_arguments),
         cmocka_unit_test(a_carried_value_may_grow_but_a_stacked_one_may_not),
         cmocka_unit_test(a_new_input_shape_reaches_into_bodies),
         cmocka_unit_test(bodies_that_nest_too_deep_are_refused),
