@@ -62,6 +62,16 @@ static ulna_status settle_sizes(const ulna_node *node, ulna_list *sizes, int32_t
     return ULNA_OK;
 }
 
+/* Of the dimensions that are known and not 0. As in TensorFlow, they settle an empty tensor's -1.
+ */
+static int64_t product_of_extents(const ulna_shape *shape) {
+    int64_t product = 1;
+    for (int32_t axis = 0; axis < shape->rank; axis++) {
+        product = ulna_dimension_product(product, ulna_max(shape->dims[axis], 1));
+    }
+    return product;
+}
+
 static ulna_status reshape(const ulna_node *node, ulna_list sizes, ulna_error *error) {
     ulna_shape *shape = &ulna_output(node, 0)->shape;
     int32_t free_axis = ULNA_UNKNOWN;
@@ -79,7 +89,11 @@ static ulna_status reshape(const ulna_node *node, ulna_list sizes, ulna_error *e
     if (old->rank == ULNA_UNKNOWN || !ulna_shape_is_known(&rest)) {
         return ULNA_OK;
     }
-    const int64_t old_count = (int64_t)ulna_shape_count(&rest);
+    int64_t old_count = (int64_t)ulna_shape_count(&rest);
+    if (free_axis != ULNA_UNKNOWN && count == 0 && old_count == 0) {
+        count = product_of_extents(shape);
+        old_count = product_of_extents(&rest);
+    }
     if (free_axis == ULNA_UNKNOWN ? old_count != count && kept == 0
                                   : count == 0 || old_count % count != 0) {
         return ulna_refuse(error, "the elements of %s do not fill shape %s",
@@ -133,7 +147,10 @@ static ulna_status infer_unsqueeze(const ulna_node *node, ulna_error *error) {
     const ulna_shape *old = &ulna_input(node, 0)->shape;
     ulna_shape *shape = &ulna_output(node, 0)->shape;
     ulna_list axes;
-    ULNA_TRY(ulna_read_list(node, 1, ULNA_MAX_RANK - old->rank, &axes, error));
+    ULNA_TRY(ulna_read_list(node, 1, ULNA_MAX_RANK, &axes, error));
+    if (old->rank + axes.count > ULNA_MAX_RANK) {
+        return ulna_refuse(error, "the result would have more than %d axes", ULNA_MAX_RANK);
+    }
     *shape = ulna_unknown_shape(axes.count == ULNA_UNKNOWN ? ULNA_UNKNOWN : old->rank + axes.count);
     if (axes.is_known) {
         uint32_t mask = 0;

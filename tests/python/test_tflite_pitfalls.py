@@ -101,6 +101,11 @@ def test_reshape_takes_its_shape_from_an_input_or_an_option(graph, expect, argum
     expect(counting(3, 4))
 
 
+def test_an_empty_tensors_other_dimensions_settle_a_reshapes_minus_one(graph, expect):
+    graph.add("RESHAPE", [graph.input(counting(0, 2, 3)), [0, -1]])
+    expect(counting(0, 6))
+
+
 def test_a_reshape_option_of_zero_alone_means_a_scalar(graph, expect):
     graph.add("RESHAPE", [graph.input([[5.0]])], FLOAT32, options("Reshape", newShape=[0]))
     expect(5)
