@@ -101,6 +101,11 @@ class Draft:
         scale = (high - low) / 255
         return Encoding(self.type, scale, round(-low / scale) + np.iinfo(self.type).min)
 
+    def loosely_like(self, encoding):
+        """Sometimes another quantisation, for an operator whose 8-bit kernel never rescales."""
+        may_differ = self.is_quantized and not self.judge_in_float
+        return self.pick(encoding, self.encoding(-2, 7)) if may_differ else encoding
+
     def values(self, shape, low=-4, high=4):
         if self.type == "bool":
             return self.random.random(shape) < 0.5

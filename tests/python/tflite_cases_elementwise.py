@@ -112,7 +112,11 @@ def choosing(draft):
     encoding = draft.encoding()
     first, second = broadcast_pair(draft)
     draft.add(
-        [draft.input(first, encoding=encoding), draft.operand(second, encoding=encoding)], encoding
+        [
+            draft.input(first, encoding=encoding),
+            draft.operand(second, encoding=draft.loosely_like(encoding)),
+        ],
+        draft.loosely_like(encoding),
     )
 
 
@@ -183,7 +187,7 @@ def select(draft):
         shapes = [narrowed(draft, shape) for _ in range(3)]
         shape = np.broadcast_shapes(*shapes)
     condition = draft.graph.input(draft.random.random(shapes[0]) < 0.5, BOOL)
-    choices = [draft.operand(each, encoding=encoding) for each in shapes[1:]]
+    choices = [draft.operand(each, encoding=draft.loosely_like(encoding)) for each in shapes[1:]]
     # LiteRT trusts the stated shape where every input has one element.
     draft.add([condition, *choices], draft.graph.tensor(encoding, shape))
 

@@ -21,7 +21,7 @@ def pool(draft):
         fusedActivationFunction=activation(draft),
         **fields,
     )
-    draft.add([x], x.encoding, settings)
+    draft.add([x], draft.loosely_like(x.encoding), settings)
 
 
 def pooled(x, window, strides, is_same, reduce):
@@ -66,7 +66,11 @@ def resize(draft):
     corners, centers = draft.pick((False, False), (True, False), (False, True))
     table = "ResizeBilinear" if draft.operator == "RESIZE_BILINEAR" else "ResizeNearestNeighbor"
     size = draft.integers([draft.between(1, 20), draft.between(1, 20)])
-    draft.add([x, size], x.encoding, options(table, alignCorners=corners, halfPixelCenters=centers))
+    draft.add(
+        [x, size],
+        draft.loosely_like(x.encoding),
+        options(table, alignCorners=corners, halfPixelCenters=centers),
+    )
 
 
 @case("DEPTH_TO_SPACE SPACE_TO_DEPTH", "float32, int8, uint8, int32, int64")

@@ -206,3 +206,10 @@ def batch_matmul(draft):
     else:
         b = draft.operand(shape, -(depth**-0.5), depth**-0.5)
     draft.add([a, b], draft.encoding(), options("BatchMatMul", adjX=flip_a, adjY=flip_b))
+
+
+@case("BATCH_MATMUL", "int8")
+def batch_matmul_to_sums(draft):
+    rows, depth, columns = (channels(draft) for _ in range(3))
+    operands = [draft.input([2, rows, depth]), draft.operand([2, depth, columns])]
+    draft.add(operands, Encoding("int32", draft.pick(None, 0.5)), options("BatchMatMul"))

@@ -43,6 +43,12 @@ static ulna_value *lower_binary(ulna_tflite_operator *op) {
                             op->inputs[1], &encoding);
 }
 
+static ulna_value *lower_extreme(ulna_tflite_operator *op) {
+    ulna_value *a = ulna_tflite_unscaled_input(op, 0);
+    ulna_value *b = ulna_tflite_unscaled_input(op, 1);
+    return ulna_emit_binary(op->builder, (ulna_binary_function)op->row->variant, a, b, op->results);
+}
+
 static ulna_value *lower_arithmetic(ulna_tflite_operator *op) {
     enum { ACTIVATION };
     return ulna_tflite_activate(op, ACTIVATION, lower_binary(op));
@@ -58,8 +64,10 @@ static ulna_value *lower_add_n(ulna_tflite_operator *op) {
 }
 
 static ulna_value *select_by(const ulna_tflite_operator *op, ulna_value *condition) {
-    return ulna_emit(op->builder, ULNA_OP_SELECT, NULL,
-                     ULNA_VALUES(condition, op->inputs[1], op->inputs[2]), op->results);
+    ulna_value *if_true = ulna_tflite_unscaled_input(op, 1);
+    ulna_value *if_false = ulna_tflite_unscaled_input(op, 2);
+    return ulna_emit(op->builder, ULNA_OP_SELECT, NULL, ULNA_VALUES(condition, if_true, if_false),
+                     op->results);
 }
 
 /* A vector of conditions chooses along the first axis. */
@@ -197,8 +205,8 @@ const ulna_tflite_row ULNA_TFLITE_ELEMENTWISE[] = {
     {"LESS_EQUAL", lower_binary, 2, 1, 0, ULNA_LESS_EQUAL},
     {"LOGICAL_AND", lower_binary, 2, 1, 0, ULNA_AND},
     {"LOGICAL_OR", lower_binary, 2, 1, 0, ULNA_OR},
-    {"MAXIMUM", lower_binary, 2, 1, 0, ULNA_MAXIMUM},
-    {"MINIMUM", lower_binary, 2, 1, 0, ULNA_MINIMUM},
+    {"MAXIMUM", lower_extreme, 2, 1, 0, ULNA_MAXIMUM},
+    {"MINIMUM", lower_extreme, 2, 1, 0, ULNA_MINIMUM},
     {"NOT_EQUAL", lower_binary, 2, 1, 0, ULNA_NOT_EQUAL},
     {"POW", lower_binary, 2, 1, 0, ULNA_POWER},
     {"PRELU", lower_binary, 2, 1, 0, ULNA_PRELU},

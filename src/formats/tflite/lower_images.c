@@ -12,9 +12,9 @@ static ulna_value *lower_pool(ulna_tflite_operator *op) {
         .window = ulna_tflite_window(op, PADDING, 2, (size_t[]){STRIDE_H, STRIDE_W}, NULL),
     };
     const ulna_tensor encoding = ulna_tflite_encoding(op);
+    ulna_value *x = ulna_tflite_unscaled_input(op, 0);
     return ulna_tflite_activate(
-        op, ACTIVATION,
-        ulna_add_pool(op->builder, op->inputs[0], &pool, ULNA_CHANNELS_LAST, &encoding));
+        op, ACTIVATION, ulna_add_pool(op->builder, x, &pool, ULNA_CHANNELS_LAST, &encoding));
 }
 
 /* TensorFlow gives a number for each axis of the image, with 1 for the batch and the channels. */
@@ -58,7 +58,8 @@ static ulna_value *lower_resize_bilinear(ulna_tflite_operator *op) {
     const ulna_resize_layer layer = {.align_corners = ulna_tflite_flag(op, ALIGN_CORNERS),
                                      .half_pixel_centers =
                                          ulna_tflite_flag(op, HALF_PIXEL_CENTERS)};
-    return ulna_add_resize(op->builder, op->inputs[0], op->inputs[1], &layer, op->results);
+    return ulna_add_resize(op->builder, ulna_tflite_unscaled_input(op, 0), op->inputs[1], &layer,
+                           op->results);
 }
 
 static ulna_value *lower_resize_nearest(ulna_tflite_operator *op) {

@@ -149,11 +149,18 @@ static ulna_value *lower_fully_connected(ulna_tflite_operator *op) {
                                 ulna_add_fully_connected(op->builder, x, &layer, &encoding));
 }
 
+/* An int32 result is the sum of the stored integers' products, whatever quantisation any claims. */
 static ulna_value *lower_batch_matmul(ulna_tflite_operator *op) {
     enum { TRANSPOSE_A, TRANSPOSE_B };
     const ulna_attributes attributes = {
         .matmul = {ulna_tflite_flag(op, TRANSPOSE_A), ulna_tflite_flag(op, TRANSPOSE_B)}};
-    return ulna_emit(op->builder, ULNA_OP_MATMUL, &attributes, op->inputs, 2, op->results);
+    if (op->results->type != ULNA_INT32) {
+        return ulna_emit(op->builder, ULNA_OP_MATMUL, &attributes, op->inputs, 2, op->results);
+    }
+    ulna_value *a = ulna_tflite_raw(op->builder, op->inputs[0]);
+    ulna_value *b = ulna_tflite_raw(op->builder, op->inputs[1]);
+    return ulna_emit(op->builder, ULNA_OP_MATMUL, &attributes, ULNA_VALUES(a, b),
+                     &(ulna_tensor){.type = ULNA_INT32});
 }
 
 const ulna_tflite_row ULNA_TFLITE_PRODUCTS[] = {

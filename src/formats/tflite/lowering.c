@@ -159,6 +159,12 @@ ulna_value *ulna_tflite_raw(ulna_builder *builder, ulna_value *x) {
     return ulna_tflite_reinterpret(builder, x, &(ulna_tensor){.type = x->tensor.type});
 }
 
+ulna_value *ulna_tflite_unscaled_input(const ulna_tflite_operator *op, size_t index) {
+    const ulna_tensor encoding = ulna_tflite_encoding(op);
+    ulna_value *x = op->inputs[index];
+    return x->tensor.type == encoding.type ? ulna_tflite_reinterpret(op->builder, x, &encoding) : x;
+}
+
 ulna_value *ulna_tflite_weights(ulna_builder *builder, ulna_value *weights, const ulna_tensor *x) {
     if (weights == NULL || !ulna_is_float(x) || weights->tensor.type != ULNA_UINT8) {
         return weights;

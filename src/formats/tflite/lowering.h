@@ -117,6 +117,10 @@ ulna_tensor ulna_tflite_encoding(const ulna_tflite_operator *op);
 ulna_value *ulna_tflite_reinterpret(ulna_builder *builder, ulna_value *x, const ulna_tensor *like);
 ulna_value *ulna_tflite_raw(ulna_builder *builder, ulna_value *x);
 
+/* An input of an operator whose kernel in LiteRT never rescales: its stored integers, read in the
+ * first result's quantisation. */
+ulna_value *ulna_tflite_unscaled_input(const ulna_tflite_operator *op, size_t index);
+
 /* Weights as a product with x reads them: old converters stored the int8 weights of a float layer
  * under the type uint8. NULL stays NULL. */
 ulna_value *ulna_tflite_weights(ulna_builder *builder, ulna_value *weights, const ulna_tensor *x);
