@@ -1,9 +1,10 @@
 """Models of a layer or two, for testing what surrounds the engine."""
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from onnx import TensorProto, helper, numpy_helper
+
+from tflite_writer import pack
 
 FLOAT = TensorProto.FLOAT
 
@@ -60,10 +61,4 @@ def tflite_with_signatures():
         )
         keys = [schema.TensorMapT("x", 0)], [schema.TensorMapT("y", 1)]
         model.signatureDefs.append(schema.SignatureDefT(*keys, name, index))
-    return pack_tflite(model)
-
-
-def pack_tflite(model):
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
+    return pack(model)
