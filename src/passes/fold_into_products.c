@@ -10,6 +10,7 @@ typedef struct adjustment {
     ulna_line line;
     ulna_binary_function function;
     const ulna_tensor *constant;
+    const ulna_node *view; /* that may lie between the product and a line */
 } adjustment;
 
 static ulna_line line_for(const adjustment *change, size_t channel) {
@@ -64,7 +65,12 @@ static bool is_channel_vector(const ulna_value *constant, const ulna_node *produ
 static const ulna_node *match_adjustment(const ulna_node *node, adjustment *change) {
     *change = (adjustment){0};
     if (ulna_match_line(node->outputs[0], &change->line)) {
-        return product_behind(change->line.x);
+        const ulna_value *x = change->line.x;
+        if (ulna_is_reshaping(x->producer) && ulna_sole_reader(x) != NULL) {
+            change->view = x->producer;
+            x = change->view->inputs[0];
+        }
+        return product_behind(x);
     }
     const ulna_binary_function function = node->attributes.binary.function;
     const bool commutes = function == ULNA_ADD || function == ULNA_MULTIPLY;
@@ -148,5 +154,7 @@ ulna_value *ulna_fold_into_products(ulna_rewriter *rewriter, const ulna_node *no
     const bool has_plain_bias =
         bias == NULL || (is_float_constant(product->inputs[ULNA_PRODUCT_BIAS]) &&
                          ulna_shape_count(&bias->shape) == (size_t)channel_count(product));
-    return has_plain_bias ? adjust(rewriter, product, &change) : NULL;
+    ulna_value *adjusted = has_plain_bias ? adjust(rewriter, product, &change) : NULL;
+    return adjusted == NULL || change.view == NULL ? adjusted
+                                                   : ulna_emit_on(rewriter, change.view, adjusted);
 }

@@ -1,30 +1,29 @@
 /* merge-transposes: two transposes become one, even with a reshape between them. */
 #include "passes/permutation.h"
 
-/* Splits the source into factors, moves those, and joins them into the result's axes. */
+/* Whether the factors keep their places, but for those of the result's last axis. */
+static bool shuffles_last_axis(const ulna_factors *factors, int32_t rank) {
+    for (int32_t index = 0; index < factors->count; index++) {
+        const ulna_factor *factor = &factors->list[index];
+        if (factor->result_axis != rank - 1 && factor->source_place != index) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static ulna_value *merge_across_reshape(ulna_rewriter *rewriter, const ulna_node *node,
                                         const ulna_permutation *second) {
     const ulna_value *reshaped = node->inputs[0];
     ulna_factors factors;
     ulna_value *source =
         ulna_sole_reader(reshaped) == NULL ? NULL : ulna_match_factors(reshaped, &factors);
-    if (source == NULL) {
+    /* The transpose after a shuffle of channels may yet sink to its inverse. */
+    if (source == NULL ||
+        (rewriter->phase != ULNA_PHASE_FINISH && shuffles_last_axis(&factors, second->rank))) {
         return NULL;
     }
-    ulna_shape split = {.rank = factors.count};
-    ulna_permutation whole = {0};
-    for (int32_t axis = 0; axis < second->rank; axis++) {
-        for (int32_t index = 0; index < factors.count; index++) {
-            const ulna_factor *factor = &factors.list[index];
-            if (factor->result_axis == second->axes[axis]) {
-                split.dims[factor->source_place] = factor->size;
-                whole.axes[whole.rank++] = factor->source_place;
-            }
-        }
-    }
-    ulna_value *moved =
-        ulna_emit_permuted(rewriter, ulna_emit_reshape_to(rewriter, source, &split), &whole);
-    return ulna_emit_reshape_to(rewriter, moved, &ulna_output(node, 0)->shape);
+    return ulna_emit_factors(rewriter, source, &factors, second, &ulna_output(node, 0)->shape);
 }
 
 ulna_value *ulna_merge_transposes(ulna_rewriter *rewriter, const ulna_node *node) {

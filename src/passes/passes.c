@@ -35,6 +35,7 @@ const ulna_rewrite ulna_rewrites[] = {
     {"merge-transposes", ulna_merge_transposes, OP(TRANSPOSE), THROUGHOUT},
     {"merge-converts", ulna_merge_converts, OP(CONVERT), THROUGHOUT},
     {"merge-clamps", ulna_merge_clamps, ARITHMETIC, THROUGHOUT},
+    {"widen-halves", ulna_widen_halves, ANY_OP, ULNA_PHASE_WIDEN},
     {"quantize-layers", ulna_quantize_layers, ANY_OP, ULNA_PHASE_QUANTIZED},
     {"drop-broadcasts", ulna_drop_broadcasts, OP(BINARY) | OP(SELECT), WITHOUT_WEIGHTS},
     {"sink-transposes", ulna_sink_transposes, ANY_OP, WITHOUT_WEIGHTS},
@@ -49,6 +50,7 @@ const ulna_rewrite ulna_rewrites[] = {
     {"find-depth-to-space", ulna_find_depth_to_space, OP(BATCH_SHUFFLE), WITHOUT_WEIGHTS},
     {"pools-as-means", ulna_pools_as_means, OP(POOL), WITHOUT_WEIGHTS},
     {"transposes-as-reshapes", ulna_transposes_as_reshapes, OP(TRANSPOSE), ULNA_PHASE_FINISH},
+    {"narrow-transposes", ulna_narrow_transposes, OP(TRANSPOSE), ULNA_PHASE_FINISH},
     {NULL},
 };
 
@@ -114,6 +116,10 @@ static void clean(ulna_rewriter *rewriter, ulna_graph *graph) {
 /* Rewrites a settled graph, and then its bodies. */
 static void improve(ulna_rewriter *rewriter, ulna_graph *graph) {
     rewriter->allowance = ulna_max_size(rewriter->allowance, allowance_for(graph));
+    if (ulna_sweep(rewriter, graph, ULNA_PHASE_WIDEN)) {
+        /* Weights that several layers share are then converted once. */
+        clean(rewriter, graph);
+    }
     ulna_sweep(rewriter, graph, ULNA_PHASE_QUANTIZED);
     bool has_changed = true;
     for (size_t sweeps = 0; has_changed && sweeps < MOST_MAIN_SWEEPS; sweeps++) {

@@ -109,6 +109,25 @@ ulna_value *ulna_emit_permuted(ulna_rewriter *rewriter, ulna_value *x,
     return ulna_emit_transpose(&rewriter->builder, x, ulna_emit_axes(rewriter, permutation));
 }
 
+ulna_value *ulna_emit_factors(ulna_rewriter *rewriter, ulna_value *source,
+                              const ulna_factors *factors, const ulna_permutation *order,
+                              const ulna_shape *shape) {
+    ulna_shape split = {.rank = factors->count};
+    ulna_permutation whole = {0};
+    for (int32_t axis = 0; axis < order->rank; axis++) {
+        for (int32_t index = 0; index < factors->count; index++) {
+            const ulna_factor *factor = &factors->list[index];
+            if (factor->result_axis == order->axes[axis]) {
+                split.dims[factor->source_place] = factor->size;
+                whole.axes[whole.rank++] = factor->source_place;
+            }
+        }
+    }
+    ulna_value *moved =
+        ulna_emit_permuted(rewriter, ulna_emit_reshape_to(rewriter, source, &split), &whole);
+    return ulna_emit_reshape_to(rewriter, moved, shape);
+}
+
 /* Dropping the axes of size 1 and adding them elsewhere needs no other dimension to be known. */
 ulna_value *ulna_emit_permuted_view(ulna_rewriter *rewriter, ulna_value *x,
                                     const ulna_permutation *permutation) {

@@ -47,4 +47,10 @@ ulna_value *ulna_emit_permuted(ulna_rewriter *rewriter, ulna_value *x,
 ulna_value *ulna_emit_permuted_view(ulna_rewriter *rewriter, ulna_value *x,
                                     const ulna_permutation *permutation);
 
+/* The value that has these factors, with its axes permuted by `order` to give `shape`: the source
+ * is split into the factors, which one transpose moves, and joined again. */
+ulna_value *ulna_emit_factors(ulna_rewriter *rewriter, ulna_value *source,
+                              const ulna_factors *factors, const ulna_permutation *order,
+                              const ulna_shape *shape);
+
 #endif

@@ -153,6 +153,7 @@ static void choose_candidates(const ulna_rewriter *rewriter, ulna_rewrite_set *b
 
 bool ulna_sweep(ulna_rewriter *rewriter, ulna_graph *graph, ulna_phase phase) {
     rewriter->phase = phase;
+    rewriter->first_new_node = graph->node_count;
     ulna_rewrite_set by_op[ULNA_OP_COUNT] = {0};
     choose_candidates(rewriter, by_op);
     const size_t most_changes = REWRITES_PER_VALUE * graph->value_count;

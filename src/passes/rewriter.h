@@ -15,10 +15,11 @@
 /* The sweeps, in order. A rule says which it takes part in. */
 typedef enum ulna_phase {
     ULNA_PHASE_SETTLE = 1 << 0,    /* infers shapes, and gives each node bodies of its own */
-    ULNA_PHASE_QUANTIZED = 1 << 1, /* the last in which quantised constants stay as they are */
-    ULNA_PHASE_MAIN = 1 << 2,
-    ULNA_PHASE_SHAPES = 1 << 3, /* a session's stand-in for all of the above */
-    ULNA_PHASE_FINISH = 1 << 4, /* for rules that would hide a pattern from the others */
+    ULNA_PHASE_WIDEN = 1 << 1,     /* has one rule, which can thus tell its own nodes */
+    ULNA_PHASE_QUANTIZED = 1 << 2, /* the last in which quantised constants stay as they are */
+    ULNA_PHASE_MAIN = 1 << 3,
+    ULNA_PHASE_SHAPES = 1 << 4, /* a session's stand-in for all of the above */
+    ULNA_PHASE_FINISH = 1 << 5, /* for rules that would hide a pattern from the others */
 } ulna_phase;
 
 typedef struct ulna_rewriter {
@@ -26,6 +27,7 @@ typedef struct ulna_rewriter {
     ulna_construction construction;
     ulna_rewrite_set rewrites;
     ulna_phase phase;
+    size_t first_new_node;      /* the least id of a node that this sweep added */
     ulna_constant_store *store; /* NULL in a session */
     size_t allowance;           /* bytes of new constants that may yet be made */
     size_t depth;               /* of bodies around the graph at hand */
@@ -105,10 +107,12 @@ ulna_rule ulna_merge_clamps;
 ulna_rule ulna_merge_converts;
 ulna_rule ulna_merge_reshapes;
 ulna_rule ulna_merge_transposes;
+ulna_rule ulna_narrow_transposes;
 ulna_rule ulna_pools_as_means;
 ulna_rule ulna_quantize_layers;
 ulna_rule ulna_remove_identities;
 ulna_rule ulna_sink_transposes;
 ulna_rule ulna_transposes_as_reshapes;
+ulna_rule ulna_widen_halves;
 
 #endif

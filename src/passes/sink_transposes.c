@@ -2,7 +2,7 @@
  * it meets its inverse. This is what lets a channels-first network run channels-last. */
 #include "passes/permutation.h"
 
-enum { SLICE_STARTS = 1, SLICE_AXES = 3, MOST_HOPS = 6, MOST_LEADS = 4 };
+enum { SLICE_STARTS = 1, SLICE_AXES = 3, MOST_HOPS = 6, MOST_LEADS = 4, IMAGE_RANK = 4 };
 
 /* The transpose that is being sunk. */
 typedef struct sinking {
@@ -282,7 +282,34 @@ static ulna_value *sink_shape(const sinking *self) {
                      &self->permutation);
 }
 
-/* The reshape may join only what lies together in the source too. Axes of size 1 stay put. */
+/* An image that was split into groups of channels, which were transposed and joined again, has its
+ * channels shuffled where they lie. */
+static ulna_value *sink_channel_shuffle(const sinking *self, const ulna_factors *factors) {
+    const ulna_shape *result = &ulna_output(self->node, 0)->shape;
+    const ulna_node *split = self->source->producer;
+    if (result->rank != IMAGE_RANK || !ulna_is_reshaping(split)) {
+        return NULL;
+    }
+    for (int32_t index = 0, place = 0; index < factors->count; index++) {
+        const ulna_factor *factor = &factors->list[index];
+        if (factor->result_axis != 1 && factor->source_place != place++) {
+            return NULL;
+        }
+    }
+    const ulna_permutation last = {IMAGE_RANK, {0, 2, 3, 1}};
+    const ulna_shape image = {IMAGE_RANK,
+                              {result->dims[0], result->dims[2], result->dims[3], result->dims[1]}};
+    const ulna_permutation first = ulna_inverse_permutation(&last);
+    if (!ulna_same_shape(&image, &ulna_input(split, 0)->shape) ||
+        ulna_moves_nothing(&first, &image)) {
+        return NULL;
+    }
+    ulna_value *shuffled = ulna_emit_factors(self->rewriter, self->source, factors, &last, &image);
+    return ulna_emit_permuted(self->rewriter, shuffled, &first);
+}
+
+/* Short of that, the reshape may join only what lies together in the source too. Axes of size 1
+ * stay put. */
 static ulna_value *sink_reshape(const sinking *self) {
     ulna_factors factors;
     if (ulna_match_factors(self->node->outputs[0], &factors) == NULL) {
@@ -294,7 +321,7 @@ static ulna_value *sink_reshape(const sinking *self) {
         if (index == 0 || factor[-1].result_axis != factor->result_axis) {
             starts[factor->source_place] = factor;
         } else if (factor[-1].source_place + 1 != factor->source_place) {
-            return NULL;
+            return sink_channel_shuffle(self, &factors);
         }
     }
     const ulna_shape *result = &ulna_output(self->node, 0)->shape;

@@ -114,6 +114,63 @@ static void a_transpose_stays_where_sinking_would_cost_more(void **state) {
     assert_leaves(b, combine(b, ULNA_ADD, x, seeded_floats(b, DIMS(9))), "sink-transposes");
 }
 
+static ulna_value *channels_shuffled(ulna_builder *b, ulna_value *x, ulna_value *permutation) {
+    x = ulna_emit_reshape(b, x, ulna_emit_list(b, 2, 2, 3, 4, 5));
+    return ulna_emit_reshape(b, ulna_emit_transpose(b, x, permutation),
+                             ulna_emit_list(b, 2, 6, 4, 5));
+}
+
+static void channels_are_shuffled_channels_last(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *x = convolved_first(b, float_input(b, DIMS(2, 3, 4, 5)), 6);
+    x = channels_shuffled(b, x, ulna_emit_list(b, 0, 2, 1, 3, 4));
+    ulna_value *right = convolved_first(b, ulna_emit_slice(b, x, 1, 3, 6), 3);
+    x = ulna_emit_concat(b, 1, ULNA_VALUES(ulna_emit_slice(b, x, 1, 0, 3), right));
+    x = channels_shuffled(b, x, ulna_emit_list(b, 0, 2, 1, 3, 4));
+    assert_rewrites(
+        b, convolved_first(b, x, 2), "sink-transposes",
+        "TRANSPOSE CONVOLUTION RESHAPE TRANSPOSE RESHAPE SLICE CONVOLUTION SLICE CONCAT "
+        "RESHAPE TRANSPOSE RESHAPE CONVOLUTION TRANSPOSE");
+}
+
+static void a_last_shuffle_of_channels_or_of_more_takes_one_transpose(void **state) {
+    (void)state;
+    for (int64_t rows = 3; rows <= 4; rows++) {
+        ulna_builder *b = start_model(NULL);
+        ulna_value *x = ulna_emit_channels_first(b, float_input(b, DIMS(2, 4, 5, 6)), 4);
+        assert_rewrites(b, channels_shuffled(b, x, ulna_emit_list(b, 0, 2, 1, rows, 7 - rows)),
+                        "merge-transposes", "RESHAPE TRANSPOSE RESHAPE");
+    }
+}
+
+static void a_transpose_that_meets_no_inverse_moves_the_narrower_type(void **state) {
+    (void)state;
+    ulna_builder *b = start_model(NULL);
+    ulna_value *x = ulna_emit_channels_first(b, typed_input(b, ULNA_UINT8, DIMS(2, 3, 4, 5)), 4);
+    assert_rewrites(b, ulna_emit_cast(b, x, ULNA_FLOAT32), "narrow-transposes",
+                    "TRANSPOSE CONVERT");
+    b = start_model(NULL);
+    x = ulna_emit_cast(b, float_input(b, DIMS(2, 3, 4, 5)), ULNA_INT8);
+    assert_leaves(b, ulna_emit_channels_first(b, x, 4), "narrow-transposes");
+}
+
+static void a_scale_folds_into_a_product_across_a_view_that_nothing_else_reads(void **state) {
+    (void)state;
+    for (int is_shared = 0; is_shared < 2; is_shared++) {
+        ulna_builder *b = start_model(NULL);
+        ulna_value *x = multiplied(b, float_input(b, DIMS(-1, 3)), seeded_floats(b, DIMS(3, 6)));
+        x = ulna_emit_reshape(b, x, ulna_emit_list(b, -1, 2, 3));
+        ulna_value *scaled = with_number(b, ULNA_MULTIPLY, x, 0.3);
+        if (is_shared) {
+            ulna_add_output(b, x, NULL);
+            assert_leaves(b, scaled, "fold-into-products");
+        } else {
+            assert_rewrites(b, scaled, "fold-into-products", "MATMUL RESHAPE");
+        }
+    }
+}
+
 static void only_a_swap_of_the_matrix_axes_becomes_a_flag(void **state) {
     (void)state;
     ulna_builder *b = start_model(NULL);
@@ -236,6 +293,10 @@ int main(void) {
         cmocka_unit_test(a_transpose_passes_a_resize_and_ends_in_a_reduction),
         cmocka_unit_test(a_transpose_passes_a_reshape_that_joins_neighbours),
         cmocka_unit_test(a_transpose_stays_where_sinking_would_cost_more),
+        cmocka_unit_test(channels_are_shuffled_channels_last),
+        cmocka_unit_test(a_last_shuffle_of_channels_or_of_more_takes_one_transpose),
+        cmocka_unit_test(a_transpose_that_meets_no_inverse_moves_the_narrower_type),
+        cmocka_unit_test(a_scale_folds_into_a_product_across_a_view_that_nothing_else_reads),
         cmocka_unit_test(only_a_swap_of_the_matrix_axes_becomes_a_flag),
         cmocka_unit_test(pads_fold_into_convolutions_and_pools),
         cmocka_unit_test(pads_that_a_layer_cannot_do_stay),

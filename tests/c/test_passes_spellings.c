@@ -202,7 +202,7 @@ static void a_convolution_between_quantizations_runs_on_integers(void **state) {
 
 static void a_convolution_whose_scales_do_not_suit_integers_stays_in_floats(void **state) {
     (void)state;
-    const char *floats = "REINTERPRET CONVERT TRANSPOSE CONVOLUTION UNARY CONVERT TRANSPOSE";
+    const char *floats = "REINTERPRET TRANSPOSE CONVERT CONVOLUTION UNARY CONVERT TRANSPOSE";
     ulna_builder *b = start_model(NULL);
     assert_rewrites(b, spell_convolution(b, 1, BIAS_SCALES), "fold-constants", floats);
     b = start_model(NULL);
