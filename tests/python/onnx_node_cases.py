@@ -26,7 +26,6 @@ MISSING = {
         "sequences as a model's inputs or outputs"
     ),
     r"dequantize_?packed": "DequantizePacked",
-    r"tf_crop_and_resize": "Resize with tf_crop_and_resize",
 }
 # These load and run, but their expected values are one draw from NumPy's generator.
 RANDOM = r"bernoulli"

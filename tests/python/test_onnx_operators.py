@@ -97,6 +97,23 @@ def test_older_operators_give_both_outputs(opset, node, backend):
     assert_matches_peer(model, backend, noise(*IMAGE))
 
 
+@pytest.mark.parametrize("mode", ['mode = "linear"', 'mode = "nearest"', 'nearest_mode = "ceil"'])
+@pytest.mark.parametrize("sizes", [[2, 4, 7, 4], [2, 4, 1, 8]])
+def test_resize_crops_and_fills_what_lies_outside(mode, sizes, backend):
+    options = f'coordinate_transformation_mode = "tf_crop_and_resize", {mode}'
+    node = f'Resize <{options}, extrapolation_value = 9.0> (x, region, "", sizes)'
+    region = floats(0, 0, -0.21, 0.93, 1, 1, 0.87, 0.11)
+    model = one_node(node, IMAGE, 18, region=region, sizes=sizes)
+    assert_matches_peer(model, backend, noise(*IMAGE))
+
+
+@pytest.mark.parametrize("scale", [1.0, 0.5])
+def test_max_roi_pool_rounds_regions_and_gives_zeros_outside_the_image(scale, backend):
+    regions = floats([0, 0, 0, 5, 4], [1, 1, 2.5, 3, 9], [1, -5, -3, 2, 1], [0, 4, 4, 1, 1])
+    node = f"MaxRoiPool <pooled_shape = [2, 3], spatial_scale = {scale}> (x, regions)"
+    assert_matches_peer(one_node(node, IMAGE, 18, regions=regions), backend, noise(*IMAGE))
+
+
 def test_group_normalization_of_opset_18_scales_each_group(backend):
     x, scale, bias = noise(2, 4, 3), floats(2, 3), floats(-1, 1)
     model = one_node("GroupNormalization <num_groups = 2> (x, s, b)", x.shape, 18, s=scale, b=bias)

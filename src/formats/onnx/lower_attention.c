@@ -40,7 +40,7 @@ static ulna_value *scale_scores(ulna_onnx_call *call, ulna_value *scores, ulna_v
 }
 
 static ulna_value *score(ulna_onnx_call *call, ulna_value *query, ulna_value *key) {
-    ulna_value *products = matmul_transposed(call, query, share_heads(call, key, query));
+    ulna_value *products = matmul_transposed(call, query, key);
     return scale_scores(call, products, query, ulna_onnx_find(call, "scale") != NULL);
 }
 
@@ -50,6 +50,8 @@ static ulna_value *weigh(ulna_onnx_call *call, ulna_value *weights, ulna_value *
 
 /* ---- Attention ---- */
 
+enum { SCORES_OUTPUT = 3, BLOCK_ROWS = 256, MOST_ROWS_AT_ONCE = 1024 };
+
 /* A NULL bias stands for zeros. */
 static ulna_value *restrict_bias(ulna_onnx_call *call, ulna_value *bias, ulna_value *is_allowed) {
     ulna_value *like = input(call, QUERY);
@@ -57,10 +59,14 @@ static ulna_value *restrict_bias(ulna_onnx_call *call, ulna_value *bias, ulna_va
                  number(call, -INFINITY, like));
 }
 
-static ulna_value *given_bias(ulna_onnx_call *call, ulna_value *key) {
+static ulna_value *given_bias(ulna_onnx_call *call, ulna_value *key, ulna_value *rows) {
     ulna_value *mask = input(call, MASK);
     if (mask == NULL) {
         return NULL;
+    }
+    if (rows != NULL && rank_of(mask) >= 2) {
+        ulna_value *last = with_number(call, ULNA_SUBTRACT, dimension(call, mask, -2), 1);
+        mask = gather(call, mask, -2, binary(call, ULNA_MINIMUM, rows, last));
     }
     mask = type_of(mask) == ULNA_BOOL ? restrict_bias(call, NULL, mask)
                                       : cast(call, mask, type_of(input(call, QUERY)));
@@ -76,11 +82,24 @@ static ulna_value *given_bias(ulna_onnx_call *call, ulna_value *key) {
     return ulna_onnx_pad(call, mask, padding);
 }
 
-/* What is added to the scores, or NULL. */
-static ulna_value *attention_bias(ulna_onnx_call *call, ulna_value *query, ulna_value *key) {
-    ulna_value *bias = given_bias(call, key);
+/* How far back or ahead a query sees; negative for no limit. */
+static int32_t left_reach(ulna_onnx_call *call) {
+    return ulna_onnx_integer(call, "left_window_size", -1);
+}
+
+static int32_t right_reach(ulna_onnx_call *call) {
+    return ulna_onnx_flag(call, "is_causal", false)
+               ? 0
+               : ulna_onnx_integer(call, "right_window_size", -1);
+}
+
+/* What is added to those rows of the scores, or with NULL rows to all. NULL stands for zeros. */
+static ulna_value *attention_bias(ulna_onnx_call *call, ulna_value *rows) {
+    ulna_value *query = input(call, QUERY);
+    ulna_value *key = input(call, KEY);
+    ulna_value *bias = given_bias(call, key, rows);
     ulna_value *keys = places(call, key, 2);
-    ulna_value *queries = unsqueeze(call, places(call, query, 2), 1);
+    ulna_value *queries = unsqueeze(call, rows != NULL ? rows : places(call, query, 2), 1);
     if (input(call, PAST_KEY) != NULL) {
         queries = add(call, queries, dimension(call, input(call, PAST_KEY), 2));
     } else if (input(call, KEY_LENGTHS) != NULL) {
@@ -88,10 +107,8 @@ static ulna_value *attention_bias(ulna_onnx_call *call, ulna_value *query, ulna_
         queries = add(call, queries, subtract(call, lengths, dimension(call, query, 2)));
         bias = restrict_bias(call, bias, binary(call, ULNA_LESS, keys, lengths));
     }
-    const int32_t left = ulna_onnx_integer(call, "left_window_size", -1);
-    const int32_t right = ulna_onnx_flag(call, "is_causal", false)
-                              ? 0
-                              : ulna_onnx_integer(call, "right_window_size", -1);
+    const int32_t left = left_reach(call);
+    const int32_t right = right_reach(call);
     if (left >= 0) {
         ulna_value *first = with_number(call, ULNA_SUBTRACT, queries, left);
         bias = restrict_bias(call, bias, binary(call, ULNA_GREATER_EQUAL, keys, first));
@@ -105,8 +122,7 @@ static ulna_value *attention_bias(ulna_onnx_call *call, ulna_value *query, ulna_
 
 /* A query that may see no key gives zeros, where softmax gave NaN. */
 static ulna_value *silence_blind_queries(ulna_onnx_call *call, ulna_value *x, ulna_value *bias) {
-    if (input(call, MASK) == NULL && input(call, KEY_LENGTHS) == NULL &&
-        ulna_onnx_integer(call, "left_window_size", -1) < 0) {
+    if (input(call, MASK) == NULL && input(call, KEY_LENGTHS) == NULL && left_reach(call) < 0) {
         return x;
     }
     ulna_value *largest = reduce(call, ULNA_REDUCE_MAXIMUM, bias, list(call, -1), true);
@@ -130,30 +146,104 @@ static bool has_packed_heads(ulna_onnx_call *call, const char *count_name) {
     return rank == ULNA_UNKNOWN ? ulna_onnx_flag(call, count_name, false) : rank == 3;
 }
 
-static ulna_value *lower_attention(ulna_onnx_call *call) {
+/* For those queries, or with NULL rows for all. */
+static ulna_value *attend(ulna_onnx_call *call, ulna_value *rows) {
     enum { SCORED, CAPPED, BIASED, NORMALIZED, STAGE_COUNT };
-    const bool is_packed = has_packed_heads(call, "q_num_heads");
-    ulna_value *query = attention_operand(call, QUERY, is_packed, NULL);
-    ulna_value *key = attention_operand(call, KEY, is_packed, input(call, PAST_KEY));
-    ulna_value *value = attention_operand(call, VALUE, is_packed, input(call, PAST_VALUE));
-    ulna_value *bias = attention_bias(call, query, key);
+    ulna_value *query = input(call, QUERY);
+    query = rows == NULL ? query : gather(call, query, 2, rows);
+    ulna_value *bias = attention_bias(call, rows);
     const float cap = ulna_onnx_real(call, "softcap", 0);
-    ulna_value *stages[STAGE_COUNT] = {score(call, query, key)};
+    ulna_value *stages[STAGE_COUNT] = {score(call, query, input(call, KEY))};
     stages[CAPPED] = cap > 0 ? shaped_unary(call, ULNA_SCALED_TANH, stages[SCORED], cap, 1 / cap)
                              : stages[SCORED];
     stages[BIASED] = bias == NULL ? stages[CAPPED] : add(call, stages[CAPPED], bias);
     stages[NORMALIZED] = softmax(call, stages[BIASED], -1, false);
-    ulna_value *result = silence_blind_queries(call, weigh(call, stages[NORMALIZED], value), bias);
-    set_output(call, 1, key);
-    set_output(call, 2, value);
-    if (wants_output(call, 3)) {
+    ulna_value *result = matmul(call, stages[NORMALIZED], input(call, VALUE));
+    if (wants_output(call, SCORES_OUTPUT)) {
         const int32_t stage = ulna_onnx_integer(call, "qk_matmul_output_mode", SCORED);
         stages[NORMALIZED] = silence_blind_queries(call, stages[NORMALIZED], bias);
-        set_output(call, 3,
+        set_output(call, SCORES_OUTPUT,
                    stage >= 0 && stage < STAGE_COUNT
                        ? stages[stage]
                        : invalid(call, "qk_matmul_output_mode must be from 0 to 3"));
     }
+    return silence_blind_queries(call, result, bias);
+}
+
+/* The same call, as a body sees it. */
+static ulna_onnx_call call_within(const ulna_onnx_call *call, ulna_onnx_scope *scope) {
+    ulna_onnx_call inner = *call;
+    inner.scope = scope;
+    inner.builder = scope->builder;
+    inner.inputs = ulna_onnx_array(scope, call->input_count, sizeof *inner.inputs);
+    inner.input_count = inner.inputs == NULL ? 0 : call->input_count;
+    for (size_t index = 0; index < inner.input_count; index++) {
+        inner.inputs[index].value = ulna_onnx_capture(scope, input(call, index));
+    }
+    return inner;
+}
+
+/* The blocks are of one size, so the last may end with repeats of the last query. */
+static ulna_value *attend_in_blocks(ulna_onnx_call *call) {
+    ulna_value *length = dimension(call, input(call, QUERY), 2);
+    ulna_value *turns = with_number(
+        call, ULNA_DIVIDE, with_number(call, ULNA_ADD, length, BLOCK_ROWS - 1), BLOCK_ROWS);
+    ulna_onnx_loop loop;
+    ulna_onnx_loop_open(&loop, call);
+    ulna_onnx_call inner = call_within(call, &loop.scope);
+    if (failed(call)) {
+        return NULL;
+    }
+    ulna_value *rows = add(&inner, count_to(&inner, list(&inner, BLOCK_ROWS)),
+                           scaled(&inner, loop.turn, BLOCK_ROWS));
+    ulna_value *last =
+        with_number(&inner, ULNA_SUBTRACT, dimension(&inner, input(&inner, QUERY), 2), 1);
+    ulna_onnx_loop_proceed(&loop, NULL);
+    ulna_onnx_loop_yield(&loop, attend(&inner, binary(&inner, ULNA_MINIMUM, rows, last)));
+    ulna_value *blocks =
+        transpose(call, ulna_onnx_loop_close(&loop, turns, NULL), list(call, 1, 2, 0, 3, 4));
+    ulna_value *whole =
+        reshape(call, blocks,
+                join(call, 0, dimensions(call, input(call, QUERY), 0, 2),
+                     scaled(call, turns, BLOCK_ROWS), dimension(call, input(call, VALUE), 3)));
+    return emit(call, ULNA_OP_SLICE, NULL, whole, list(call, 0), length, list(call, 2));
+}
+
+/* A causal or sliding mask grows with the square of the length, so a long sequence has it made for
+ * a block of queries at a time. The choice folds away once the length is known. */
+static ulna_value *attend_by_length(ulna_onnx_call *call) {
+    ulna_onnx_bodies bodies = {{ulna_add_body(call->builder), ulna_add_body(call->builder)}};
+    for (size_t branch = 0; branch < ULNA_MAX_BODIES; branch++) {
+        ulna_onnx_scope scope = ulna_onnx_inner_scope(call->scope, &bodies, branch);
+        ulna_onnx_call inner = call_within(call, &scope);
+        if (failed(call)) {
+            return NULL;
+        }
+        ulna_add_output(inner.builder,
+                        branch == 0 ? attend_in_blocks(&inner) : attend(&inner, NULL), NULL);
+    }
+    ulna_value *length = as_scalar(call, dimension(call, input(call, QUERY), 2));
+    ulna_value *is_long = with_number(call, ULNA_GREATER, length, MOST_ROWS_AT_ONCE);
+    const ulna_node_description node = {.op = ULNA_OP_IF, .inputs = &is_long, .input_count = 1};
+    return ulna_onnx_add_control(call->scope, &bodies, node);
+}
+
+static ulna_value *lower_attention(ulna_onnx_call *call) {
+    const bool is_packed = has_packed_heads(call, "q_num_heads");
+    ulna_value *query = attention_operand(call, QUERY, is_packed, NULL);
+    ulna_value *key = attention_operand(call, KEY, is_packed, input(call, PAST_KEY));
+    ulna_value *value = attention_operand(call, VALUE, is_packed, input(call, PAST_VALUE));
+    set_output(call, 1, key);
+    set_output(call, 2, value);
+    call->inputs[QUERY].value = query;
+    call->inputs[KEY].value = share_heads(call, key, query);
+    call->inputs[VALUE].value = share_heads(call, cast(call, value, type_of(query)), query);
+    const bool can_split =
+        !wants_output(call, SCORES_OUTPUT) &&
+        (input(call, MASK) == NULL || rank_of(input(call, MASK)) != ULNA_UNKNOWN);
+    ulna_value *result = can_split && (left_reach(call) >= 0 || right_reach(call) >= 0)
+                             ? attend_by_length(call)
+                             : attend(call, NULL);
     return is_packed ? merge_heads(call, swap_time_and_heads(call, result)) : result;
 }
 
@@ -171,7 +261,8 @@ static ulna_value *modified(ulna_onnx_call *call, const char *name, ulna_value *
 
 static ulna_value *lower_flex_attention(ulna_onnx_call *call) {
     const ulna_type type = type_of(input(call, QUERY));
-    ulna_value *scores = cast(call, score(call, input(call, QUERY), input(call, KEY)),
+    ulna_value *key = share_heads(call, input(call, KEY), input(call, QUERY));
+    ulna_value *scores = cast(call, score(call, input(call, QUERY), key),
                               ulna_onnx_named_type(call, "softmax_precision", type));
     ulna_value *weights = softmax(call, modified(call, "score_mod", scores), -1, false);
     return weigh(call, cast(call, modified(call, "prob_mod", weights), type), input(call, VALUE));

@@ -1,4 +1,6 @@
 /* Resizing, and sampling an image between its pixels. */
+#include <math.h>
+
 #include "formats/onnx/lowering.h"
 
 static ulna_interpolation interpolation_of(ulna_onnx_call *call, bool defaults_to_linear) {
@@ -113,6 +115,82 @@ static target resize_target(ulna_onnx_call *call) {
                     spread_scales(call, axes, broadcast(call, scale, shape_of(call, sizes))), 0.5F);
 }
 
+/* Where an axis's output places lie in x, between two fractions of its length. */
+static ulna_value *cropped_places(ulna_onnx_call *call, ulna_value *last, ulna_value *size,
+                                  ulna_value *start, ulna_value *end) {
+    ulna_value *steps = with_number(call, ULNA_SUBTRACT, cast(call, size, type_of(last)), 1);
+    ulna_value *indices = cast(call, count_to(call, size), type_of(last));
+    ulna_value *shares = where(call, with_number(call, ULNA_GREATER, steps, 0),
+                               divide(call, indices, steps), number(call, 0.5, last));
+    ulna_value *span = multiply(call, subtract(call, end, start), last);
+    return add(call, multiply(call, start, last), multiply(call, shares, span));
+}
+
+static ulna_value *rounded_places(ulna_onnx_call *call, ulna_value *at, ulna_rounding rounding) {
+    const bool is_half = rounding == ULNA_ROUND_HALF_DOWN || rounding == ULNA_ROUND_HALF_UP;
+    const bool goes_down = rounding == ULNA_ROUND_DOWN || rounding == ULNA_ROUND_HALF_UP;
+    at = is_half ? with_number(call, ULNA_ADD, at, goes_down ? 0.5 : -0.5) : at;
+    return unary(call, goes_down ? ULNA_FLOOR : ULNA_CEIL, at);
+}
+
+/* One axis of x at places that lie within it. */
+static ulna_value *sample_axis(ulna_onnx_call *call, ulna_value *x, int32_t axis, ulna_value *at,
+                               const ulna_resize_attributes *resizing) {
+    if (resizing->interpolation == ULNA_INTERPOLATE_NEAREST) {
+        return gather(call, x, axis,
+                      cast(call, rounded_places(call, at, resizing->rounding), ULNA_INT64));
+    }
+    ulna_value *below = unary(call, ULNA_FLOOR, at);
+    ulna_value *low = gather(call, x, axis, cast(call, below, ULNA_INT64));
+    ulna_value *high = gather(call, x, axis, cast(call, unary(call, ULNA_CEIL, at), ULNA_INT64));
+    ulna_value *share =
+        ulna_onnx_along(call, cast(call, subtract(call, at, below), type_of(x)), x, axis);
+    return add(call, low, multiply(call, subtract(call, high, low), share));
+}
+
+/* tf_crop_and_resize. The region has a start for each resized axis, and then an end for each. */
+static ulna_value *crop_and_resize(ulna_onnx_call *call, const ulna_resize_attributes *resizing) {
+    enum { REGION = 1, SIZES = 3 };
+    if (resizing->interpolation == ULNA_INTERPOLATE_CUBIC || resizing->antialias ||
+        input(call, SIZES) == NULL || ulna_onnx_known_size(input(call, SIZES), 0) == 0) {
+        return unsupported(call, "tf_crop_and_resize must be nearest or linear, to given sizes, "
+                                 "and without antialiasing");
+    }
+    if (input(call, REGION) == NULL) {
+        return invalid(call, "tf_crop_and_resize needs a region");
+    }
+    ulna_value *x = input(call, 0);
+    const ulna_onnx_integers axes = ulna_onnx_list(call, "axes");
+    const int32_t rank = ulna_onnx_needed_rank(call, x);
+    const int64_t count =
+        axes.count == 0 ? rank : (int64_t)ulna_min_size(axes.count, ULNA_MAX_RANK);
+    ulna_value *sizes = resize_target(call).sizes;
+    ulna_value *region = cast(call, input(call, REGION), ULNA_FLOAT64);
+    const bool is_exact =
+        resizing->interpolation == ULNA_INTERPOLATE_NEAREST || type_of(x) == ULNA_FLOAT64;
+    x = is_exact ? x : cast(call, x, ULNA_FLOAT32);
+    ulna_value *is_inside = truth(call);
+    for (int64_t index = 0; index < count; index++) {
+        const int64_t named = axes.count == 0 ? index : axes.items[index];
+        if (named < -rank || named >= rank) {
+            return invalid(call, "one of its axes is out of range");
+        }
+        const int32_t axis = (int32_t)(named < 0 ? named + rank : named);
+        ulna_value *last =
+            with_number(call, ULNA_SUBTRACT, cast(call, dimension(call, x, axis), ULNA_FLOAT64), 1);
+        ulna_value *at = cropped_places(call, last, slice(call, sizes, 0, axis, axis + 1),
+                                        slice(call, region, 0, index, index + 1),
+                                        slice(call, region, 0, count + index, count + index + 1));
+        ulna_value *within =
+            binary(call, ULNA_MINIMUM, with_number(call, ULNA_MAXIMUM, at, 0), last);
+        is_inside = binary(call, ULNA_AND, is_inside,
+                           ulna_onnx_along(call, binary(call, ULNA_EQUAL, at, within), x, axis));
+        x = sample_axis(call, x, axis, within, resizing);
+    }
+    ulna_value *outside = number(call, ulna_onnx_real(call, "extrapolation_value", 0), x);
+    return cast(call, where(call, is_inside, x, outside), type_of(input(call, 0)));
+}
+
 static ulna_value *lower_resize(ulna_onnx_call *call) {
     enum { CROPS = -1 };
     static const ulna_onnx_choice alignments[] = {
@@ -133,17 +211,15 @@ static ulna_value *lower_resize(ulna_onnx_call *call) {
         return lower_upsample(call);
     }
     const int alignment = ulna_onnx_choose(call, "coordinate_transformation_mode", alignments);
-    if (alignment == CROPS) {
-        return unsupported(call, "tf_crop_and_resize is not supported; use RoiAlign or GridSample");
-    }
     const ulna_resize_attributes resizing = {
         .interpolation = interpolation_of(call, false),
-        .alignment = (ulna_alignment)alignment,
+        .alignment = alignment == CROPS ? ULNA_ALIGN_CORNERS : (ulna_alignment)alignment,
         .rounding = (ulna_rounding)ulna_onnx_choose(call, "nearest_mode", roundings),
         .cubic_coefficient = ulna_onnx_real(call, "cubic_coeff_a", -0.75F),
         .excludes_outside = ulna_onnx_flag(call, "exclude_outside", false),
         .antialias = ulna_onnx_flag(call, "antialias", false)};
-    return resize(call, input(call, 0), resize_target(call), resizing);
+    return alignment == CROPS ? crop_and_resize(call, &resizing)
+                              : resize(call, input(call, 0), resize_target(call), resizing);
 }
 
 /* ---- Grids and regions ---- */
@@ -212,9 +288,60 @@ static ulna_value *lower_roi_align(ulna_onnx_call *call) {
     return ulna_emit_channels_first(call->builder, bins, 4);
 }
 
+/* The largest element of each bin along axis 1 of x, as the last axis. An empty bin gives
+ * -infinity. `first` and `last` are the region's whole coordinates. */
+static ulna_value *pool_bins(ulna_onnx_call *call, ulna_value *x, int64_t bins, ulna_value *first,
+                             ulna_value *last) {
+    ulna_value *extent = with_number(
+        call, ULNA_MAXIMUM, with_number(call, ULNA_ADD, subtract(call, last, first), 1), 1);
+    ulna_value *width = with_number(call, ULNA_DIVIDE, extent, (double)bins);
+    ulna_value *indices =
+        unsqueeze(call, cast(call, count_to(call, list(call, bins)), ULNA_FLOAT32), 1);
+    ulna_value *starts = unary(call, ULNA_FLOOR, multiply(call, indices, width));
+    ulna_value *ends =
+        unary(call, ULNA_CEIL, multiply(call, with_number(call, ULNA_ADD, indices, 1), width));
+    ulna_value *at = subtract(call, cast(call, places(call, x, 1), ULNA_FLOAT32), first);
+    ulna_value *is_inside = binary(call, ULNA_AND, binary(call, ULNA_GREATER_EQUAL, at, starts),
+                                   binary(call, ULNA_LESS, at, ends));
+    ulna_value *lines = unsqueeze(call, transpose(call, x, list(call, 0, 2, 1)), 2);
+    return reduce(call, ULNA_REDUCE_MAXIMUM,
+                  where(call, is_inside, lines, number(call, -INFINITY, x)), list(call, 3), false);
+}
+
+/* A region is (batch, left, top, right, bottom). */
+static ulna_value *lower_max_roi_pool(ulna_onnx_call *outer) {
+    const ulna_onnx_integers bins = ulna_onnx_list(outer, "pooled_shape");
+    if (bins.count != 2 || bins.items[0] < 1 || bins.items[1] < 1) {
+        return invalid(outer, "pooled_shape must be two positive sizes");
+    }
+    ulna_onnx_loop loop;
+    ulna_onnx_loop_open(&loop, outer);
+    ulna_onnx_call *call = &loop.inner;
+    ulna_value *region = cast(call, ulna_onnx_loop_scan(&loop, input(outer, 1), 0), ULNA_FLOAT32);
+    ulna_value *batch = cast(call, gather(call, region, 0, integer(call, 0)), ULNA_INT64);
+    ulna_value *x = gather(call, ulna_onnx_capture(&loop.scope, input(outer, 0)), 0, batch);
+    ulna_value *exact = scaled(call, region, ulna_onnx_real(call, "spatial_scale", 1));
+    /* Halves round away from zero. */
+    ulna_value *corners =
+        multiply(call, unary(call, ULNA_SIGN, exact),
+                 rounded_places(call, unary(call, ULNA_ABS, exact), ULNA_ROUND_HALF_UP));
+    for (int64_t axis = 0; axis < 2; axis++) {
+        x = pool_bins(call, x, bins.items[axis], gather(call, corners, 0, integer(call, 2 - axis)),
+                      gather(call, corners, 0, integer(call, 4 - axis)));
+    }
+    ulna_onnx_loop_proceed(&loop, NULL);
+    ulna_onnx_loop_yield(
+        &loop, where(call, with_number(call, ULNA_EQUAL, x, -INFINITY), number(call, 0, x), x));
+    ulna_value *count = dimension(outer, input(outer, 1), 0);
+    return reshape(outer, ulna_onnx_loop_close(&loop, count, NULL),
+                   join(outer, 0, count, dimension(outer, input(outer, 0), 1),
+                        list(outer, bins.items[0], bins.items[1])));
+}
+
 const ulna_onnx_operator ULNA_ONNX_SAMPLING[] = {
     {"AffineGrid", lower_affine_grid, 2, .traits = ULNA_ONNX_WIDENS},
     {"GridSample", lower_grid_sample, 2},
+    {"MaxRoiPool", lower_max_roi_pool, 2},
     {"Resize", lower_resize, 1},
     {"RoiAlign", lower_roi_align, 3},
     {"Upsample", lower_upsample, 1},
