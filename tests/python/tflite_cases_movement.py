@@ -168,7 +168,7 @@ def split(draft):
     axis = draft.axis(len(shape))
     shape[axis] *= count
     x = draft.input(shape)
-    draft.add([axis, x], [x.encoding] * count, options("Split", numSplits=count))
+    draft.add([draft.integers(axis), x], [x.encoding] * count, options("Split", numSplits=count))
 
 
 @case("SPLIT_V", NUMBERS)
@@ -181,7 +181,7 @@ def split_v(draft):
         sizes[draft.axis(len(sizes))] = -1
     x = draft.input(shape)
     settings = options("SplitV", numSplits=len(sizes))
-    draft.add([x, draft.integers(sizes), axis], [x.encoding] * len(sizes), settings)
+    draft.add([x, draft.integers(sizes), draft.integers(axis)], [x.encoding] * len(sizes), settings)
 
 
 @case("PAD PADV2", ALL)

@@ -49,7 +49,7 @@ def arg_reduce(draft):
     result, code = draft.pick((Encoding("int32"), 2), (Encoding("int64"), 4))
     settings = options("ArgMax" if draft.operator == "ARG_MAX" else "ArgMin", outputType=code)
     axis = draft.axis(len(shape))
-    draft.add([draft.input(shape), draft.pick(axis, [axis])], result, settings)
+    draft.add([draft.input(shape), draft.integers(draft.pick(axis, [axis]))], result, settings)
 
 
 @case("CUMSUM", "float32, int32, int64")

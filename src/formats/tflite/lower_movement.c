@@ -87,15 +87,31 @@ static ulna_value *lower_unpack(ulna_tflite_operator *op) {
     return NULL;
 }
 
-static ulna_value *lower_split(ulna_tflite_operator *op) {
-    ulna_add_split(op->builder, op->inputs[1], ulna_tflite_constant_input(op, 0), NULL, op->outputs,
+static void split(ulna_tflite_operator *op, ulna_value *x, size_t axis_input, ulna_value *sizes) {
+    ulna_builder *builder = op->builder;
+    if (ulna_is_constant(op->inputs[axis_input])) {
+        ulna_add_split(builder, x, ulna_tflite_constant_input(op, axis_input), sizes, op->outputs,
+                       op->output_count);
+        return;
+    }
+    ulna_value *order = order_with_last(builder, x, op->inputs[axis_input]);
+    ulna_value *axes = places(builder, order, 0);
+    ulna_value *inverse =
+        ulna_emit(builder, ULNA_OP_SCATTER_ELEMENTS, NULL, ULNA_VALUES(axes, order, axes), NULL);
+    ulna_add_split(builder, ulna_emit_transpose(builder, x, order), -1, sizes, op->outputs,
                    op->output_count);
+    for (size_t index = 0; index < op->output_count; index++) {
+        op->outputs[index] = ulna_emit_transpose(builder, op->outputs[index], inverse);
+    }
+}
+
+static ulna_value *lower_split(ulna_tflite_operator *op) {
+    split(op, op->inputs[1], 0, NULL);
     return NULL;
 }
 
 static ulna_value *lower_split_v(ulna_tflite_operator *op) {
-    ulna_add_split(op->builder, op->inputs[0], ulna_tflite_constant_input(op, 2), op->inputs[1],
-                   op->outputs, op->output_count);
+    split(op, op->inputs[0], 2, op->inputs[1]);
     return NULL;
 }
 

@@ -1,7 +1,7 @@
 /* Lowering TFLite's operators that work along axes: reductions, softmax and normalisations. */
 #include <ulna/layers.h>
 
-#include "formats/tflite/lowering.h"
+#include "formats/tflite/shorthand.h"
 #include "graph/elements.h"
 
 /* TFLite lets an axis be named twice. One that is out of range is left for the primitive to refuse.
@@ -40,9 +40,15 @@ static ulna_value *lower_reduce(ulna_tflite_operator *op) {
 }
 
 static ulna_value *lower_arg_reduce(ulna_tflite_operator *op) {
-    const ulna_attributes attributes = {
-        .arg_reduce = {.axis = ulna_tflite_constant_input(op, 1), .smallest = op->row->variant}};
-    return ulna_emit(op->builder, ULNA_OP_ARG_REDUCE, &attributes, op->inputs, 1,
+    ulna_builder *builder = op->builder;
+    ulna_value *x = op->inputs[0];
+    ulna_attributes attributes = {.arg_reduce = {.axis = -1, .smallest = op->row->variant}};
+    if (ulna_is_constant(op->inputs[1])) {
+        attributes.arg_reduce.axis = ulna_tflite_constant_input(op, 1);
+    } else {
+        x = ulna_emit_transpose(builder, x, order_with_last(builder, x, op->inputs[1]));
+    }
+    return ulna_emit(builder, ULNA_OP_ARG_REDUCE, &attributes, &x, 1,
                      &(ulna_tensor){.type = op->results->type});
 }
 

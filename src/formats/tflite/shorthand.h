@@ -68,6 +68,17 @@ static inline ulna_value *gather(ulna_builder *builder, ulna_value *x, ulna_valu
                      ULNA_VALUES(x, indices), NULL);
 }
 
+/* The permutation that moves one of x's axes to the end, where only a run reveals which. */
+static inline ulna_value *order_with_last(ulna_builder *builder, ulna_value *x, ulna_value *axis) {
+    ulna_value *axes = places(builder, ulna_emit_shape(builder, x), 0);
+    ulna_value *last =
+        gather(builder, axes, ulna_emit_reshape(builder, axis, ulna_emit_list(builder, 1)), 0);
+    ulna_value *before = ulna_emit_slice(builder, axes, 0, 0, -1);
+    ulna_value *after = ulna_emit_slice(builder, axes, 0, 1, INT64_MAX);
+    ulna_value *others = choose(builder, combine(builder, ULNA_LESS, before, last), before, after);
+    return ulna_emit_concat(builder, 0, ULNA_VALUES(others, last));
+}
+
 /* The value, if any, is stored as x's elements are, whatever quantisation it claims. */
 static inline ulna_value *pad_with(ulna_builder *builder, ulna_value *x, ulna_value *pads,
                                    ulna_value *value) {
