@@ -21,13 +21,32 @@ static float float_from_bits(uint32_t bits) {
     return value;
 }
 
+static uint32_t bits_of_float(float value) {
+    uint32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* Without branches, so that a loop over it becomes vector code. */
+static inline float widen_half(uint16_t half) {
+    enum { LEAST_NORMAL = 0x0400, INFINITE = 0x7C00, REBIAS = (127 - 15) << 23 };
+    const int32_t magnitude = half & ~SHORT_SIGN;
+    const uint32_t if_normal = -(uint32_t)(magnitude >= LEAST_NORMAL);
+    const uint32_t if_special = -(uint32_t)(magnitude >= INFINITE);
+    const uint32_t normal = ((uint32_t)magnitude << 13) + REBIAS + (REBIAS & if_special);
+    const uint32_t subnormal = bits_of_float((float)magnitude * 0x1p-24F);
+    const uint32_t sign = (uint32_t)(half & SHORT_SIGN) << 16;
+    return float_from_bits(sign | (normal & if_normal) | (subnormal & ~if_normal));
+}
+
 float ulna_float16_decode(uint16_t bits) {
-    const uint32_t exponent = bits >> 10 & 0x1FU;
-    const uint32_t fraction = bits & 0x3FFU;
-    const uint32_t wide_exponent = exponent == 0x1F ? 0xFF : exponent + (127 - 15);
-    const float magnitude = exponent == 0 ? (float)fraction * 0x1p-24F
-                                          : float_from_bits(wide_exponent << 23 | fraction << 13);
-    return bits & SHORT_SIGN ? -magnitude : magnitude;
+    return widen_half(bits);
+}
+
+void ulna_float16_decode_all(const uint16_t *halves, float *floats, size_t count) {
+    for (size_t index = 0; index < count; index++) {
+        floats[index] = widen_half(halves[index]);
+    }
 }
 
 static uint16_t encode_short_float(double value, short_float format) {

@@ -21,6 +21,7 @@ void ulna_set_integer(const ulna_tensor *tensor, size_t index, int64_t value);
 int64_t ulna_round_and_clamp(double steps, int32_t zero_point, ulna_type type);
 
 float ulna_float16_decode(uint16_t bits);
+void ulna_float16_decode_all(const uint16_t *halves, float *floats, size_t count);
 uint16_t ulna_float16_encode(double value);
 
 #endif

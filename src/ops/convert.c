@@ -5,12 +5,6 @@
 #include "ops/catalog.h"
 #include "ops/elementwise.h"
 
-static void widen_halves(const uint16_t *halves, float *floats, size_t count) {
-    for (size_t index = 0; index < count; index++) {
-        floats[index] = ulna_float16_decode(halves[index]);
-    }
-}
-
 void ulna_convert_elements(ulna_element source, ulna_element target, size_t count) {
     const ulna_tensor *x = source.tensor;
     const ulna_tensor *y = target.tensor;
@@ -22,8 +16,8 @@ void ulna_convert_elements(ulna_element source, ulna_element target, size_t coun
         memmove((char *)y->data + target.index * size, (const char *)x->data + source.index * size,
                 count * size);
     } else if (x->type == ULNA_FLOAT16 && y->type == ULNA_FLOAT32) {
-        widen_halves((const uint16_t *)x->data + source.index, (float *)y->data + target.index,
-                     count);
+        ulna_float16_decode_all((const uint16_t *)x->data + source.index,
+                                (float *)y->data + target.index, count);
     } else if (ulna_is_plain_integer(x) && ulna_is_plain_integer(y)) {
         for (size_t index = 0; index < count; index++) {
             ulna_set_integer(y, target.index + index, ulna_get_integer(x, source.index + index));
