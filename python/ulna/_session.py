@@ -36,6 +36,8 @@ def _joined(names: str | Iterable[str] | None) -> str | None:
 class InferenceSession:
     """A model, from a path or from bytes, planned and ready to run.
 
+    A path is mapped into memory: while the session lives, replace the file only by renaming.
+
     Threads may share a session; their runs take turns. `copy.copy` gives a session that runs beside
     this one on the same weights. A copy, an unpickled session and one in a forked child all start
     from the model's first recurrent state.
@@ -112,7 +114,9 @@ class InferenceSession:
         """
         chosen = self._signatures[signature]
         find = chosen.outputs.positions
-        positions = [find[name] for name in output_names] if output_names else None
+        if isinstance(output_names, str):
+            raise InvalidArgumentError(f"output names are given as a list: [{output_names!r}]")
+        positions = None if output_names is None else [find[name] for name in output_names]
         outputs = None
         if on_layer is None:
             # The usual call goes straight to C: for a tiny model each frame here counts.

@@ -42,6 +42,13 @@ def test_inputs_and_outputs_are_described_in_the_files_order():
     assert (info.shape, info.dtype, info.quantization) == ([None, 3], np.float32, None)
 
 
+def test_output_names_may_be_any_sequence_but_a_string():
+    session = ulna.InferenceSession(arithmetic())
+    assert_array_equal(session.run(np.array(["difference", "product"]), FEED), [A - B, A * B])
+    with pytest.raises(ulna.InvalidArgumentError, match=r"as a list: \['product'\]"):
+        session.run("product", FEED)
+
+
 def test_a_quantised_model_encodes_and_decodes_real_numbers(shared):
     session = ulna.InferenceSession(shared / "models" / "sine-mlp-int8.tflite")
     (angle,), (sine,) = session.get_inputs(), session.get_outputs()
