@@ -44,7 +44,8 @@ def test_inputs_and_outputs_are_described_in_the_files_order():
 
 def test_output_names_may_be_any_sequence_but_a_string():
     session = ulna.InferenceSession(arithmetic())
-    assert_array_equal(session.run(np.array(["difference", "product"]), FEED), [A - B, A * B])
+    outputs = session.run(np.array(["difference", "product"]), FEED)
+    assert_array_equal(outputs, [A - B, (A - B) * B])
     with pytest.raises(ulna.InvalidArgumentError, match=r"as a list: \['product'\]"):
         session.run("product", FEED)
 
