@@ -20,7 +20,7 @@ typedef struct copy_plan {
     ulna_copy outer;
 } copy_plan;
 
-static void copy_plane(const copy_plan *plan, const uint8_t *source, uint8_t *target, size_t turn) {
+static void copy_plane(const copy_plan *plan, const ulna_frame *frame, size_t turn) {
     const size_t runs = ulna_divide_up((size_t)plan->run.size, plan->run_piece);
     const size_t lines = ulna_divide_up((size_t)plan->lines.size, plan->line_piece);
     const int64_t first = (int64_t)(turn % runs * plan->run_piece);
@@ -36,14 +36,14 @@ static void copy_plane(const copy_plan *plan, const uint8_t *source, uint8_t *ta
         rest /= axis->size;
     }
     const ptrdiff_t size = plan->element_size;
-    ulna_runs plane = {.target = target + to * size,
-                       .source = source + from * size,
-                       .size = ulna_min_size(plan->run_piece, (size_t)(plan->run.size - first)),
-                       .count = ulna_min_size(plan->line_piece, (size_t)(plan->lines.size - line)),
-                       .target_stride =
-                           (ptrdiff_t)(plan->is_transpose ? plan->run : plan->lines).target_stride *
-                           size,
-                       .source_stride = (ptrdiff_t)plan->lines.source_stride * size};
+    ulna_runs plane = {
+        .target = (uint8_t *)ulna_slot_data(&plan->target, frame) + to * size,
+        .source = (const uint8_t *)ulna_slot_data(&plan->source, frame) + from * size,
+        .size = ulna_min_size(plan->run_piece, (size_t)(plan->run.size - first)),
+        .count = ulna_min_size(plan->line_piece, (size_t)(plan->lines.size - line)),
+        .target_stride =
+            (ptrdiff_t)(plan->is_transpose ? plan->run : plan->lines).target_stride * size,
+        .source_stride = (ptrdiff_t)plan->lines.source_stride * size};
     if (plan->is_transpose) {
         plan->kernels->transpose(&plane, (size_t)size);
     } else {
@@ -53,11 +53,8 @@ static void copy_plane(const copy_plan *plan, const uint8_t *source, uint8_t *ta
 }
 
 static void copy_planes(const void *state, const ulna_turns *turns) {
-    const copy_plan *plan = state;
-    const uint8_t *source = ulna_slot_data(&plan->source, turns->frame);
-    uint8_t *target = ulna_slot_data(&plan->target, turns->frame);
     for (size_t turn = turns->first; turn < turns->end; turn++) {
-        copy_plane(plan, source, target, turn);
+        copy_plane(state, turns->frame, turn);
     }
 }
 

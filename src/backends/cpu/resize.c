@@ -66,7 +66,7 @@ static bool list_taps(ulna_compiler *compiler, const ulna_resize_axis *axis, res
         pass->taps = ulna_max_size(pass->taps, ulna_resize_taps(axis, place, taps));
         changes |= pass->taps > 1 || taps[0].place != place;
     }
-    if (!changes) {
+    if (!changes || taps == NULL) {
         return false;
     }
     pass->indices =

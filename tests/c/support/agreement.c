@@ -269,7 +269,7 @@ static void check(cpu_trial *trial, ulna_value *result) {
     ulna_model *model = NULL;
     ulna_add_output(trial->builder, result, "result");
     require(trial, ulna_builder_finish(trial->builder, &model, &error), &error);
-    ulna_tensor tensors[MOST_TRIAL_INPUTS + 3];
+    ulna_tensor tensors[MOST_TRIAL_INPUTS + 3] = {0};
     guarded memory[MOST_TRIAL_INPUTS + 3];
     for (size_t index = 0; index < trial->input_count + 3; index++) {
         tensors[index] = index < trial->input_count ? trial->inputs[index] : result->tensor;

@@ -14,7 +14,7 @@ INLINE vint times(vint a, vint b) {
 }
 
 INLINE vint rounding_shift(vint x, int bits) {
-    return (x + (1 << (bits - 1)) + (x < 0)) >> bits;
+    return (x + vint_splat(1 << (bits - 1)) + (x < 0)) >> bits;
 }
 
 INLINE vint exp_of_negated(vint x, int32_t integer_bits) {
@@ -29,7 +29,7 @@ INLINE vint exp_of_negated(vint x, int32_t integer_bits) {
     vint result =
         vint_min(EXP_OF_CENTRE + times(vint_splat(EXP_OF_CENTRE), offset + curve), vint_splat(ONE));
     UNROLLED for (size_t bit = 0; bit < ULNA_COUNT(FACTORS); bit++) {
-        result = vint_select((quarters & 1 << bit) == 0, result,
+        result = vint_select((quarters & vint_splat(1 << bit)) == 0, result,
                              times(result, vint_splat(FACTORS[bit])));
     }
     return result & (quarters >> (int)ULNA_COUNT(FACTORS) == 0);
@@ -71,7 +71,8 @@ static void accumulate(ulna_multiplier multiplier, const int32_t *sums, int16_t 
     for (size_t done = 0; done < count; done += LANES) {
         const vint product = vint_multiply_q31((vint)vfloat_load_upto(sums + done, count - done),
                                                multiplier.fraction);
-        const vint rounds_up = (product & ((1 << bits) - 1)) + (product < 0) >= 1 << (bits - 1);
+        const vint rounds_up =
+            (product & vint_splat((1 << bits) - 1)) + (product < 0) >= vint_splat(1 << (bits - 1));
         const vint total = vint_load_widened(ULNA_INT16, totals + done, count - done);
         vint_store_shorts(totals + done, saturate(total + (product >> bits) - rounds_up),
                           count - done);

@@ -60,12 +60,12 @@ static bool starts_attention(const ulna_compiler *compiler) {
 }
 
 static void multiply_rows(const ulna_part *part, const ulna_turns *turns, size_t set,
-                          const float *input, size_t rows, float *output) {
+                          const void *input, size_t rows, void *output) {
     ulna_tile tile = {.rows = 1,
                       .columns = rows,
                       .channels = part->channels,
-                      .image = (const uint8_t *)input,
-                      .output = (uint8_t *)output,
+                      .image = input,
+                      .output = output,
                       .scratch = turns->scratch};
     ulna_part_select_weights(part, turns->frame, set, &tile, NULL);
     part->method->compute(part, &tile);

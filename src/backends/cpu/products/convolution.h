@@ -39,17 +39,19 @@ typedef struct ulna_convolution {
     const ulna_node *node; /* NULL unless it is a product of its own, with scales */
     const ulna_value *weights_value;
     ulna_geometry geometry;
-    bool is_transposed;
+
     ulna_weight_layout layout;
     const ulna_batch *batches; /* NULL: each takes its own image, and the one set of weights */
     ulna_finish finish;
+    bool is_transposed;
+    bool has_range_a_pixel;
     ulna_slot input; /* float32, int8 or uint8 */
     ulna_slot weights;
     ulna_slot bias;
     ulna_slot output;
     /* For a dynamic-range product: a ulna_dynamic_range for each batch, or each pixel. */
     ulna_slot ranges;
-    bool has_range_a_pixel;
+
     /* What is fused after it, in this order. Slopes and the residual are for floats alone. */
     ulna_slot residual;
     ulna_slot slopes;
@@ -68,7 +70,7 @@ static inline ulna_batch ulna_batch_of(const ulna_convolution *convolution, size
 ulna_geometry ulna_matrix_geometry(size_t batches, size_t rows, size_t depth, size_t columns);
 
 /* Adds the stages that compute it. Returns the method's name. */
-const char *ulna_convolution_emit(ulna_compiler *compiler, const ulna_convolution *convolution);
+const char *ulna_convolution_emit(ulna_compiler *compiler, const ulna_convolution *given);
 
 /* Takes over the element-wise nodes that follow, given that the output is the workload's. */
 void ulna_convolution_absorb_followers(ulna_compiler *compiler, ulna_convolution *convolution);

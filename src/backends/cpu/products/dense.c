@@ -163,7 +163,7 @@ static const uint8_t *unpadded_input(const ulna_part *part, const dense_plan *pl
 }
 
 static void stage_band(const ulna_part *part, const dense_plan *plan, const ulna_tile *tile,
-                       uint8_t *band) {
+                       void *band) {
     const ulna_part_axis *axes = part->axes;
     ulna_band_line line = {band, plan->band_strides[ULNA_WIDTH], .channels = plan->layout.depth};
     for (size_t plane = 0; plane < plan->band[ULNA_DEPTH].places; plane++) {

@@ -176,19 +176,17 @@ static void fill_integer_arrays(const ulna_part *part, const ulna_tensor *bias, 
     }
 }
 
-static void fill_arrays(const ulna_part *part, const ulna_frame *frame, size_t set) {
+static void fill_arrays(const ulna_part *part, const ulna_tensor *bias, const uint8_t *packed,
+                        uint8_t *arrays, size_t set) {
     const ulna_convolution *convolution = part->convolution;
-    const ulna_tensor bias = ulna_slot_tensor(&convolution->bias, frame);
-    uint8_t *arrays = ulna_slot_data(&part->arrays, frame);
     if (ulna_part_is_integer(part)) {
-        const uint8_t *packed =
-            (const uint8_t *)ulna_slot_data(&part->packed, frame) + set * packed_stride(part);
-        fill_integer_arrays(part, &bias, (const int32_t *)(packed + sums_offset(part)), set,
-                            arrays);
+        fill_integer_arrays(
+            part, bias, (const int32_t *)(packed + set * packed_stride(part) + sums_offset(part)),
+            set, arrays);
         return;
     }
     const size_t first_channel = set % part->groups * channels_a_group(part);
-    fill_reals(part, &bias, first_channel, array_of(part, arrays, set, BIAS));
+    fill_reals(part, bias, first_channel, array_of(part, arrays, set, BIAS));
     if (!ulna_slot_is_absent(&convolution->slopes)) {
         fill_reals(part, &convolution->slopes.tensor, first_channel,
                    array_of(part, arrays, set, SLOPES));
@@ -196,8 +194,11 @@ static void fill_arrays(const ulna_part *part, const ulna_frame *frame, size_t s
 }
 
 static void fill_in_turns(const void *state, const ulna_turns *turns) {
+    const ulna_part *part = state;
+    const ulna_tensor bias = ulna_slot_tensor(&part->convolution->bias, turns->frame);
     for (size_t set = turns->first; set < turns->end; set++) {
-        fill_arrays(state, turns->frame, set);
+        fill_arrays(part, &bias, ulna_slot_data(&part->packed, turns->frame),
+                    ulna_slot_data(&part->arrays, turns->frame), set);
     }
 }
 
@@ -223,8 +224,10 @@ void ulna_part_prepare(ulna_compiler *compiler, ulna_part *part) {
         ulna_region_bytes(compiler->compilation->region, sets * arrays_stride(part));
     compiler->is_out_of_memory |= part->arrays.tensor.data == NULL;
     if (!compiler->is_out_of_memory) {
-        /* Everything that this reads is fixed, so it never looks in the frame. */
-        fill_in_turns(part, &(ulna_turns){.frame = &(ulna_frame){0}, .end = sets});
+        for (size_t set = 0; set < sets; set++) {
+            fill_arrays(part, &convolution->bias.tensor, part->packed.tensor.data,
+                        part->arrays.tensor.data, set);
+        }
     }
 }
 
