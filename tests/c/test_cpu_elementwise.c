@@ -165,6 +165,7 @@ static ulna_tensor chain_encoding(cpu_trial *trial, bool is_half) {
 static ulna_value *build_chain(cpu_trial *trial) {
     const ulna_shape shape = any_shape(trial);
     const bool is_half = one_in(trial, 6);
+    trial->is_extreme = !is_half && one_in(trial, 3);
     ulna_value *x = random_input(trial, chain_encoding(trial, is_half), shape);
     for (int64_t count = random_integer(trial, 2, 10); count > 0; count--) {
         const ulna_tensor result = chain_encoding(trial, is_half);

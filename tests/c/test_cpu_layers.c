@@ -172,6 +172,20 @@ static void pools_agree(void **state) {
     run_trials(90, build_pool);
 }
 
+static ulna_value *build_flat_pool(cpu_trial *trial) {
+    const ulna_pool_attributes pool = {ULNA_POOL_AVERAGE, {128, 128}};
+    ulna_value *x = random_input(trial, (ulna_tensor){0}, (ulna_shape){4, {1, 128, 129, 2}});
+    for (size_t index = 0; index < ulna_shape_count(&x->tensor.shape); index++) {
+        ulna_tensor_set(&trial->inputs[0], index, 0.7);
+    }
+    return ulna_emit(trial->builder, ULNA_OP_POOL, &(ulna_attributes){.pool = pool}, &x, 1, NULL);
+}
+
+static void a_large_window_of_equal_values_does_not_drift(void **state) {
+    (void)state;
+    run_trials(1, build_flat_pool);
+}
+
 static ulna_value *build_reduction(cpu_trial *trial) {
     const ulna_reduce_attributes reduce = {(ulna_reduction)(trial->seed % 5), one_in(trial, 2)};
     trial->is_extreme = reduce.reduction >= ULNA_REDUCE_MINIMUM && one_in(trial, 4);
@@ -348,6 +362,7 @@ int main(void) {
         cmocka_unit_test(depth_and_batch_shuffles_agree),
         cmocka_unit_test(gathers_agree),
         cmocka_unit_test(pools_agree),
+        cmocka_unit_test(a_large_window_of_equal_values_does_not_drift),
         cmocka_unit_test(reductions_agree),
         cmocka_unit_test(int32_reductions_wrap_alike),
         cmocka_unit_test(running_sums_agree),

@@ -43,9 +43,9 @@ static line_turn read_turn(const line_plan *plan, const ulna_turns *turns, size_
     return turn;
 }
 
-static line_plan plan_lines(ulna_compiler *compiler, int32_t axis) {
-    line_plan plan = {compiler->kernels, compiler->workload.node->attributes,
-                      ulna_cpu_input(compiler, 0), ulna_cpu_output(compiler)};
+static line_plan plan_lines(ulna_compiler *compiler, ulna_slot source, int32_t axis) {
+    line_plan plan = {compiler->kernels, compiler->workload.node->attributes, source,
+                      ulna_cpu_output(compiler)};
     const ulna_shape *shape = &plan.source.tensor.shape;
     plan.lines =
         ulna_lines_through(shape, ulna_axis(axis, shape->rank), ulna_axis(axis, shape->rank));
@@ -70,13 +70,13 @@ static void emit_lines(ulna_compiler *compiler, const line_plan *plan,
     const size_t lines = ulna_min_size(plan->lines_a_turn, plan->lines_a_block);
     ulna_cpu_add_stage(
         compiler,
-        (ulna_stage){.run = run,
-                     .state = ulna_cpu_keep(compiler, plan, sizeof *plan),
-                     .turns = plan->lines.count / plan->lines_a_block *
-                              ulna_divide_up(plan->lines_a_block, plan->lines_a_turn),
-                     .turn_cycles =
-                         lines * (20 + 10 * plan->lines.length / compiler->kernels->lanes),
-                     .scratch_size = (floats_a_turn(plan) + plan->lines_a_turn) * sizeof(float)});
+        (ulna_stage){
+            .run = run,
+            .state = ulna_cpu_keep(compiler, plan, sizeof *plan),
+            .turns = (plan->lines.stride == 1 ? 1 : plan->lines.count / plan->lines.stride) *
+                     ulna_divide_up(plan->lines_a_block, plan->lines_a_turn),
+            .turn_cycles = lines * (20 + 10 * plan->lines.length / compiler->kernels->lanes),
+            .scratch_size = (floats_a_turn(plan) + plan->lines_a_turn) * sizeof(float)});
 }
 
 static void run_softmax(const void *state, const ulna_turns *turns) {
@@ -98,7 +98,8 @@ bool ulna_cpu_compile_softmax(ulna_compiler *compiler) {
     if (!ulna_computes_in_floats(compiler->workload.node)) {
         return false;
     }
-    line_plan plan = plan_lines(compiler, compiler->workload.node->attributes.softmax.axis);
+    line_plan plan = plan_lines(compiler, ulna_cpu_input(compiler, 0),
+                                compiler->workload.node->attributes.softmax.axis);
     if (plan.lines.stride > 1) {
         plan.target = ulna_cpu_float_result(compiler);
     }
@@ -131,8 +132,12 @@ bool ulna_cpu_compile_arg_reduce(ulna_compiler *compiler) {
     if (!ulna_computes_in_floats(compiler->workload.node)) {
         return false;
     }
+    ulna_slot source = ulna_cpu_input(compiler, 0);
+    /* With one scale, the stored integers are already in order. */
+    source.tensor.quantization.count =
+        source.tensor.quantization.count == 1 ? 0 : source.tensor.quantization.count;
     const line_plan plan =
-        plan_lines(compiler, compiler->workload.node->attributes.arg_reduce.axis);
+        plan_lines(compiler, source, compiler->workload.node->attributes.arg_reduce.axis);
     emit_lines(compiler, &plan, run_search);
     compiler->workload.kernel = "arg-reduce";
     return true;

@@ -2,6 +2,7 @@
 #include "backends/cpu/movement.h"
 
 #include "backends/cpu/layers.h"
+#include "graph/elements.h"
 
 enum { PLANE_SIZE = 16384, TRANSPOSED_SIDE = 64, SHORT_AXIS = 8 };
 
@@ -136,8 +137,8 @@ static void accept_copy(ulna_copy_sink *sink, const ulna_copy *copy) {
         ulna_tensor zero = {.type = own->target.tensor.type,
                             .quantization = own->target.tensor.quantization};
         zero.data = ulna_cpu_allocate(own->compiler, 1, sizeof(int64_t));
-        if (zero.data != NULL && ulna_is_quantized(&zero)) {
-            ulna_tensor_set(&zero, 0, 0);
+        if (zero.data != NULL) {
+            ulna_set_integer(&zero, 0, ulna_zero_point(&zero, 0));
         }
         own->source = (ulna_slot){.tensor = zero};
     } else {

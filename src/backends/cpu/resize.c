@@ -91,7 +91,7 @@ static void emit_pass(ulna_compiler *compiler, resize_pass pass, int32_t axis) {
     pass.output = (size_t)shape->dims[axis];
     pass.inner = ulna_shape_span(shape, axis + 1, shape->rank);
     pass.piece = ulna_min_size(pass.inner, TURN_ELEMENTS);
-    pass.rows_a_turn = ulna_min_size(pass.output, TURN_ELEMENTS / pass.piece);
+    pass.rows_a_turn = ulna_max_size(ulna_min_size(pass.output, TURN_ELEMENTS / pass.piece), 1);
     const size_t turns = ulna_shape_span(shape, 0, axis) *
                          ulna_divide_up(pass.output, pass.rows_a_turn) *
                          ulna_divide_up(pass.inner, pass.piece);

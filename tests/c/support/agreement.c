@@ -12,7 +12,12 @@
 
 #include "graph/elements.h"
 
-enum { THREADS = 3, POISON = 0xFF /* NaN in every float type */ };
+enum {
+    THREADS = 3,
+    RUNS = 3,
+    /* the reference, then cpu on one thread and on several */ POISON =
+        0xFF /* NaN in every float type */
+};
 
 static uint64_t next_random(cpu_trial *trial) {
     trial->random = trial->random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
@@ -237,7 +242,7 @@ static void compare(const cpu_trial *trial, const ulna_tensor *actual,
 }
 
 static void check_instruction_sets(const cpu_trial *trial, const ulna_model *model,
-                                   const ulna_tensor *inputs, const ulna_tensor outputs[3]) {
+                                   const ulna_tensor *inputs, const ulna_tensor outputs[RUNS]) {
     ulna_context *context = trial->context;
     const ulna_instruction_set best = context->instruction_set;
     const char *only = getenv("ULNA_TEST_ISA");
@@ -269,18 +274,23 @@ static void check(cpu_trial *trial, ulna_value *result) {
     ulna_model *model = NULL;
     ulna_add_output(trial->builder, result, "result");
     require(trial, ulna_builder_finish(trial->builder, &model, &error), &error);
-    ulna_tensor tensors[MOST_TRIAL_INPUTS + 3] = {0};
-    guarded memory[MOST_TRIAL_INPUTS + 3];
-    for (size_t index = 0; index < trial->input_count + 3; index++) {
-        tensors[index] = index < trial->input_count ? trial->inputs[index] : result->tensor;
-        memory[index] = guard(trial, ulna_tensor_size(&tensors[index]));
-        if (index < trial->input_count) {
-            memcpy(memory[index].data, tensors[index].data, ulna_tensor_size(&tensors[index]));
-        }
-        tensors[index].data = memory[index].data;
+    ulna_tensor inputs[MOST_TRIAL_INPUTS];
+    ulna_tensor outputs[RUNS];
+    guarded memory[RUNS + MOST_TRIAL_INPUTS];
+    for (size_t index = 0; index < RUNS; index++) {
+        outputs[index] = result->tensor;
+        memory[index] = guard(trial, ulna_tensor_size(&result->tensor));
+        outputs[index].data = memory[index].data;
     }
-    check_instruction_sets(trial, model, tensors, tensors + trial->input_count);
-    for (size_t index = 0; index < trial->input_count + 3; index++) {
+    size_t count = RUNS;
+    for (size_t index = 0; index < trial->input_count; index++, count++) {
+        inputs[index] = trial->inputs[index];
+        memory[count] = guard(trial, ulna_tensor_size(&inputs[index]));
+        inputs[index].data =
+            memcpy(memory[count].data, inputs[index].data, ulna_tensor_size(&inputs[index]));
+    }
+    check_instruction_sets(trial, model, inputs, outputs);
+    for (size_t index = 0; index < count; index++) {
         munmap(memory[index].mapping, memory[index].mapped);
     }
     ulna_model_free(model);

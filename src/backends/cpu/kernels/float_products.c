@@ -32,10 +32,12 @@ INLINE void finish(const tile_column *column, size_t first_row, size_t rows, siz
     if (block->residual != NULL) {
         const uint8_t *residual =
             (const uint8_t *)block->residual + column->channel * sizeof(float);
-        UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
-            sums[index] += vfloat_load_upto(residual + offsets[index / vectors] +
-                                                index % vectors * VECTOR_BYTES,
-                                            lanes_of(column, vectors, index % vectors));
+        UNROLLED for (size_t row = 0; row < rows; row++) {
+            UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+                sums[row * vectors + vector] +=
+                    vfloat_load_upto(residual + offsets[row] + vector * VECTOR_BYTES,
+                                     lanes_of(column, vectors, vector));
+            }
         }
     }
     activate(column, rows, vectors, sums);

@@ -89,13 +89,22 @@ INLINE void fold_channels(folding how, const ulna_fold *fold, const uint8_t *sou
         for (size_t row = 0; row < taps[1].count; row++) {
             const uint8_t *line =
                 source + (plane * taps[0].stride + row * taps[1].stride) * how.size;
+            /* Float sums stay accurate over large windows if each row has its own. */
+            vfloat own[FOLD_VECTORS] = {identity(how), identity(how), identity(how), identity(how)};
+            vfloat *partial = how.type == ULNA_FLOAT32 && (how.function == ULNA_FOLD_SUM ||
+                                                           how.function == ULNA_FOLD_SQUARES)
+                                  ? own
+                                  : totals;
             for (size_t column = 0; column < taps[2].count; column++) {
                 UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-                    totals[vector] = combine(
-                        how, totals[vector],
+                    partial[vector] = combine(
+                        how, partial[vector],
                         load_term(how, line + (column * taps[2].stride + vector * LANES) * how.size,
                                   channels));
                 }
+            }
+            UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+                totals[vector] = partial == own ? totals[vector] + own[vector] : totals[vector];
             }
         }
     }
@@ -229,30 +238,54 @@ INLINE vfloat largest_of(const float *values, walk path, float factor) {
     return finish_walk(FLOAT_MAXIMUM, path, largest);
 }
 
+INLINE void softmax_line(const float *values, walk path, vfloat extreme, float beta,
+                         float *results) {
+    long_sum sum = {0};
+    for (size_t at = path.first; at < path.end; at += path.step) {
+        const vfloat power = vfloat_exp_negative(
+            (vfloat_load_upto(values + at, lanes_at(path, at)) - extreme) * beta);
+        add_term(&sum, path, at, power);
+        vfloat_store_upto(results + at, power, lanes_at(path, at));
+    }
+    const vfloat factor = 1 / finish_sum(&sum, path);
+    for (size_t at = path.first; at < path.end; at += path.step) {
+        vfloat_store_upto(results + at, vfloat_load_upto(results + at, lanes_at(path, at)) * factor,
+                          lanes_at(path, at));
+    }
+}
+
+/* The terms of 1 are counted apart, so that tiny ones are not lost beside them. */
+INLINE void log_softmax_line(const float *values, walk path, vfloat extreme, float beta,
+                             float *results) {
+    long_sum sum = {0};
+    vfloat ones = {0};
+    for (size_t at = path.first; at < path.end; at += path.step) {
+        const vfloat exponent =
+            (vfloat_load_upto(values + at, lanes_at(path, at)) - extreme) * beta;
+        const vfloat one = vfloat_select(exponent == 0, vfloat_splat(1), (vfloat){0});
+        add_term(&sum, path, at, vfloat_exp_negative(exponent) - one);
+        ones = gather_term(FLOAT_SUM, path, at, ones, one);
+        vfloat_store_upto(results + at, exponent, lanes_at(path, at));
+    }
+    const vfloat excess = finish_sum(&sum, path) + (finish_walk(FLOAT_SUM, path, ones) - 1);
+    const vfloat offset =
+        vfloat_select(excess < 1, vfloat_log1p_small(excess), vfloat_log(excess + 1));
+    for (size_t at = path.first; at < path.end; at += path.step) {
+        vfloat_store_upto(results + at, vfloat_load_upto(results + at, lanes_at(path, at)) - offset,
+                          lanes_at(path, at));
+    }
+}
+
 INLINE void softmax_lines(const ulna_float_lines *lines, bool is_along,
                           ulna_softmax_attributes softmax, float *results) {
-    const float *values = lines->values;
     const float sign = softmax.beta < 0 ? -1 : 1;
     for (size_t line = 0; line < lines->count; line += is_along ? 1 : LANES) {
         const walk path = start_walk(lines, is_along, line);
-        const vfloat extreme = largest_of(values, path, sign) * sign;
-        long_sum sum = {0};
-        for (size_t at = path.first; at < path.end; at += path.step) {
-            const vfloat exponent =
-                (vfloat_load_upto(values + at, lanes_at(path, at)) - extreme) * softmax.beta;
-            const vfloat power = vfloat_exp_negative(exponent);
-            add_term(&sum, path, at, power);
-            vfloat_store_upto(results + at, softmax.logarithm ? exponent : power,
-                              lanes_at(path, at));
-        }
-        const vfloat total = finish_sum(&sum, path);
-        const vfloat factor = softmax.logarithm ? vfloat_splat(1) : 1 / total;
-        const vfloat offset = softmax.logarithm ? -vfloat_log(total) : (vfloat){0};
-        for (size_t at = path.first; at < path.end; at += path.step) {
-            vfloat_store_upto(
-                results + at,
-                vfloat_fma(vfloat_load_upto(results + at, lanes_at(path, at)), factor, offset),
-                lanes_at(path, at));
+        const vfloat extreme = largest_of(lines->values, path, sign) * sign;
+        if (softmax.logarithm) {
+            log_softmax_line(lines->values, path, extreme, softmax.beta, results);
+        } else {
+            softmax_line(lines->values, path, extreme, softmax.beta, results);
         }
     }
 }

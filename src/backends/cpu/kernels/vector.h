@@ -175,10 +175,11 @@ INLINE vint vint_select(vint mask, vint if_set, vint if_clear) {
 }
 
 INLINE bool vint_any(vint mask) {
-    UNROLLED for (size_t distance = LANES / 2; distance > 0; distance /= 2) {
-        mask |= vint_swap_lanes(mask, distance);
+    int32_t any = 0;
+    for (size_t lane = 0; lane < LANES; lane++) {
+        any |= mask[lane];
     }
-    return mask[0] != 0;
+    return any != 0;
 }
 
 /* A whole vector if `count` allows, or else the first `count` lanes or bytes. */

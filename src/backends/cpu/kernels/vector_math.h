@@ -120,6 +120,13 @@ INLINE vfloat vfloat_log(vfloat x) {
     return vfloat_select(x > 0, vfloat_select(x < INFINITY, usual, x), not_positive);
 }
 
+static inline vfloat sine_by_lanes(vfloat x, int quarters) {
+    for (size_t lane = 0; lane < LANES; lane++) {
+        x[lane] = quarters == 0 ? sinf(x[lane]) : cosf(x[lane]);
+    }
+    return x;
+}
+
 /* sin(x + quarters * pi / 2), for 0 or 1 quarters. Large arguments go to the C library. */
 INLINE vfloat vfloat_sine(vfloat x, int quarters) {
     /* Taylor's series, and pi in parts short enough for their products with any `turns` below. */
@@ -141,15 +148,10 @@ INLINE vfloat vfloat_sine(vfloat x, int quarters) {
         rest = vfloat_fma(turns, vfloat_splat(-PI_PARTS[part]), rest);
     }
     const vfloat sine = rest * vfloat_polynomial(rest * rest, SERIES, ULNA_COUNT(SERIES));
-    vfloat result = (vfloat)((vuint)sine ^ (vuint)vint_from_nearest(nearest) << 31);
-    if (vint_any(vfloat_abs(x) > limit)) {
-        for (size_t lane = 0; lane < LANES; lane++) {
-            if (fabsf(x[lane]) > limit) {
-                result[lane] = quarters == 0 ? sinf(x[lane]) : cosf(x[lane]);
-            }
-        }
-    }
-    return result;
+    const vfloat result = (vfloat)((vuint)sine ^ (vuint)vint_from_nearest(nearest) << 31);
+    const vint is_large = vfloat_abs(x) > limit;
+    return vint_any(is_large) ? vfloat_select(is_large, sine_by_lanes(x, quarters), result)
+                              : result;
 }
 
 /* The minimum and maximum where a NaN on either side passes through. */

@@ -6,6 +6,8 @@ enum {
     ROW_MULTIPLE = 24, /* of every tile height that the kernels favour */
     LEAST_PIXELS = 48, /* to share the cost of bringing each weight into the cache */
     MOST_PIXELS = 1536,
+    MOST_LEAST_ROWS = 32,
+    MOST_STEPS_FOR_TALL_TILES = 1 << 16, /* so that offsets in a band fit 32 bits */
 };
 
 typedef struct dense_plan {
@@ -46,7 +48,11 @@ static void choose_tile(ulna_part *part, const ulna_dense_layout *layout) {
         (size_t)ulna_clamp((int64_t)(budget / pixel_size), LEAST_PIXELS, MOST_PIXELS);
     /* Tall windows want tall tiles, or most of each band would be its margins. */
     const size_t window_rows = part->convolution->producer == NULL ? height->size : 2;
-    const size_t least_rows = ulna_min_size(height->count, window_rows > 1 ? 2 * window_rows : 1);
+    const bool band_is_bounded = layout->segments * layout->steps <= MOST_STEPS_FOR_TALL_TILES;
+    const size_t least_rows =
+        window_rows > 1 && height->count > 1 && band_is_bounded
+            ? ulna_min_size(height->count, ulna_min_size(2 * window_rows, MOST_LEAST_ROWS))
+            : 1;
     const size_t columns = ulna_max_size(pixels / least_rows, 2 * ROW_MULTIPLE);
     part->tile_columns = width->count <= columns + ROW_MULTIPLE
                              ? width->count

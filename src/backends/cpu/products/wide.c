@@ -79,6 +79,7 @@ static ulna_slot byte_plane(ulna_compiler *compiler, const ulna_slot *input, uln
 const char *ulna_emit_wide_product(ulna_compiler *compiler, const ulna_convolution *convolution) {
     wide_plan *plan = ulna_cpu_allocate(compiler, 1, sizeof *plan);
     const size_t channels = (size_t)convolution->geometry.output_channels;
+    const size_t pixels = ulna_shape_count(&convolution->output.tensor.shape) / channels;
     float *scales = ulna_cpu_allocate(compiler, channels, sizeof *scales);
     if (compiler->is_out_of_memory) {
         return "";
@@ -115,7 +116,6 @@ const char *ulna_emit_wide_product(ulna_compiler *compiler, const ulna_convoluti
     ulna_cpu_add_stage(
         compiler,
         (ulna_stage){ulna_is_plain_integer(&plan->output.tensor) ? finish_plain : finish_scaled,
-                     plan, ulna_shape_count(&plan->output.tensor.shape) / channels, 30 + channels,
-                     channels * (sizeof(double) + sizeof(float))});
+                     plan, pixels, 30 + channels, channels * (sizeof(double) + sizeof(float))});
     return "wide-int8";
 }
