@@ -29,11 +29,14 @@ MISSING = {
 }
 # These load and run, but their expected values are one draw from NumPy's generator.
 RANDOM = r"bernoulli"
-# They allow an absolute error of 1e-7 or less near zero, which is within the rounding of sums near
-# 1, so they are held to Ulna's bound for a layer instead.
-ROUNDED = r"dft_inverse|deform_conv_with_padding|(logsoftmax|sce)_small.*(expanded|float32)"
-# It counts taps that lie past the padding, which the specification does not ask for and ONNX
-# Runtime does not do. ONNX Runtime judges it.
+# These allow less error near zero than the rounding of their larger terms, so they get this much.
+ABSOLUTE_ERRORS = {
+    r"dft_inverse|basic_deform_conv_with_padding": 4e-6,
+    r"(logsoftmax|sce)_small.*float32": 2**-24,
+    r"logsoftmax_small.*float64.*expanded": 2**-53,
+}
+# It has no pads, yet counts the taps that ceil_mode puts past the edge as pads. The specification
+# divides by the elements and the pads alone, as ONNX Runtime does, which therefore judges it.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 

@@ -10,10 +10,10 @@ import pytest
 import ulna
 from agreement import FP16_MODEL, assert_close, assert_identical
 from onnx_node_cases import (
+    ABSOLUTE_ERRORS,
     DISPUTED,
     OUT_OF_SCOPE,
     RANDOM,
-    ROUNDED,
     all_cases,
     as_array,
     as_ulna_takes,
@@ -28,21 +28,19 @@ NAMES = list(all_cases())
 REFUSED = [name for name in NAMES if refusal(name)]
 COMPARED = [name for name in NAMES if not refusal(name) and not re.search(RANDOM, name)]
 
-BFLOAT16_MODEL = 5e-2
+# Two steps, as ONNX's own runner allows.
+BFLOAT16_STEPS = 2**-6
 
 
 def check_output(case, actual, expected):
-    """Within the case's own tolerance or, where NumPy made it in 16 bits, within the contract's."""
-    narrow_bound = {"float16": FP16_MODEL, "bfloat16": BFLOAT16_MODEL}.get(expected.dtype.name)
+    is_rounded = expected.dtype.name == "bfloat16" and "cast" not in case.name
     expected = as_ulna_takes(expected)
     if expected.dtype.kind != "f":
         assert_identical(actual, expected)
-    elif narrow_bound and "cast" not in case.name:
-        assert_close(actual, expected, narrow_bound)
-    elif re.search(ROUNDED, case.name):
-        assert_close(actual, expected)
     else:
-        np.testing.assert_allclose(actual, expected, case.rtol, case.atol, strict=True)
+        relative = BFLOAT16_STEPS if is_rounded else case.rtol
+        absolute = reason_among(ABSOLUTE_ERRORS, case.name) or case.atol
+        np.testing.assert_allclose(actual, expected, relative, absolute, strict=True)
 
 
 def data_sets(case):
@@ -51,18 +49,23 @@ def data_sets(case):
             outputs = run_peer(peer(case.model.SerializeToString()), inputs)
         elif re.search(r"FLOAT(16)?_to_INT4", case.name):
             # The standard leaves a float that is out of range undefined. Ulna saturates.
-            outputs = [np.clip(as_array(inputs[0]), -8, 7).astype(np.int8)]
+            x, given = as_array(inputs[0]), as_ulna_takes(as_array(outputs[0]))
+            outputs = [np.select([x < -8, x > 7], [np.int8(-8), np.int8(7)], given)]
         yield inputs, outputs
 
 
-def check(case, prepare, **options):
+def check_rounded_output(case, actual, expected):
+    assert_close(actual, expected, FP16_MODEL)
+
+
+def check(case, prepare, compare=check_output, **options):
     for inputs, outputs in data_sets(case):
         model = copy.deepcopy(case.model)
         arrays = prepare(model.graph, [as_array(value) for value in inputs])
         session = ulna.InferenceSession(model.SerializeToString(), threads=1, **options)
         results = session.run(None, [as_ulna_takes(array) for array in arrays])
         for actual, expected in zip(results, outputs, strict=True):
-            check_output(case, actual, as_array(expected))
+            compare(case, actual, as_array(expected))
 
 
 def unchanged(graph, arrays):
@@ -100,7 +103,10 @@ def test_gives_them_with_symbolic_dimensions(name):
 
 @pytest.mark.parametrize("name", COMPARED)
 def test_gives_them_with_no_rewrites(name):
-    check(all_cases()[name], unchanged, disabled_rewrites="all")
+    # Without widen-halves each of an expanded operator's steps rounds to float16.
+    is_rounded = re.search(r"(causal_fp16|logsoftmax_small.*float16).*expanded", name)
+    compare = check_rounded_output if is_rounded else check_output
+    check(all_cases()[name], unchanged, compare, disabled_rewrites="all")
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -93,6 +93,13 @@ def test_a_layer_becomes_one_kernel(name):
     assert_matches_peer(model, "cpu", x)
 
 
+@pytest.mark.parametrize("name", ["LayerNormalization", "layer norm before opset 17", "SiLU"])
+def test_a_float16_layer_needs_only_a_conversion_more(name):
+    halves = {key: value.astype(np.float16) for key, value in (NUMBERS | VECTORS).items()}
+    model = write(f"g (float16[2, n, 16] x) => (y) {{ {LAYERS[name][0]} }}", 17, **halves)
+    assert len(kernels(load(model), noise(2, 5, 16, dtype=np.float16))) <= 2
+
+
 def attention(name):
     ports = ", ".join(f"float[1, 2, n, 8] {port}" for port in "qkv")
     text = f"g ({ports}, float[1, 1, 1, n] mask) => (y) {{ {ATTENTIONS[name]} }}"

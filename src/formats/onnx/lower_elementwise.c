@@ -27,7 +27,9 @@ static ulna_value *lower_pow(ulna_onnx_call *call) {
     ulna_value *base = input(call, 0);
     ulna_value *exponent = input(call, 1);
     const bool needs_floats = !ulna_is_float(&base->tensor) && ulna_is_float(&exponent->tensor);
-    const ulna_type type = needs_floats ? ULNA_FLOAT64 : type_of(base);
+    const bool is_narrow = type_of(base) == ULNA_FLOAT16 || type_of(base) == ULNA_BFLOAT16;
+    ulna_type type = needs_floats ? ULNA_FLOAT64 : type_of(base);
+    type = is_narrow && type_of(exponent) != type ? ULNA_FLOAT32 : type;
     ulna_value *power =
         binary(call, ULNA_POWER, cast(call, base, type), cast(call, exponent, type));
     return cast(call, power, type_of(base));
@@ -264,7 +266,7 @@ const ulna_onnx_operator ULNA_ONNX_ELEMENTWISE[] = {
     {"Not", lower_unary, 1, ULNA_NOT},
     {"Or", lower_binary, 2, ULNA_OR},
     {"PRelu", lower_binary, 2, ULNA_PRELU},
-    {"Pow", lower_pow, 2, .traits = ULNA_ONNX_WIDENS},
+    {"Pow", lower_pow, 2},
     {"Reciprocal", lower_unary, 1, ULNA_RECIPROCAL},
     {"Relu", lower_relu, 1},
     {"Round", lower_unary, 1, ULNA_ROUND},
