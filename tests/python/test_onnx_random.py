@@ -60,7 +60,9 @@ def random_qdq_graph(seed):
         lambda x: f"MaxPool <kernel_shape = [2, 2], pads = [1, 0, 0, 1]> ({x})",
         lambda x: f"Transpose <perm = {[0, *random.permutation([1, 2, 3]).tolist()]}> ({x})",
         lambda x: f"Pad ({x}, {constant(np.array([0, 0, 1, -1, 0, 0, -1, 1]))})",
-        lambda x: f"Gather <axis = {random.integers(1, 4)}> ({x}, {constant(np.array([2, 0, 0, 3]))})",
+        lambda x: (
+            f"Gather <axis = {random.integers(1, 4)}> ({x}, {constant(np.array([2, 0, 0, 3]))})"
+        ),
     ]
     for _ in range(random.integers(1, 8)):
         result = node(layers[random.integers(len(layers))](values[-1]))

@@ -166,6 +166,17 @@ def test_sequences_that_depend_on_the_run_are_refused(nodes, message):
         load(write(f"g (float[N] x, int64 i) => (y) {{ {nodes} }}"))
 
 
+def test_a_channel_shuffle_of_any_batch_takes_one_transpose():
+    nodes = """a = Conv (x, w)  b = Reshape (a, groups)  c = Transpose <perm = [0, 2, 1, 3, 4]> (b)
+        d = Reshape (c, image)  r = Relu (d)  e = Conv (r, w)  y = GlobalAveragePool (e)"""
+    shapes = {"groups": [-1, 2, 3, 4, 5], "image": [-1, 6, 4, 5]}
+    model = write(f"g (float[n, 6, 4, 5] x) => (y) {{ {nodes} }}", w=noise(6, 6, 1, 1), **shapes)
+    x = noise(2, 6, 4, 5)
+    # The other is the input's.
+    assert [layer.kernel for layer in load(model).profile([x])].count("copy") == 2
+    assert_matches_peer(model, "cpu", x)
+
+
 def test_a_plan_may_replace_the_files_shapes(backend):
     model = write("g (float[1, 2, 3] x) => (y) { f = Flatten <axis = 2> (x) y = Trilu(f) }")
     x = noise(4, 2, 5)
