@@ -115,7 +115,7 @@ ctest := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout
 tidy := xargs --max-procs=$(JOBS) --max-args=1 clang-tidy --quiet
 # $(call pytest,BUILD)
 pytest = PYTHONPATH=$(CURDIR)/build/test/$(1)/python ULNA_PROGRAM=$(CURDIR)/build/test/$(1)/bin/ulna \
-         $(venv)/pytest --quiet
+         $(venv)/pytest --quiet --numprocesses=$(JOBS)
 
 test-tools: $(venv)/dev.group
 	$(install) $(build_packages) $(python_packages) $(lint_packages) libcmocka-dev
@@ -159,11 +159,12 @@ test-sanitize: build-sanitize
 	    $(call pytest,sanitize) -m "not slow" --capture=sys \
 	    tests/python/test_{onnx,session,tflite}*.py
 
-# On the oldest core, which has no instruction beyond ARMv8.0.
+# On the oldest core, which has no instruction beyond ARMv8.0; then the kernels that need more.
 test-aarch64: export QEMU_CPU ?= cortex-a53
 test-aarch64: build-aarch64
 	$(ctest) build/test/aarch64
 	qemu-aarch64 build/test/aarch64/bin/ulna $(demo) | sed -n '/^Top classes/{n;p}' | grep star
+	QEMU_CPU=cortex-a76 ULNA_TEST_ISA=dotprod $(ctest) build/test/aarch64 -R test_cpu_
 
 test-avx512: kernel_tests := build/test/gcc/tests/test_cpu_*
 test-avx512: build-gcc

@@ -32,8 +32,7 @@ RANDOM = r"bernoulli"
 # These allow less error near zero than the rounding of their larger terms, so they get this much.
 ABSOLUTE_ERRORS = {
     r"dft_inverse|basic_deform_conv_with_padding": 4e-6,
-    r"logsoftmax_small.*float32": 2**-24,
-    r"sce_small.*float32": 2**-22,
+    r"logsoftmax_small.*float32.*expanded": 2**-24,
     r"logsoftmax_small.*float64.*expanded": 2**-53,
 }
 # It has no pads, yet counts the taps that ceil_mode puts past the edge as pads. The specification

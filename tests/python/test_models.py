@@ -21,7 +21,7 @@ UNSEEN = {"RESHAPE", "SQUEEZE", "RFFT2D"}
 # docs/numerics.md gives the reason.
 NOT_BIT_IDENTICAL = {"RESIZE_BILINEAR"}
 # `cpu` has no vector code for these, and says so by naming their kernel "scalar".
-SCALAR = {"RFFT2D", "TOPK_V2", "TFLite_Detection_PostProcess"}
+SCALAR = {"RFFT2D", "TFLite_Detection_PostProcess"}
 SATURATING = {"SOFTMAX", "LOGISTIC"}
 # A fully connected layer of the hand-landmark model, whose large products cancel to a small number.
 ILL_CONDITIONED = {"model_1/model/conv_handedness/MatMul;model_1/model/conv_handedness/BiasAdd"}
