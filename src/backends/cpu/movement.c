@@ -4,7 +4,7 @@
 #include "backends/cpu/layers.h"
 #include "graph/elements.h"
 
-enum { PLANE_SIZE = 16384, TRANSPOSED_SIDE = 64, SHORT_AXIS = 8 };
+enum { PLANE_SIZE = 16384, TRANSPOSED_SIDE = 64, SHORT_AXIS = 8, MOST_ZEROS = 256 };
 
 /* A plane is some `lines` by some of the elements that are contiguous in the source. In a transpose
  * the lines are contiguous in the target instead. */
@@ -131,21 +131,31 @@ void ulna_cpu_copy_all(ulna_compiler *compiler, const ulna_slot *source, const u
     ulna_cpu_copy(compiler, source, target, &(ulna_copy){.rank = 1, .axes = {{count, 1, 1}}});
 }
 
+/* Short runs of zeros are copied whole from a row of them, not an element at a time. */
+static void add_zeros(stage_sink *own, ulna_copy copy) {
+    ulna_copy_axis *inner = &copy.axes[copy.rank - 1];
+    const bool is_short_run =
+        copy.rank > 1 && inner->target_stride == 1 && inner->size <= MOST_ZEROS;
+    const size_t count = is_short_run ? (size_t)inner->size : 1;
+    ulna_tensor zeros = {.type = own->target.tensor.type,
+                         .data = ulna_cpu_allocate(own->compiler, count, sizeof(int64_t))};
+    for (size_t index = 0; zeros.data != NULL && index < count; index++) {
+        ulna_set_integer(&zeros, index, ulna_zero_point(&own->target.tensor, 0));
+    }
+    inner->source_stride = is_short_run;
+    own->source = (ulna_slot){.tensor = zeros};
+    add_stage(&own->sink, &copy);
+}
+
 static void accept_copy(ulna_copy_sink *sink, const ulna_copy *copy) {
     stage_sink *own = (stage_sink *)sink;
     if (copy->source == ULNA_COPY_FROM_ZERO) {
-        ulna_tensor zero = {.type = own->target.tensor.type,
-                            .quantization = own->target.tensor.quantization};
-        zero.data = ulna_cpu_allocate(own->compiler, 1, sizeof(int64_t));
-        if (zero.data != NULL) {
-            ulna_set_integer(&zero, 0, ulna_zero_point(&zero, 0));
-        }
-        own->source = (ulna_slot){.tensor = zero};
-    } else {
-        own->source = copy->source == ULNA_COPY_FROM_OUTPUT
-                          ? own->target
-                          : ulna_cpu_input(own->compiler, (size_t)copy->source);
+        add_zeros(own, *copy);
+        return;
     }
+    own->source = copy->source == ULNA_COPY_FROM_OUTPUT
+                      ? own->target
+                      : ulna_cpu_input(own->compiler, (size_t)copy->source);
     add_stage(sink, copy);
 }
 
