@@ -98,16 +98,14 @@ INLINE void convolve_strip(const ulna_depthwise_row *row, const ulna_float_epilo
         }
         slide(row, place, taps, stride, sums);
     }
-    size_t offset = place.pixel * row->output_stride + place.channel;
-    UNROLLED for (size_t pixel = 0; pixel < PIXELS; pixel++) {
-        if (place.is_inside || pixel < place.pixels) {
-            finish_floats(epilogue, place.channel, sums[pixel],
-                          row->residual == NULL ? NULL : row->residual + offset,
-                          row->output + offset, place.channels);
-        }
-        offset += row->output_stride;
-        KEEP_AS_IS(offset);
-    }
+    const pixel_run run = {row->output,
+                           row->residual,
+                           place.pixel * row->output_stride + place.channel,
+                           row->output_stride,
+                           place.is_inside ? PIXELS : place.pixels,
+                           place.channel,
+                           place.channels};
+    finish_pixels(epilogue, run, PIXELS, sums);
 }
 
 OUT_OF_LINE void convolve_last_channels(const ulna_depthwise_row *row, strip place) {

@@ -2,24 +2,67 @@
 #ifndef ULNA_KERNELS_EPILOGUE_H
 #define ULNA_KERNELS_EPILOGUE_H
 
+#include <math.h>
+
 #include "vector.h"
 
 INLINE vfloat apply_slope(vfloat x, vfloat slope) {
     return vfloat_select(x > 0, x, x * slope);
 }
 
-/* Finishes and stores up to a vector of sums that already hold their bias. */
-INLINE void finish_floats(const ulna_float_epilogue *epilogue, size_t channel, vfloat sums,
-                          const void *residual, void *output, size_t count) {
-    if (residual != NULL) {
-        sums += vfloat_load_upto(residual, count);
-    }
+/* Applies the slope and the clamp to some pixels' sums, which each cover `vectors` from `channel`.
+ */
+INLINE void activate(const ulna_float_epilogue *epilogue, size_t channel, size_t pixels,
+                     size_t vectors, vfloat *sums) {
     if (epilogue->slopes != NULL) {
-        sums = apply_slope(sums, vfloat_load(epilogue->slopes + channel));
+        UNROLLED for (size_t index = 0; index < pixels * vectors; index++) {
+            sums[index] = apply_slope(
+                sums[index], vfloat_load(epilogue->slopes + channel + index % vectors * LANES));
+        }
     }
-    sums = vfloat_min(vfloat_splat(epilogue->highest),
-                      vfloat_max(vfloat_splat(epilogue->lowest), sums));
-    vfloat_store_upto(output, sums, count);
+    if (epilogue->lowest > -INFINITY) {
+        UNROLLED for (size_t index = 0; index < pixels * vectors; index++) {
+            sums[index] = vfloat_max(vfloat_splat(epilogue->lowest), sums[index]);
+        }
+    }
+    if (epilogue->highest < INFINITY) {
+        UNROLLED for (size_t index = 0; index < pixels * vectors; index++) {
+            sums[index] = vfloat_min(vfloat_splat(epilogue->highest), sums[index]);
+        }
+    }
+}
+
+/* Evenly spaced pixels of the output, of which the first `count` exist, at one vector of channels.
+ */
+typedef struct pixel_run {
+    float *output;
+    const float *residual;
+    size_t offset; /* in both, like the stride in floats */
+    size_t stride;
+    size_t count;
+    size_t channel;
+    size_t channels;
+} pixel_run;
+
+/* Finishes and stores sums that already hold their bias. */
+INLINE void finish_pixels(const ulna_float_epilogue *epilogue, pixel_run run, size_t pixels,
+                          vfloat *sums) {
+    if (run.residual != NULL) {
+        UNROLLED for (size_t pixel = 0; pixel < pixels; pixel++) {
+            if (pixel < run.count) {
+                sums[pixel] +=
+                    vfloat_load_upto(run.residual + run.offset + pixel * run.stride, run.channels);
+            }
+        }
+    }
+    activate(epilogue, run.channel, pixels, 1, sums);
+    UNROLLED for (size_t pixel = 0; pixel < pixels; pixel++) {
+        if (pixel < run.count) {
+            vfloat_store_upto(run.output + run.offset, sums[pixel], run.channels);
+        }
+        run.offset += run.stride;
+        KEEP_AS_IS(run.offset);
+    }
 }
 
 #endif

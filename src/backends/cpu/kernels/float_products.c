@@ -1,29 +1,8 @@
 /* The float matrix kernel, which serves convolutions too. */
-#include <math.h>
 
 #include "epilogue.h"
 #include "tables.h"
 #include "tiles.h"
-
-INLINE void activate(const tile_column *column, size_t rows, size_t vectors, vfloat *sums) {
-    const ulna_float_epilogue *epilogue = column->block->floats;
-    if (epilogue->slopes != NULL) {
-        const float *slopes = epilogue->slopes + column->block->first_channel + column->channel;
-        UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
-            sums[index] = apply_slope(sums[index], vfloat_load(slopes + index % vectors * LANES));
-        }
-    }
-    if (epilogue->lowest > -INFINITY) {
-        UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
-            sums[index] = vfloat_max(vfloat_splat(epilogue->lowest), sums[index]);
-        }
-    }
-    if (epilogue->highest < INFINITY) {
-        UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
-            sums[index] = vfloat_min(vfloat_splat(epilogue->highest), sums[index]);
-        }
-    }
-}
 
 INLINE void finish(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
                    vfloat *sums) {
@@ -40,7 +19,7 @@ INLINE void finish(const tile_column *column, size_t first_row, size_t rows, siz
             }
         }
     }
-    activate(column, rows, vectors, sums);
+    activate(block->floats, block->first_channel + column->channel, rows, vectors, sums);
     store_words(column, first_row, rows, vectors, sums);
 }
 

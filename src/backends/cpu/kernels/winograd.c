@@ -121,14 +121,18 @@ INLINE void gather(size_t block, ulna_squares squares, ulna_square_finish finish
         transform_square(transform_outputs, block, block + 2, block, &squares, done, results);
         const size_t channel = finish.first_channel + done;
         const vfloat bias = vfloat_load(epilogue.bias + channel);
-        UNROLLED for (size_t place = 0; place < block * block; place++) {
-            const size_t offset =
-                place / block * finish.target_row + place % block * squares.target_column + done;
-            if (place / block < finish.rows && place % block < finish.columns) {
-                finish_floats(&epilogue, channel, results[place / block][place % block] + bias,
-                              finish.residual == NULL ? NULL : finish.residual + offset,
-                              squares.target + offset, squares.channels - done);
+        UNROLLED for (size_t row = 0; row < block; row++) {
+            UNROLLED for (size_t column = 0; column < block; column++) {
+                results[row][column] += bias;
             }
+            const pixel_run run = {squares.target,
+                                   finish.residual,
+                                   row * finish.target_row + done,
+                                   squares.target_column,
+                                   row < finish.rows ? finish.columns : 0,
+                                   channel,
+                                   squares.channels - done};
+            finish_pixels(&epilogue, run, block, results[row]);
         }
     }
 }
