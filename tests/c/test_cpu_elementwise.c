@@ -1,4 +1,6 @@
 /* The cpu back end's element-wise kernels and chains against the reference. */
+#include <stdlib.h>
+
 #include "support/agreement.h"
 
 static ulna_tensor any_real_encoding(cpu_trial *trial, double span) {
@@ -158,7 +160,9 @@ static void selections_agree(void **state) {
 static ulna_tensor chain_encoding(cpu_trial *trial, bool is_half) {
     const ulna_type type = (ulna_type)RANDOM_CHOICE(trial, ULNA_FLOAT32, ULNA_FLOAT32, ULNA_INT8,
                                                     ULNA_UINT8, ULNA_INT16);
-    return random_encoding(trial, is_half ? ULNA_FLOAT16 : type, 5);
+    /* Bochs rounds a float16 tie away from zero, where processors round it to even. */
+    const ulna_type half = getenv("ULNA_TEST_IN_BOCHS") == NULL ? ULNA_FLOAT16 : ULNA_BFLOAT16;
+    return random_encoding(trial, is_half ? half : type, 5);
 }
 
 /* Every function here is exactly rounded, so that a whole chain of them is identical. */
