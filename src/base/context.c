@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/cpu_quota.h"
 #include "base/memory.h"
 #include "base/options.h"
 
@@ -22,7 +23,8 @@ static ulna_status complete_options(ulna_context_options *options, ulna_error *e
         options->allocator = ulna_system_allocator();
     }
     if (options->threads == 0) {
-        options->threads = ulna_min_size(ulna_usable_processors(), ULNA_MAX_THREADS);
+        options->threads = ulna_min_size(
+            ulna_min_size(ulna_usable_processors(), ulna_cpu_quota("")), ULNA_MAX_THREADS);
     }
     return ULNA_OK;
 }

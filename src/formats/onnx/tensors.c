@@ -68,6 +68,16 @@ static size_t unpack_elements(const ulna_onnx_tensor *tensor, unsigned char *byt
     size_t size = 0;
     ulna_protobuf message = tensor->message;
     for (ulna_protobuf_field field; ulna_protobuf_next(&message, &field);) {
+        const bool is_whole_run = field.number == element->field && wire_type != ULNA_WIRE_VARINT &&
+                                  field.wire_type == ULNA_WIRE_BYTES &&
+                                  field.contents.size % width == 0;
+        if (is_whole_run && bytes != NULL) {
+            memcpy(bytes + size, field.contents.data, field.contents.size);
+        }
+        if (is_whole_run) {
+            size += field.contents.size;
+            continue;
+        }
         for (uint64_t bits = 0;
              field.number == element->field && ulna_protobuf_take(&field, wire_type, &bits);
              size += width) {

@@ -77,28 +77,53 @@ static void gather(const ulna_runs *runs, const int32_t *indices) {
     }
 }
 
-typedef uint32_t quad __attribute__((vector_size(16)));
+/* Transposes go in squares whose rows are 16 bytes, which every instruction set shuffles well. */
+enum { SQUARE_BYTES = 16 };
+typedef uint8_t square_row __attribute__((vector_size(SQUARE_BYTES)));
 
-#if defined(__clang__)
-#define PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define PICK(a, b, ...) __builtin_shuffle(a, b, (quad){__VA_ARGS__})
-#endif
-
-/* With fewer than four rows, the last is repeated. */
-INLINE void transpose_quads(uint8_t *target, ptrdiff_t target_stride, const uint8_t *source,
-                            ptrdiff_t source_stride, int64_t count) {
-    quad rows[4];
-    UNROLLED for (ptrdiff_t row = 0; row < 4; row++) {
-        memcpy(&rows[row], source + ulna_min(row, count - 1) * source_stride, sizeof(quad));
+/* The elements of one half of `a` and of `b`, by turns. */
+INLINE square_row zip(square_row a, square_row b, size_t size, size_t half) {
+    square_row order = {0};
+    UNROLLED for (size_t byte = 0; byte < SQUARE_BYTES; byte++) {
+        const size_t element = byte / size;
+        order[byte] = (uint8_t)(element % 2 * SQUARE_BYTES + half * SQUARE_BYTES / 2 +
+                                element / 2 * size + byte % size);
     }
-    const quad low[2] = {PICK(rows[0], rows[1], 0, 4, 1, 5), PICK(rows[2], rows[3], 0, 4, 1, 5)};
-    const quad high[2] = {PICK(rows[0], rows[1], 2, 6, 3, 7), PICK(rows[2], rows[3], 2, 6, 3, 7)};
-    const quad columns[4] = {PICK(low[0], low[1], 0, 1, 4, 5), PICK(low[0], low[1], 2, 3, 6, 7),
-                             PICK(high[0], high[1], 0, 1, 4, 5),
-                             PICK(high[0], high[1], 2, 3, 6, 7)};
-    UNROLLED for (ptrdiff_t column = 0; column < 4; column++) {
-        memcpy(target + column * target_stride, &columns[column], sizeof(quad));
+#if defined(__clang__)
+    /* Clang has no shuffle by a vector of indices, but finds one in this loop. */
+    square_row zipped = {0};
+    UNROLLED for (size_t byte = 0; byte < SQUARE_BYTES; byte++) {
+        zipped[byte] = order[byte] < SQUARE_BYTES ? a[order[byte]] : b[order[byte] - SQUARE_BYTES];
+    }
+    return zipped;
+#else
+    return __builtin_shuffle(a, b, order);
+#endif
+}
+
+/* If the source has too few rows, the last is repeated. */
+INLINE void transpose_square(ulna_runs square, size_t size) {
+    const size_t side = SQUARE_BYTES / size;
+    square_row rows[SQUARE_BYTES];
+    UNROLLED for (size_t row = 0; row < side; row++) {
+        memcpy(&rows[row],
+               (const uint8_t *)square.source +
+                   (ptrdiff_t)ulna_min_size(row, square.count - 1) * square.source_stride,
+               SQUARE_BYTES);
+    }
+    const int rounds = __builtin_ctzl(side);
+    UNROLLED for (int round = 0; round < rounds; round++) {
+        square_row zipped[SQUARE_BYTES];
+        UNROLLED for (size_t row = 0; row < side; row++) {
+            zipped[row] = zip(rows[row / 2], rows[(row + side) / 2], size, row % 2);
+        }
+        UNROLLED for (size_t row = 0; row < side; row++) {
+            rows[row] = zipped[row];
+        }
+    }
+    UNROLLED for (size_t row = 0; row < side; row++) {
+        memcpy((uint8_t *)square.target + (ptrdiff_t)row * square.target_stride, &rows[row],
+               SQUARE_BYTES);
     }
 }
 
@@ -119,16 +144,20 @@ static void transpose_elements(ulna_runs rows, size_t element_size) {
     }
 }
 
-/* Words in 4x4 pieces, of which the last in each direction may overlap. */
-static void transpose_in_quads(ulna_runs rows) {
-    for (size_t next_column = 0; next_column < rows.size; next_column += 4) {
-        const ptrdiff_t column = (ptrdiff_t)ulna_min_size(next_column, rows.size - 4);
-        for (size_t next_row = 0; next_row < rows.count; next_row += 4) {
-            const ptrdiff_t row = (ptrdiff_t)ulna_min_size(next_row, rows.count - 4);
-            transpose_quads((uint8_t *)rows.target + column * rows.target_stride + 4 * row,
-                            rows.target_stride,
-                            (const uint8_t *)rows.source + row * rows.source_stride + 4 * column,
-                            rows.source_stride, 4);
+/* The last square in each direction may overlap the one before. */
+INLINE void transpose_in_squares(ulna_runs rows, size_t size) {
+    const size_t side = SQUARE_BYTES / size;
+    ulna_runs square = rows;
+    square.count = side;
+    for (size_t next_column = 0; next_column < rows.size; next_column += side) {
+        const size_t column = ulna_min_size(next_column, rows.size - side);
+        for (size_t next_row = 0; next_row < rows.count; next_row += side) {
+            const size_t row = ulna_min_size(next_row, rows.count - side);
+            square.target =
+                (uint8_t *)rows.target + (ptrdiff_t)column * rows.target_stride + row * size;
+            square.source =
+                (const uint8_t *)rows.source + (ptrdiff_t)row * rows.source_stride + column * size;
+            transpose_square(square, size);
         }
     }
 }
@@ -137,9 +166,8 @@ static void transpose_in_quads(ulna_runs rows) {
  * written after it, so the last few are left to be moved one by one. */
 static void interleave_planes(ulna_runs rows) {
     for (; rows.size > 4; rows.size -= 4) {
-        transpose_quads(rows.target, rows.target_stride, rows.source, rows.source_stride,
-                        (int64_t)rows.count);
-        rows.source = (const uint8_t *)rows.source + sizeof(quad);
+        transpose_square(rows, 4);
+        rows.source = (const uint8_t *)rows.source + SQUARE_BYTES;
         rows.target = (uint8_t *)rows.target + 4 * rows.target_stride;
     }
     transpose_elements(rows, 4);
@@ -155,8 +183,14 @@ static void transpose(const ulna_runs *rows, size_t element_size) {
         band.count = ulna_min_size(band_rows, rows->count - first);
         band.source = (const uint8_t *)rows->source + (ptrdiff_t)first * rows->source_stride;
         band.target = (uint8_t *)rows->target + first * element_size;
-        if (element_size == 4 && band.count >= 4 && band.size >= 4) {
-            transpose_in_quads(band);
+        const bool has_squares =
+            ulna_min_size(band.count, band.size) * element_size >= SQUARE_BYTES;
+        if (has_squares && element_size == 4) {
+            transpose_in_squares(band, 4);
+        } else if (has_squares && element_size == 2) {
+            transpose_in_squares(band, 2);
+        } else if (has_squares && element_size == 1) {
+            transpose_in_squares(band, 1);
         } else if (element_size == 4 && (band.count == 2 || band.count == 3) &&
                    band.target_stride == 4 * (ptrdiff_t)band.count) {
             interleave_planes(band);

@@ -115,57 +115,71 @@ static void plan_depthwise(ulna_compiler *compiler, ulna_part *part) {
     part->details = ulna_cpu_keep(compiler, &plan, sizeof plan);
 }
 
-/* Enters one weight in each phase and piece. `target` is its channel in the panel's first segment.
- */
-static void pack_weight(const ulna_part *part, uint8_t *target, size_t segment_size, size_t tap,
-                        int64_t weight) {
+/* The channels of one panel. */
+typedef struct panel {
+    size_t start;
+    size_t width;
+    size_t end;
+} panel;
+
+/* Enters one piece of each of a tap's weights at one row of the window. */
+static void pack_piece(const ulna_part *part, uint8_t *segments, panel own, size_t row,
+                       const int16_t *shares) {
+    const depthwise_plan *plan = part->details;
+    const size_t size = GROUP_SIZE / plan->depth;
+    uint8_t *target = segments +
+                      row / plan->depth * part->axes[ULNA_WIDTH].size * own.width * GROUP_SIZE +
+                      row % plan->depth * size;
+    for (size_t index = 0; index < own.end - own.start; index++) {
+        target[index * GROUP_SIZE] = (uint8_t)shares[index];
+        target[index * GROUP_SIZE + size - 1] = (uint8_t)(shares[index] >> 8 * (size - 1));
+    }
+}
+
+static void pack_tap(const ulna_part *part, const ulna_packed_group *group, panel own, size_t tap) {
+    const ulna_weight_layout *layout = &part->convolution->layout;
     const depthwise_plan *plan = part->details;
     const size_t taps = part->axes[ULNA_WIDTH].size;
-    const size_t size = GROUP_SIZE / plan->depth;
+    int16_t rest[ULNA_MAX_VECTOR_BYTES];
+    int16_t shares[ULNA_MAX_VECTOR_BYTES];
+    for (size_t index = 0; index < own.end - own.start; index++) {
+        const size_t channel = own.start + index;
+        rest[index] = (int16_t)(ulna_get_integer(group->weights,
+                                                 channel * layout->channel + tap * layout->tap) -
+                                ulna_zero_point(group->weights, channel));
+        group->sums[channel] += rest[index];
+    }
     for (size_t piece = 0; piece < plan->pieces; piece++) {
-        const int16_t share =
-            (int16_t)(size == 1 ? ulna_clamp(weight, INT8_MIN, INT8_MAX) : weight);
-        weight -= share;
+        for (size_t index = 0; index < own.end - own.start; index++) {
+            shares[index] =
+                (int16_t)(plan->depth == GROUP_SIZE ? ulna_clamp(rest[index], INT8_MIN, INT8_MAX)
+                                                    : rest[index]);
+            rest[index] = (int16_t)(rest[index] - shares[index]);
+        }
         for (size_t phase = 0; phase < plan->phases; phase++) {
-            const size_t row = tap / taps + phase;
-            const size_t segment =
-                (piece * plan->lines_a_window + row / plan->depth) * taps + tap % taps;
-            memcpy(target + phase * (part->packed_size / plan->phases) + segment * segment_size +
-                       row % plan->depth * size,
-                   &share, size);
+            const size_t first = (phase * part->padded_channels + own.start) * plan->segments +
+                                 (piece * plan->lines_a_window * taps + tap % taps) * own.width;
+            pack_piece(part, group->packed + first * GROUP_SIZE, own, tap / taps + phase, shares);
         }
     }
 }
 
 static void pack_depthwise(const ulna_part *part, const ulna_packed_group *group) {
-    const ulna_tensor *weights = group->weights;
-    uint8_t *packed = group->packed;
-    int32_t *sums = group->sums;
     const ulna_kernels *kernels = part->convolution->kernels;
-    const ulna_weight_layout *layout = &part->convolution->layout;
-    const depthwise_plan *plan = part->details;
     const size_t slice = SLICE_VECTORS * kernels->lanes;
-    memset(packed, 0, part->packed_size);
-    memset(sums, 0, part->padded_channels * sizeof *sums);
-    for (size_t start = 0; start < part->channels;) {
+    memset(group->packed, 0, part->packed_size);
+    memset(group->sums, 0, part->padded_channels * sizeof *group->sums);
+    for (panel own = {0}; own.start < part->channels; own.start += own.width) {
         const size_t remaining =
-            ulna_min_size(slice - start % slice, part->padded_channels - start);
-        const size_t width =
+            ulna_min_size(slice - own.start % slice, part->padded_channels - own.start);
+        own.width =
             ulna_panel_vectors(kernels->integer_products->panels, remaining / kernels->lanes) *
             kernels->lanes;
-        for (size_t channel = start; channel < ulna_min_size(start + width, part->channels);
-             channel++) {
-            uint8_t *target = packed + (start * plan->segments + channel - start) * GROUP_SIZE;
-            for (size_t tap = 0; tap < part->axes[ULNA_HEIGHT].size * part->axes[ULNA_WIDTH].size;
-                 tap++) {
-                const int64_t weight =
-                    ulna_get_integer(weights, channel * layout->channel + tap * layout->tap) -
-                    ulna_zero_point(weights, channel);
-                pack_weight(part, target, width * GROUP_SIZE, tap, weight);
-                sums[channel] += (int32_t)weight;
-            }
+        own.end = ulna_min_size(own.start + own.width, part->channels);
+        for (size_t tap = 0; tap < part->axes[ULNA_HEIGHT].size * part->axes[ULNA_WIDTH].size;
+             tap++) {
+            pack_tap(part, group, own, tap);
         }
-        start += width;
     }
 }
 

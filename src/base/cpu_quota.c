@@ -1,0 +1,79 @@
+/* The share of the processors that a container allows this process. */
+#include "base/cpu_quota.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arithmetic.h"
+
+enum { LINE_SIZE = 1024 };
+
+/* A file's first two numbers; 0 for any that is missing, or is a word such as "max". */
+static void read_numbers(const char *folder, const char *name, long long numbers[2]) {
+    char path[PATH_MAX];
+    char line[LINE_SIZE] = "";
+    FILE *file =
+        snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX ? fopen(path, "re") : NULL;
+    if (file != NULL) {
+        line[fread(line, 1, sizeof line - 1, file)] = '\0';
+        fclose(file);
+    }
+    char *rest = line;
+    numbers[0] = strtoll(line, &rest, 10);
+    numbers[1] = strtoll(rest, NULL, 10);
+}
+
+/* Version 2 of control groups has the quota and its period in one file, and version 1 in two. */
+static size_t quota_of(const char *folder, bool is_unified) {
+    long long quota[2];
+    long long period[2];
+    read_numbers(folder, is_unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
+    period[0] = quota[1];
+    if (!is_unified) {
+        read_numbers(folder, "cpu.cfs_period_us", period);
+    }
+    return quota[0] > 0 && period[0] > 0 ? (size_t)ulna_min((quota[0] - 1) / period[0] + 1, INT_MAX)
+                                         : SIZE_MAX;
+}
+
+static size_t tightest_quota(const char *root, const char *group, bool is_unified) {
+    char folder[PATH_MAX];
+    const int length = snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s%s", root,
+                                is_unified ? "" : "/cpu", group);
+    size_t tightest = SIZE_MAX;
+    for (char *end = length < PATH_MAX ? folder + length : NULL;
+         end != NULL && end >= folder + length - strlen(group); end = strrchr(folder, '/')) {
+        *end = '\0';
+        tightest = ulna_min_size(tightest, quota_of(folder, is_unified));
+    }
+    return tightest;
+}
+
+size_t ulna_cpu_quota(const char *root) {
+    char line[PATH_MAX];
+    (void)snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
+    FILE *groups = fopen(line, "re");
+    if (groups == NULL) {
+        return SIZE_MAX;
+    }
+    size_t tightest = SIZE_MAX;
+    /* Each line is "number:controllers:group", where the unified hierarchy names no controllers. */
+    while (fgets(line, sizeof line, groups) != NULL) {
+        char *rest = line;
+        strsep(&rest, ":");
+        char *controllers = strsep(&rest, ":");
+        const char *group = strsep(&rest, "\n");
+        const bool is_unified = group != NULL && controllers[0] == '\0';
+        bool limits_time = is_unified;
+        while (group != NULL && controllers != NULL) {
+            limits_time |= strcmp(strsep(&controllers, ","), "cpu") == 0;
+        }
+        if (limits_time) {
+            tightest = ulna_min_size(tightest, tightest_quota(root, group, is_unified));
+        }
+    }
+    fclose(groups);
+    return tightest;
+}
