@@ -2,7 +2,12 @@
 #include "backends/cpu/products/part.h"
 #include "ops/products.h"
 
-enum { LEAST_SHARED_COLUMNS = 4, PLACES_A_SPARE_TILE = 96, LEAST_SLICE_SIZE = 192 };
+enum {
+    LEAST_SHARED_COLUMNS = 4,
+    PLACES_A_SPARE_TILE = 96,
+    PLACES_A_TILE_COSTS = 4,
+    LEAST_SLICE_SIZE = 192
+};
 
 size_t ulna_even_piece(size_t count, size_t most, size_t multiple) {
     const size_t pieces = ulna_divide_up(count, ulna_max_size(most - most % multiple, multiple));
@@ -44,20 +49,34 @@ static size_t slice_start(const ulna_part *part, size_t slice) {
                : slice * most_slices(part) / part->slices * part->channel_multiple;
 }
 
-static void split_pixels(ulna_part *part, size_t wanted) {
+/* The size of nearly equal pieces of an axis. */
+static size_t piece_of(const ulna_part *part, size_t axis, size_t pieces) {
+    return ulna_round_up(ulna_divide_up(part->axes[axis].count, pieces),
+                         ulna_max_size(part->place_multiple, 1));
+}
+
+/* Tries a few counts of rectangles from `least` up, and keeps the one that ends soonest. */
+static void split_pixels(ulna_part *part, size_t least, size_t threads) {
     const size_t height = part->axes[ULNA_HEIGHT].count;
-    const size_t width = part->axes[ULNA_WIDTH].count;
-    const size_t multiple = ulna_max_size(part->place_multiple, 1);
-    const size_t rectangles = ulna_divide_up(wanted, count_planes(part) * part->slices);
-    const size_t bands = ulna_divide_up(rectangles, ulna_divide_up(width, part->tile_columns));
-    part->tile_rows =
-        ulna_min_size(part->tile_rows, ulna_round_up(ulna_divide_up(height, bands), multiple));
-    if (height < bands) {
-        const size_t columns = ulna_divide_up(width, ulna_divide_up(rectangles, height));
-        part->tile_columns =
+    const size_t least_across = ulna_divide_up(part->axes[ULNA_WIDTH].count, part->tile_columns);
+    ulna_part best = *part;
+    size_t best_time = SIZE_MAX;
+    for (size_t rectangles = least; rectangles <= least + 2 * threads; rectangles++) {
+        const size_t bands = ulna_min_size(ulna_divide_up(rectangles, least_across), height);
+        const size_t across = ulna_max_size(ulna_divide_up(rectangles, bands), least_across);
+        ulna_part tried = *part;
+        tried.tile_rows = ulna_min_size(part->tile_rows, piece_of(part, ULNA_HEIGHT, bands));
+        tried.tile_columns =
             ulna_min_size(part->tile_columns,
-                          ulna_round_up(ulna_max_size(columns, LEAST_SHARED_COLUMNS), multiple));
+                          ulna_max_size(piece_of(part, ULNA_WIDTH, across), LEAST_SHARED_COLUMNS));
+        const size_t time = ulna_divide_up(count_tiles(&tried), threads) *
+                            (tried.tile_rows * tried.tile_columns + PLACES_A_TILE_COSTS);
+        if (time < best_time) {
+            best = tried;
+            best_time = time;
+        }
     }
+    *part = best;
 }
 
 /* A thread that has its own channels keeps its own weights in its cache, but reads all the input.
@@ -79,11 +98,10 @@ void ulna_part_share_out(const ulna_compiler *compiler, ulna_part *part, bool pr
         part->slices = ulna_min_size(ulna_round_up(part->slices, threads), slices);
         return;
     }
-    if (count_tiles(part) < 4 * threads) {
-        split_pixels(
-            part, ulna_round_up(ulna_max_size(count_tiles(part),
-                                              ulna_min_size(tasks, places / PLACES_A_SPARE_TILE)),
-                                threads));
+    if (count_tiles(part) < 8 * threads) {
+        const size_t spare = ulna_min_size(tasks, places / PLACES_A_SPARE_TILE) /
+                             (count_planes(part) * part->slices);
+        split_pixels(part, ulna_max_size(count_rectangles(part), spare), threads);
     }
     part->slices = ulna_min_size(part->slices * ulna_divide_up(threads, count_tiles(part)), slices);
 }
