@@ -56,12 +56,13 @@ static ulna_value *add_product(cpu_trial *trial, const product *layer, arithmeti
     const ulna_type sum = (ulna_type)RANDOM_CHOICE(trial, ULNA_INT32, ULNA_FLOAT32);
     const struct {
         ulna_type input, weights, bias, output;
-    } types[] = {[FLOATS] = {ULNA_FLOAT32, ULNA_FLOAT32, ULNA_FLOAT32, ULNA_FLOAT32},
-                 [HALVES] = {ULNA_FLOAT16, ULNA_FLOAT16, ULNA_FLOAT16, ULNA_FLOAT16},
-                 [BYTES] = {byte, narrow, ULNA_INT32, one_in(trial, 8) ? ULNA_INT8 : byte},
-                 [SHORTS] = {ULNA_INT16, narrow, ULNA_INT64, ULNA_INT16},
-                 [DYNAMIC] = {ULNA_FLOAT32, narrow, ULNA_FLOAT32, ULNA_FLOAT32},
-                 [UNSCALED] = {byte, narrow, ULNA_INT32, sum}};
+    } types[] = {
+        [FLOATS] = {ULNA_FLOAT32, ULNA_FLOAT32, ULNA_FLOAT32, ULNA_FLOAT32},
+        [HALVES] = {ULNA_FLOAT16, ULNA_FLOAT16, ULNA_FLOAT16, ULNA_FLOAT16},
+        [BYTES] = {byte, narrow, ULNA_INT32, one_in(trial, 8) ? ULNA_INT8 : byte},
+        [SHORTS] = {ULNA_INT16, trial->seed % 3 == 0 ? ULNA_INT16 : narrow, ULNA_INT64, ULNA_INT16},
+        [DYNAMIC] = {ULNA_FLOAT32, narrow, ULNA_FLOAT32, ULNA_FLOAT32},
+        [UNSCALED] = {byte, narrow, ULNA_INT32, sum}};
     trial->is_extreme = (kind == BYTES || kind == SHORTS || kind == UNSCALED) && one_in(trial, 4);
     ulna_value *x = random_input(trial, random_encoding(trial, types[kind].input, 2), layer->input);
     ulna_value *weights =

@@ -55,8 +55,8 @@ static bool (*const LAYERS[ULNA_OP_COUNT])(ulna_compiler *compiler) = {
 static const char *refuses(const ulna_node *node) {
     const bool is_refused =
         LAYERS[node->op] == ulna_cpu_compile_product && !ulna_cpu_takes_product(node);
-    return is_refused ? "its products take only floats of up to 32 bits and 8-bit weights, with "
-                        "sums that fit 32 bits and images of up to 2^29 elements"
+    return is_refused ? "its products take only floats of up to 32 bits and integers of up to 16, "
+                        "with sums of bytes that fit 32 bits and images of up to 2^29 elements"
                       : NULL;
 }
 

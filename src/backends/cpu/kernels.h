@@ -116,11 +116,12 @@ typedef struct ulna_rescaling {
     float scale;
 } ulna_rescaling;
 
-/* A pixel's sums, which doubles hold exactly: (high * high_factor + low + bias) * scale. */
+/* A pixel's 1, 2 or 4 sums, each times its factor, plus the bias, which doubles hold exactly; and
+ * then times the scale. */
 typedef struct ulna_widening {
-    const int32_t *high;
-    double high_factor;
-    const int32_t *low;
+    size_t terms;
+    const int32_t *sums[4];
+    double factors[4];
     const double *bias;
     const float *scales;
 } ulna_widening;

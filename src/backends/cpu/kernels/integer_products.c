@@ -257,12 +257,24 @@ static void rescale(const ulna_rescaling *given, void *sums, size_t channels) {
     }
 }
 
-static void widen(const ulna_widening *given, size_t channels, float *restrict results) {
-    const ulna_widening widening = *given;
+INLINE void widen_terms(ulna_widening widening, size_t terms, size_t channels,
+                        float *restrict results) {
     for (size_t channel = 0; channel < channels; channel++) {
-        const double sum = widening.high[channel] * widening.high_factor + widening.low[channel] +
-                           widening.bias[channel];
-        results[channel] = (float)sum * widening.scales[channel];
+        double sum = 0;
+        UNROLLED for (size_t term = 0; term < terms; term++) {
+            sum += widening.sums[term][channel] * widening.factors[term];
+        }
+        results[channel] = (float)(sum + widening.bias[channel]) * widening.scales[channel];
+    }
+}
+
+static void widen(const ulna_widening *widening, size_t channels, float *results) {
+    if (widening->terms == 1) {
+        widen_terms(*widening, 1, channels, results);
+    } else if (widening->terms == 2) {
+        widen_terms(*widening, 2, channels, results);
+    } else {
+        widen_terms(*widening, 4, channels, results);
     }
 }
 

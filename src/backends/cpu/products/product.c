@@ -54,6 +54,9 @@ static int64_t heaviest_channel(const ulna_node *node) {
 /* A bound on the sums of an 8-bit input's products. It looks at the weights only if it must. */
 static int64_t largest_sum(const ulna_node *node) {
     const ulna_tensor *weights = ulna_input(node, ULNA_PRODUCT_WEIGHTS);
+    if (weights->type == ULNA_INT16) {
+        return (int64_t)UINT8_MAX * UINT8_MAX * (int64_t)depth_of(node); /* for each of its bytes */
+    }
     const int64_t bound = UINT8_MAX * reach_of(weights) * (int64_t)depth_of(node);
     return bound <= INT32_MAX || weights->data == NULL ? bound : UINT8_MAX * heaviest_channel(node);
 }
@@ -102,7 +105,8 @@ bool ulna_cpu_takes_product(const ulna_node *node) {
     const bool input_fits = kind == ULNA_PRODUCT_DYNAMIC ? ulna_is_exact_in_float(x)
                                                          : is_byte(x) || x->type == ULNA_INT16;
     const bool output_fits = !ulna_is_quantized(y) || ulna_is_exact_in_float(y);
-    return input_fits && output_fits && ulna_traits(weights->type)->bits <= 8 &&
+    return input_fits && output_fits &&
+           (ulna_traits(weights->type)->bits <= 8 || weights->type == ULNA_INT16) &&
            weights->type != ULNA_BOOL && largest_sum(node) <= INT32_MAX;
 }
 
@@ -198,7 +202,8 @@ static const char *emit_integer_product(ulna_compiler *compiler, ulna_convolutio
         is_byte(y) && ulna_is_quantized(y) && isfinite(1 / ulna_scale(y, 0));
     const bool is_usual = is_requantized || y->type == ULNA_FLOAT32 ||
                           (y->type == ULNA_INT32 && !ulna_is_quantized(y));
-    if (!is_byte(&convolution->input.tensor) || !is_usual || !bias_fits(convolution->node)) {
+    if (!is_byte(&convolution->input.tensor) || convolution->weights.tensor.type == ULNA_INT16 ||
+        !is_usual || !bias_fits(convolution->node)) {
         return ulna_emit_wide_product(compiler, convolution);
     }
     convolution->finish = y->type == ULNA_FLOAT32 ? ULNA_FINISH_RESCALED : ULNA_FINISH_SUMS;

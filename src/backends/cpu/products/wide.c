@@ -1,121 +1,140 @@
-/* Integer products that are finished in 64 bits. A 16-bit input is split into its high and its low
- * bytes, whose two 8-bit products give the exact sum. */
+/* Integer products that are finished in 64 bits. A 16-bit operand is split into its high and its
+ * low bytes, and the 8-bit products of those give the exact sum. */
 #include "backends/cpu/folds.h"
 #include "backends/cpu/products/encodings.h"
 #include "graph/elements.h"
 #include "ops/products.h"
 
-enum { HIGH, LOW, HALVES, HIGH_FACTOR = 256 };
+enum { LOW, HIGH, HALVES, MOST_TERMS = HALVES * HALVES, BYTE_BITS = 8 };
+
+typedef struct split {
+    ulna_slot whole;
+    size_t count; /* 1 if it is of bytes already */
+    ulna_slot halves[HALVES];
+} split;
 
 typedef struct wide_plan {
     const ulna_kernels *kernels;
     size_t channels;
-    ulna_slot input;
-    ulna_slot halves[HALVES];
-    ulna_slot sums[HALVES];
+    size_t term_count;
+    ulna_slot sums[MOST_TERMS];
+    int64_t factors[MOST_TERMS];
     ulna_slot bias;
     ulna_slot output;
     const float *scales;
 } wide_plan;
 
 static void split_bytes(const void *state, const ulna_turns *turns) {
-    const wide_plan *plan = state;
-    const uint16_t *restrict input = ulna_slot_data(&plan->input, turns->frame);
-    uint8_t *restrict high = ulna_slot_data(&plan->halves[HIGH], turns->frame);
-    uint8_t *restrict low = ulna_slot_data(&plan->halves[LOW], turns->frame);
+    const split *operand = state;
+    const uint16_t *restrict whole = ulna_slot_data(&operand->whole, turns->frame);
+    uint8_t *restrict high = ulna_slot_data(&operand->halves[HIGH], turns->frame);
+    uint8_t *restrict low = ulna_slot_data(&operand->halves[LOW], turns->frame);
     const size_t end = turns->end;
     for (size_t index = turns->first; index < end; index++) {
-        high[index] = (uint8_t)(input[index] >> 8);
-        low[index] = (uint8_t)input[index];
+        high[index] = (uint8_t)(whole[index] >> BYTE_BITS);
+        low[index] = (uint8_t)whole[index];
     }
+}
+
+/* Zero points are split in the same way. */
+static split split_operand(ulna_compiler *compiler, const ulna_slot *whole) {
+    split operand = {*whole, 1, {*whole}};
+    if (whole->tensor.type != ULNA_INT16) {
+        return operand;
+    }
+    const size_t slices = whole->tensor.quantization.count;
+    for (size_t half = LOW; half < HALVES; half++) {
+        int32_t *zero_points = ulna_cpu_allocate(compiler, slices, sizeof *zero_points);
+        for (size_t slice = 0; zero_points != NULL && slice < slices; slice++) {
+            const int32_t zero_point = ulna_zero_point(&whole->tensor, slice);
+            zero_points[slice] = half == HIGH ? zero_point >> BYTE_BITS : zero_point & UINT8_MAX;
+        }
+        operand.halves[half] =
+            ulna_cpu_scratch(compiler, half == HIGH ? ULNA_INT8 : ULNA_UINT8, &whole->tensor.shape);
+        operand.halves[half].tensor.quantization = whole->tensor.quantization;
+        operand.halves[half].tensor.quantization.zero_points = zero_points;
+    }
+    operand.count = HALVES;
+    ulna_cpu_add_stage(compiler,
+                       (ulna_stage){split_bytes, ulna_cpu_keep(compiler, &operand, sizeof operand),
+                                    ulna_shape_count(&whole->tensor.shape), 1});
+    return operand;
 }
 
 static void finish_plain(const void *state, const ulna_turns *turns) {
     const wide_plan *plan = state;
-    const int32_t *high = ulna_slot_data(&plan->sums[HIGH], turns->frame);
-    const int32_t *low = ulna_slot_data(&plan->sums[LOW], turns->frame);
     const ulna_tensor bias = ulna_slot_tensor(&plan->bias, turns->frame);
     const ulna_tensor output = ulna_slot_tensor(&plan->output, turns->frame);
     for (size_t index = turns->first * plan->channels; index < turns->end * plan->channels;
          index++) {
-        const int64_t product =
-            low[index] + (high == NULL ? 0 : (int64_t)high[index] * HIGH_FACTOR);
-        const int64_t term =
-            bias.data == NULL ? 0 : ulna_get_integer(&bias, index % plan->channels);
-        ulna_set_integer(&output, index, (int64_t)((uint64_t)product + (uint64_t)term));
+        uint64_t sum =
+            bias.data == NULL ? 0 : (uint64_t)ulna_get_integer(&bias, index % plan->channels);
+        for (size_t term = 0; term < plan->term_count; term++) {
+            const int32_t *sums = ulna_slot_data(&plan->sums[term], turns->frame);
+            sum += (uint64_t)(sums[index] * plan->factors[term]);
+        }
+        ulna_set_integer(&output, index, (int64_t)sum);
     }
 }
 
 static void finish_scaled(const void *state, const ulna_turns *turns) {
     const wide_plan *plan = state;
-    const int32_t *high = ulna_slot_data(&plan->sums[HIGH], turns->frame);
-    const int32_t *low = ulna_slot_data(&plan->sums[LOW], turns->frame);
     const ulna_tensor bias = ulna_slot_tensor(&plan->bias, turns->frame);
     const ulna_tensor output = ulna_slot_tensor(&plan->output, turns->frame);
     const ulna_tensor steps = ulna_in_steps(&output);
     const size_t channels = plan->channels;
-    double *terms = turns->scratch;
-    float *values = (float *)(terms + channels);
+    double *biases = turns->scratch;
+    float *values = (float *)(biases + channels);
     for (size_t channel = 0; channel < channels; channel++) {
-        terms[channel] = bias.data == NULL ? 0 : (double)ulna_get_integer(&bias, channel);
+        biases[channel] = bias.data == NULL ? 0 : (double)ulna_get_integer(&bias, channel);
     }
+    ulna_widening widening = {plan->term_count, .bias = biases, .scales = plan->scales};
     for (size_t first = turns->first * channels; first < turns->end * channels; first += channels) {
-        const ulna_widening widening = {(high == NULL ? low : high) + first,
-                                        high == NULL ? 0 : HIGH_FACTOR, low + first, terms,
-                                        plan->scales};
+        for (size_t term = 0; term < plan->term_count; term++) {
+            widening.sums[term] =
+                (const int32_t *)ulna_slot_data(&plan->sums[term], turns->frame) + first;
+            widening.factors[term] = (double)plan->factors[term];
+        }
         plan->kernels->integer_products->widen(&widening, channels, values);
         plan->kernels->coding->encode(&steps, first, channels, values);
     }
 }
 
-static ulna_slot byte_plane(ulna_compiler *compiler, const ulna_slot *input, ulna_type type,
-                            int32_t zero_point) {
-    ulna_slot plane = ulna_cpu_scratch(compiler, type, &input->tensor.shape);
-    plane.tensor.quantization =
-        (ulna_quantization){1, NULL, ulna_cpu_keep(compiler, &zero_point, sizeof zero_point)};
-    return plane;
+static void emit_terms(ulna_compiler *compiler, const ulna_convolution *convolution,
+                       wide_plan *plan) {
+    const split input = split_operand(compiler, &convolution->input);
+    const split weights = split_operand(compiler, &convolution->weights);
+    for (size_t input_half = 0; input_half < input.count; input_half++) {
+        for (size_t half = 0; half < weights.count && !compiler->is_out_of_memory; half++) {
+            ulna_convolution narrow = *convolution;
+            narrow.finish = ULNA_FINISH_SUMS;
+            narrow.input = input.halves[input_half];
+            narrow.weights = weights.halves[half];
+            narrow.bias = (ulna_slot){ULNA_SLOT_FIXED};
+            narrow.output = ulna_cpu_scratch(compiler, ULNA_INT32, &plan->output.tensor.shape);
+            ulna_convolution_emit(compiler, &narrow);
+            plan->sums[plan->term_count] = narrow.output;
+            plan->factors[plan->term_count++] = INT64_C(1) << BYTE_BITS * (input_half + half);
+        }
+    }
 }
 
 const char *ulna_emit_wide_product(ulna_compiler *compiler, const ulna_convolution *convolution) {
-    wide_plan *plan = ulna_cpu_allocate(compiler, 1, sizeof *plan);
     const size_t channels = (size_t)convolution->geometry.output_channels;
     const size_t pixels = ulna_shape_count(&convolution->output.tensor.shape) / channels;
     float *scales = ulna_cpu_allocate(compiler, channels, sizeof *scales);
-    if (compiler->is_out_of_memory) {
-        return "";
-    }
-    for (size_t channel = 0; channel < channels; channel++) {
+    for (size_t channel = 0; scales != NULL && channel < channels; channel++) {
         scales[channel] = ulna_product_scale(convolution->node, channel);
     }
-    const ulna_slot *input = &convolution->input;
-    *plan = (wide_plan){compiler->kernels,
-                        channels,
-                        *input,
-                        .halves[LOW] = *input,
-                        .bias = convolution->bias,
-                        .output = convolution->output,
-                        .scales = scales};
-    const bool is_split = input->tensor.type == ULNA_INT16;
-    if (is_split) {
-        const int32_t zero_point = ulna_zero_point(&input->tensor, 0);
-        plan->halves[HIGH] = byte_plane(compiler, input, ULNA_INT8, zero_point >> 8);
-        plan->halves[LOW] = byte_plane(compiler, input, ULNA_UINT8, zero_point & UINT8_MAX);
-        ulna_cpu_add_stage(
-            compiler, (ulna_stage){split_bytes, plan, ulna_shape_count(&input->tensor.shape), 1});
-    }
-    for (size_t half = is_split ? HIGH : LOW; half < HALVES && !compiler->is_out_of_memory;
-         half++) {
-        ulna_convolution narrow = *convolution;
-        narrow.finish = ULNA_FINISH_SUMS;
-        narrow.input = plan->halves[half];
-        narrow.bias = (ulna_slot){ULNA_SLOT_FIXED};
-        narrow.output = ulna_cpu_scratch(compiler, ULNA_INT32, &plan->output.tensor.shape);
-        plan->sums[half] = narrow.output;
-        ulna_convolution_emit(compiler, &narrow);
-    }
+    wide_plan plan = {compiler->kernels, channels, .bias = convolution->bias,
+                      .output = convolution->output, .scales = scales};
+    emit_terms(compiler, convolution, &plan);
     ulna_cpu_add_stage(
-        compiler,
-        (ulna_stage){ulna_is_plain_integer(&plan->output.tensor) ? finish_plain : finish_scaled,
-                     plan, pixels, 30 + channels, channels * (sizeof(double) + sizeof(float))});
+        compiler, (ulna_stage){.run = ulna_is_plain_integer(&plan.output.tensor) ? finish_plain
+                                                                                 : finish_scaled,
+                               .state = ulna_cpu_keep(compiler, &plan, sizeof plan),
+                               .turns = pixels,
+                               .turn_cycles = 30 + channels,
+                               .scratch_size = channels * (sizeof(double) + sizeof(float))});
     return "wide-int8";
 }
