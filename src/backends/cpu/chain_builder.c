@@ -131,8 +131,7 @@ static bool needs_rounding(const ulna_chain *chain, const ulna_node *follower) {
     const ulna_tensor *result = &chain->target.tensor;
     const bool is_encoded =
         chain->step_count == 0 && ulna_same_encoding(&chain->operands[0].slot.tensor, result);
-    /* Rounding keeps order, so a clamp to the same encoding may come before it, if there is no NaN.
-     */
+    /* Rounding keeps order, so where there is no NaN a clamp may come before it. */
     const bool is_number = chain->step_count == 1 && chain->steps[0].kind == ULNA_STEP_BINARY &&
                            chain->steps[0].binary == ULNA_ADD && chain->operand_count == 2 &&
                            ulna_is_quantized(&chain->operands[0].slot.tensor) &&

@@ -33,8 +33,7 @@ static bool has_zero_points(const ulna_tensor *weights) {
     return has_any;
 }
 
-/* A tile's pixels stay in the first-level cache if the weights fit beside them, else in the second.
- */
+/* A tile stays in the first-level cache if the weights fit beside it, or else in the second. */
 static void choose_tile(ulna_part *part, const ulna_dense_layout *layout) {
     const ulna_part_axis *height = &part->axes[ULNA_HEIGHT];
     const ulna_part_axis *width = &part->axes[ULNA_WIDTH];
@@ -225,10 +224,7 @@ static void multiply_nibbles(const ulna_part *part, const ulna_tile *tile,
     int8_t *panel = (int8_t *)tile->scratch + plan->panel_offset;
     block.weights = panel;
     for (size_t done = 0; done < tile->channels; done += block.channels) {
-        const size_t width =
-            ulna_panel_vectors(plan->layout.panels,
-                               ulna_divide_up(tile->channels - done, kernels->lanes)) *
-            kernels->lanes;
+        const size_t width = ulna_panel_width(part, tile->channels - done);
         const size_t size = ulna_dense_size(&plan->layout, width) / 2;
         kernels->integer_products->unpack_nibbles(nibbles, size, panel);
         nibbles += size;

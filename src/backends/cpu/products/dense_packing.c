@@ -132,12 +132,10 @@ void ulna_pack_dense(const ulna_part *part, const ulna_packed_group *group) {
     const size_t unmerged = part->channels / part->axes[ULNA_WIDTH].merged;
     const uint8_t flip = ulna_part_is_integer(part) ? ulna_weight_flip(weights) : 0;
     for (size_t start = 0; start < part->channels;) {
-        const size_t vectors =
-            ulna_panel_vectors(layout.panels, (part->padded_channels - start) / kernels->lanes);
-        const size_t end = ulna_min_size(start + vectors * kernels->lanes, part->channels);
+        const size_t width = ulna_panel_width(part, part->channels - start);
+        const size_t end = ulna_min_size(start + width, part->channels);
         uint8_t *packed = layout.has_nibbles ? part->packing_room : next;
-        weight_block block = {part, &layout, weights,
-                              .step_stride = vectors * kernels->lanes * layout.step_size};
+        weight_block block = {part, &layout, weights, .step_stride = width * layout.step_size};
         if (end % kernels->lanes != 0 ||
             layout.steps * layout.group_depth != layout.taps_a_segment * layout.depth) {
             memset(packed, flip, steps * block.step_stride);
@@ -150,8 +148,8 @@ void ulna_pack_dense(const ulna_part *part, const ulna_packed_group *group) {
             pack_taps(block, channel / unmerged);
         }
         if (ulna_part_is_integer(part)) {
-            kernels->integer_products->finish_panel((int8_t *)packed, vectors, steps, flip,
-                                                    group->sums + start);
+            kernels->integer_products->finish_panel((int8_t *)packed, width / kernels->lanes, steps,
+                                                    flip, group->sums + start);
         }
         if (layout.has_nibbles) {
             join_nibbles(packed, steps * block.step_stride, next);

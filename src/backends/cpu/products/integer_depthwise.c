@@ -172,9 +172,7 @@ static void pack_depthwise(const ulna_part *part, const ulna_packed_group *group
     for (panel own = {0}; own.start < part->channels; own.start += own.width) {
         const size_t remaining =
             ulna_min_size(slice - own.start % slice, part->padded_channels - own.start);
-        own.width =
-            ulna_panel_vectors(kernels->integer_products->panels, remaining / kernels->lanes) *
-            kernels->lanes;
+        own.width = ulna_panel_width(part, remaining);
         own.end = ulna_min_size(own.start + own.width, part->channels);
         for (size_t tap = 0; tap < part->axes[ULNA_HEIGHT].size * part->axes[ULNA_WIDTH].size;
              tap++) {

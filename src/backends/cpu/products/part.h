@@ -115,6 +115,15 @@ static inline bool ulna_part_is_integer(const ulna_part *part) {
  * itself. Returns NULL if memory runs out. */
 ulna_part *ulna_convolution_as_part(ulna_compiler *compiler, const ulna_convolution *convolution);
 
+/* The channels of the part's next panel, in whole vectors. */
+static inline size_t ulna_panel_width(const ulna_part *part, size_t remaining_channels) {
+    const ulna_kernels *kernels = part->convolution->kernels;
+    const ulna_panel_shape panels = ulna_part_is_integer(part) ? kernels->integer_products->panels
+                                                               : kernels->float_products->panels;
+    return ulna_panel_vectors(panels, ulna_divide_up(remaining_channels, kernels->lanes)) *
+           kernels->lanes;
+}
+
 /* ---- Weights and the arrays by channel (weights.c) ---- */
 
 /* The weights' tap that a tap of the part stands for at one merged output, or -1. */
@@ -136,7 +145,7 @@ void ulna_part_prepare(ulna_compiler *compiler, ulna_part *part);
 void ulna_part_select_weights(const ulna_part *part, const ulna_frame *frame, size_t set,
                               ulna_tile *tile, ulna_rescaling *rescaling);
 
-/* ---- Tiles (tiles.c) ---- */
+/* ---- Tiles (tiling.c cuts them, and tiles.c runs them) ---- */
 
 /* The size of each of the fewest equal pieces of `count` that are at most `most`, as a multiple. */
 size_t ulna_even_piece(size_t count, size_t most, size_t multiple);
@@ -148,6 +157,11 @@ static inline bool ulna_has_few_pixels(const ulna_part *part) {
 
 /* Cuts the tiles smaller, until the threads can share them evenly. */
 void ulna_part_share_out(const ulna_compiler *compiler, ulna_part *part, bool prefers_channels);
+
+size_t ulna_count_tiles(const ulna_part *part);
+
+/* Sets where the tile of that number lies, and returns its batch. */
+size_t ulna_place_tile(const ulna_part *part, size_t number, ulna_tile *tile);
 
 void ulna_part_emit(ulna_compiler *compiler, const ulna_part *part);
 

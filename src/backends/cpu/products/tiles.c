@@ -1,18 +1,6 @@
-/* Cutting a part into tiles, and running them. */
+/* Running a part's tiles: the method's work, with whatever is fused before and after it. */
 #include "backends/cpu/products/part.h"
 #include "ops/products.h"
-
-enum {
-    LEAST_SHARED_COLUMNS = 4,
-    PLACES_A_SPARE_TILE = 96,
-    PLACES_A_TILE_COSTS = 4,
-    LEAST_SLICE_SIZE = 192
-};
-
-size_t ulna_even_piece(size_t count, size_t most, size_t multiple) {
-    const size_t pieces = ulna_divide_up(count, ulna_max_size(most - most % multiple, multiple));
-    return ulna_min_size(ulna_round_up(ulna_divide_up(count, pieces), multiple), count);
-}
 
 size_t ulna_list_offsets(uint32_t *offsets, size_t first, ulna_span rows, ulna_span columns) {
     const uint32_t step = (uint32_t)columns.stride;
@@ -23,113 +11,6 @@ size_t ulna_list_offsets(uint32_t *offsets, size_t first, ulna_span rows, ulna_s
         }
     }
     return rows.count * columns.count;
-}
-
-static size_t count_planes(const ulna_part *part) {
-    return (size_t)part->convolution->geometry.batches * part->axes[ULNA_DEPTH].count *
-           part->groups;
-}
-
-static size_t count_rectangles(const ulna_part *part) {
-    return ulna_divide_up(part->axes[ULNA_HEIGHT].count, part->tile_rows) *
-           ulna_divide_up(part->axes[ULNA_WIDTH].count, part->tile_columns);
-}
-
-static size_t count_tiles(const ulna_part *part) {
-    return count_planes(part) * count_rectangles(part) * part->slices;
-}
-
-static size_t most_slices(const ulna_part *part) {
-    return ulna_max_size(part->channels / part->channel_multiple, 1);
-}
-
-static size_t slice_start(const ulna_part *part, size_t slice) {
-    return slice == part->slices
-               ? part->channels
-               : slice * most_slices(part) / part->slices * part->channel_multiple;
-}
-
-/* The size of nearly equal pieces of an axis. */
-static size_t piece_of(const ulna_part *part, size_t axis, size_t pieces) {
-    return ulna_round_up(ulna_divide_up(part->axes[axis].count, pieces),
-                         ulna_max_size(part->place_multiple, 1));
-}
-
-/* Tries a few counts of rectangles from `least` up, and keeps the one that ends soonest. */
-static void split_pixels(ulna_part *part, size_t least, size_t threads) {
-    const size_t height = part->axes[ULNA_HEIGHT].count;
-    const size_t least_across = ulna_divide_up(part->axes[ULNA_WIDTH].count, part->tile_columns);
-    ulna_part best = *part;
-    size_t best_time = SIZE_MAX;
-    for (size_t rectangles = least; rectangles <= least + 2 * threads; rectangles++) {
-        const size_t bands = ulna_min_size(ulna_divide_up(rectangles, least_across), height);
-        const size_t across = ulna_max_size(ulna_divide_up(rectangles, bands), least_across);
-        ulna_part tried = *part;
-        tried.tile_rows = ulna_min_size(part->tile_rows, piece_of(part, ULNA_HEIGHT, bands));
-        tried.tile_columns =
-            ulna_min_size(part->tile_columns,
-                          ulna_max_size(piece_of(part, ULNA_WIDTH, across), LEAST_SHARED_COLUMNS));
-        const size_t time = ulna_divide_up(count_tiles(&tried), threads) *
-                            (tried.tile_rows * tried.tile_columns + PLACES_A_TILE_COSTS);
-        if (time < best_time) {
-            best = tried;
-            best_time = time;
-        }
-    }
-    *part = best;
-}
-
-/* A thread that has its own channels keeps its own weights in its cache, but reads all the input.
- * So channels are cut no finer than the threads need, and only if they divide evenly enough. */
-void ulna_part_share_out(const ulna_compiler *compiler, ulna_part *part, bool prefers_channels) {
-    const size_t places =
-        count_planes(part) * part->axes[ULNA_HEIGHT].count * part->axes[ULNA_WIDTH].count;
-    const size_t tasks =
-        ulna_cpu_useful_tasks(compiler, (double)places * (double)part->place_cycles);
-    const size_t threads = ulna_min_size(tasks, compiler->threads);
-    if (threads == 1 || count_planes(part) >= tasks) {
-        return;
-    }
-    const size_t slices = most_slices(part);
-    const bool shares_cache_lines =
-        places > 1 && part->channels * part->output_size < threads * LEAST_SLICE_SIZE;
-    if (prefers_channels && !shares_cache_lines &&
-        (slices % threads == 0 || slices >= 4 * threads)) {
-        part->slices = ulna_min_size(ulna_round_up(part->slices, threads), slices);
-        return;
-    }
-    if (count_tiles(part) < 8 * threads) {
-        const size_t spare = ulna_min_size(tasks, places / PLACES_A_SPARE_TILE) /
-                             (count_planes(part) * part->slices);
-        split_pixels(part, ulna_max_size(count_rectangles(part), spare), threads);
-    }
-    part->slices = ulna_min_size(part->slices * ulna_divide_up(threads, count_tiles(part)), slices);
-}
-
-/* Takes the innermost digit off a tile's number. */
-static size_t take_digit(size_t *number, size_t base) {
-    const size_t digit = base == 1 ? 0 : *number % base;
-    *number = base == 1 ? *number : *number / base;
-    return digit;
-}
-
-/* Sets where the tile lies, and returns its batch. Slices of channels are the outermost, so that
- * a thread meets the same ones in layer after layer. */
-static size_t place_tile(const ulna_part *part, size_t number, ulna_tile *tile) {
-    const size_t height = part->axes[ULNA_HEIGHT].count;
-    const size_t width = part->axes[ULNA_WIDTH].count;
-    tile->group = take_digit(&number, part->groups);
-    tile->first[ULNA_WIDTH] =
-        take_digit(&number, ulna_divide_up(width, part->tile_columns)) * part->tile_columns;
-    tile->columns = ulna_min_size(part->tile_columns, width - tile->first[ULNA_WIDTH]);
-    tile->first[ULNA_HEIGHT] =
-        take_digit(&number, ulna_divide_up(height, part->tile_rows)) * part->tile_rows;
-    tile->rows = ulna_min_size(part->tile_rows, height - tile->first[ULNA_HEIGHT]);
-    tile->first[ULNA_DEPTH] = take_digit(&number, part->axes[ULNA_DEPTH].count);
-    const size_t batch = take_digit(&number, (size_t)part->convolution->geometry.batches);
-    tile->first_channel = number == 0 ? 0 : slice_start(part, number);
-    tile->channels = slice_start(part, number + 1) - tile->first_channel;
-    return batch;
 }
 
 static ulna_chain_range output_range(const ulna_part *part, const ulna_tile *tile, size_t batch) {
@@ -204,7 +85,7 @@ static void run_tile(const ulna_part *part, const ulna_turns *turns, size_t numb
     const ulna_convolution *convolution = part->convolution;
     const ulna_frame *frame = turns->frame;
     ulna_tile tile;
-    const size_t batch = place_tile(part, number, &tile);
+    const size_t batch = ulna_place_tile(part, number, &tile);
     const ulna_batch sources = ulna_batch_of(convolution, batch);
     tile.scratch = turns->scratch;
     if (convolution->producer == NULL) {
@@ -254,7 +135,7 @@ void ulna_part_emit(ulna_compiler *compiler, const ulna_part *part) {
         compiler,
         (ulna_stage){.run = run_tiles,
                      .state = part,
-                     .turns = count_tiles(part),
+                     .turns = ulna_count_tiles(part),
                      .turn_cycles =
                          part->tile_rows * part->tile_columns * part->place_cycles / part->slices,
                      .scratch_size = ulna_round_up(part->scratch_size, ULNA_ALIGNMENT) + produced});

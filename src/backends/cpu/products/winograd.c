@@ -177,17 +177,10 @@ static void pack_panel(const ulna_part *part, const ulna_tensor *weights, size_t
     }
 }
 
-static size_t panel_width(const ulna_part *part, size_t remaining_channels) {
-    const ulna_kernels *kernels = part->convolution->kernels;
-    return ulna_panel_vectors(kernels->float_products->panels,
-                              ulna_divide_up(remaining_channels, kernels->lanes)) *
-           kernels->lanes;
-}
-
 static void pack_winograd(const ulna_part *part, const ulna_packed_group *group) {
     const winograd_plan *plan = part->details;
     for (size_t start = 0, width = 0; start < part->channels; start += width) {
-        width = panel_width(part, part->channels - start);
+        width = ulna_panel_width(part, part->channels - start);
         pack_panel(part, group->weights, start, width,
                    (float *)group->packed + start * plan->points * plan->depth);
     }
@@ -269,7 +262,7 @@ static void compute_winograd(const ulna_part *part, const ulna_tile *tile) {
     const float *weights =
         (const float *)tile->weights + tile->first_channel * plan->points * plan->depth;
     for (size_t done = 0; done < tile->channels; done += product.channels) {
-        product.channels = panel_width(part, tile->channels - done);
+        product.channels = ulna_panel_width(part, tile->channels - done);
         for (size_t point = 0; point < plan->points;
              point++, weights += plan->depth * product.channels) {
             product.input = (const float *)tile->scratch + point * plan->input_plane;
