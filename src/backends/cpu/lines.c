@@ -73,7 +73,7 @@ static void emit_lines(ulna_compiler *compiler, const line_plan *plan,
         (ulna_stage){
             .run = run,
             .state = ulna_cpu_keep(compiler, plan, sizeof *plan),
-            .turns = (plan->lines.stride == 1 ? 1 : plan->lines.count / plan->lines.stride) *
+            .turns = (plan->lines.stride > 1 ? plan->lines.count / plan->lines.stride : 1) *
                      ulna_divide_up(plan->lines_a_block, plan->lines_a_turn),
             .turn_cycles = lines * (20 + 10 * plan->lines.length / compiler->kernels->lanes),
             .scratch_size = (floats_a_turn(plan) + plan->lines_a_turn) * sizeof(float)});

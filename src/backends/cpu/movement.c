@@ -107,8 +107,8 @@ static void add_stage(ulna_copy_sink *sink, const ulna_copy *copy) {
     const size_t least_lines =
         plan.is_transpose ? ulna_min_size((size_t)plan.lines.size, TRANSPOSED_SIDE) : 1;
     plan.run_piece = ulna_min_size((size_t)plan.run.size, PLANE_SIZE / size / least_lines);
-    plan.line_piece = ulna_min_size((size_t)plan.lines.size,
-                                    PLANE_SIZE / size / plan.run_piece / least_lines * least_lines);
+    const size_t bands = ulna_max_size(PLANE_SIZE / size / plan.run_piece / least_lines, 1);
+    plan.line_piece = ulna_min_size((size_t)plan.lines.size, bands * least_lines);
     size_t turns = ulna_divide_up((size_t)plan.run.size, plan.run_piece) *
                    ulna_divide_up((size_t)plan.lines.size, plan.line_piece);
     for (int32_t index = 0; index < plan.outer.rank; index++) {
