@@ -108,16 +108,17 @@ static void add_stage(ulna_copy_sink *sink, const ulna_copy *copy) {
         plan.is_transpose ? ulna_min_size((size_t)plan.lines.size, TRANSPOSED_SIDE) : 1;
     plan.run_piece = ulna_min_size((size_t)plan.run.size, PLANE_SIZE / size / least_lines);
     const size_t bands = ulna_max_size(PLANE_SIZE / size / plan.run_piece / least_lines, 1);
-    plan.line_piece = ulna_min_size((size_t)plan.lines.size, bands * least_lines);
+    plan.line_piece = bands * least_lines;
     size_t turns = ulna_divide_up((size_t)plan.run.size, plan.run_piece) *
                    ulna_divide_up((size_t)plan.lines.size, plan.line_piece);
     for (int32_t index = 0; index < plan.outer.rank; index++) {
         turns *= (size_t)plan.outer.axes[index].size;
     }
     const size_t line_cycles = 2 + plan.run_piece * size / (plan.is_transpose ? 4 : 16);
-    ulna_cpu_add_stage(own->compiler,
-                       (ulna_stage){copy_planes, ulna_cpu_keep(own->compiler, &plan, sizeof plan),
-                                    turns, plan.line_piece * line_cycles});
+    const size_t cycles = ulna_min_size(plan.line_piece, (size_t)plan.lines.size) * line_cycles;
+    ulna_cpu_add_stage(
+        own->compiler,
+        (ulna_stage){copy_planes, ulna_cpu_keep(own->compiler, &plan, sizeof plan), turns, cycles});
 }
 
 void ulna_cpu_copy(ulna_compiler *compiler, const ulna_slot *source, const ulna_slot *target,
