@@ -158,7 +158,7 @@ static size_t draw_inputs(ulna_builder *builder, uint64_t *seed, const char *pat
 
 static bool starts_with_flags(ulna_op op) {
     return op == ULNA_OP_BATCH_SHUFFLE || op == ULNA_OP_CUMULATE || op == ULNA_OP_MATMUL ||
-           op == ULNA_OP_UNIQUE || op == ULNA_OP_SUPPRESS;
+           op == ULNA_OP_UNIQUE || op == ULNA_OP_SUPPRESS || op == ULNA_OP_SLICE;
 }
 
 /* Overwrites a few words. Those that may hold bools take only bytes that a bool can. */
