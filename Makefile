@@ -21,12 +21,10 @@ cli_libraries := libexif-dev libglib2.0-dev libjansson-dev libjpeg-dev libpng-de
 build_packages := cmake gcc libc6-dev ninja-build pkg-config $(cli_libraries)
 python_packages := ca-certificates python3-dev python3-venv
 lint_packages := clang clang-format clang-tidy shellcheck
-cross_packages := gcc-aarch64-linux-gnu libc6-dev-arm64-cross mmdebstrap qemu-user
 emulator_packages := bochs bochs-term bochsbios cpio isolinux syslinux-common vgabios xorriso
 install := @scripts/install-packages.sh
 
 venv := build/venv/bin
-sysroot := build/sysroot-arm64
 c_files = $(shell find . \( -name build -o -name '.?*' \) -prune -o -name '*.[ch]' -print)
 
 # $(call compile,FOLDER,CMAKE OPTIONS)
@@ -36,12 +34,10 @@ cmake --build $(1) --parallel $(JOBS)
 endef
 
 with_python := -DULNA_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(venv))/python
-for_aarch64 := -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64-linux-gnu.cmake -DULNA_STATIC_CLI=ON \
-               -DULNA_SYSROOT=$(abspath $(sysroot))
 demo := run examples/shapes/shapes-int8.tflite --input examples/shapes/picture.png \
         --labels examples/shapes/labels.txt
 
-.PHONY: all setup demo test quick lint format cross bench train clean help
+.PHONY: all setup demo test quick lint format bench train clean help
 
 all: ## build build/bin/ulna and build/lib, installing nothing
 	$(call compile,build) || { echo "If something is missing, run: make setup" >&2; false; }
@@ -52,7 +48,11 @@ setup: ## install what `make` needs
 demo: setup all ## classify a picture with a small model
 	build/bin/ulna $(demo)
 
-test: lint test-gcc test-clang test-sanitize test-aarch64 test-avx512 demo ## run every check
+# Each file there holds one topic's commands, and adds its parts of `make test` to `checks`.
+checks := lint test-gcc test-clang test-sanitize test-avx512 demo
+include $(wildcard make/*.mk)
+
+test: $(checks) ## run every check
 	@echo "All checks passed."
 
 quick: lint-style build-gcc ## run the everyday subset of the checks
@@ -67,9 +67,6 @@ format: $(venv)/lint.group ## format all C and Python
 	$(venv)/ruff check --select I --fix --quiet
 	$(venv)/ruff format
 
-cross: $(sysroot)/.unpacked ## build build/aarch64/bin/ulna, statically linked, and its libraries
-	$(call compile,build/aarch64,$(for_aarch64))
-
 bench: setup $(venv)/bench.group ## time Ulna beside other engines on the models in MODELS
 	$(call compile,build/bench,$(with_python))
 	PYTHONPATH=build/bench/python $(venv)/python -m bench $(MODELS) $(BENCH_OPTIONS)
@@ -81,7 +78,7 @@ clean: ## remove all that was built or fetched
 	rm -rf build
 
 help: ## list these commands
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand --tabs=13
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' $(MAKEFILE_LIST) | expand --tabs=13
 
 # ---- What the commands fetch ----
 
@@ -96,18 +93,10 @@ $(venv)/%.group: pyproject.toml | $(venv)/pip
 	$(venv)/pip install --quiet --group $*
 	@touch $@
 
-$(sysroot)/.unpacked: | cross-tools
-	scripts/make-sysroot.sh arm64 $(sysroot) libcmocka-dev $(cli_libraries)
-	@touch $@
-
-.PHONY: cross-tools
-cross-tools:
-	$(install) cmake ninja-build pkg-config $(cross_packages)
-
 # ---- The parts of `make test`, each of which can be run alone ----
 
-.PHONY: test-tools build-gcc build-clang build-sanitize build-aarch64 lint-style lint-tidy \
-        test-gcc test-clang test-sanitize test-aarch64 test-avx512 \
+.PHONY: test-tools build-gcc build-clang build-sanitize lint-style lint-tidy \
+        test-gcc test-clang test-sanitize test-avx512 \
         test-converters test-exporters operators-page
 
 strict := -DULNA_BUILD_TESTS=ON -DULNA_WARNINGS_AS_ERRORS=ON
@@ -126,9 +115,6 @@ build-gcc build-clang: build-%: test-tools
 build-sanitize: test-tools
 	$(call compile,build/test/sanitize,$(strict) $(with_python) -DCMAKE_C_COMPILER=gcc \
 	    -DULNA_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -g1")
-
-build-aarch64: $(sysroot)/.unpacked
-	$(call compile,build/test/aarch64,$(strict) $(for_aarch64))
 
 lint-style: test-tools
 	@clang-format --dry-run --Werror $(c_files)
@@ -158,13 +144,6 @@ test-sanitize: build-sanitize
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0 \
 	    $(call pytest,sanitize) -m "not slow" --capture=sys \
 	    tests/python/test_{onnx,session,tflite}*.py
-
-# On the oldest core, which has no instruction beyond ARMv8.0; then the kernels that need more.
-test-aarch64: export QEMU_CPU ?= cortex-a53
-test-aarch64: build-aarch64
-	$(ctest) build/test/aarch64
-	qemu-aarch64 build/test/aarch64/bin/ulna $(demo) | sed -n '/^Top classes/{n;p}' | grep star
-	QEMU_CPU=cortex-a76 ULNA_TEST_ISA=dotprod $(ctest) build/test/aarch64 -R test_cpu_
 
 test-avx512: kernel_tests := build/test/gcc/tests/test_cpu_*
 test-avx512: build-gcc

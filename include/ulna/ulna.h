@@ -173,6 +173,19 @@ ULNA_API const ulna_signature *ulna_model_signature(const ulna_model *model, siz
 
 typedef struct ulna_plan ulna_plan;
 
+/* How few bits a back end may use for a model's float32 values. Inputs and outputs keep their types,
+ * and a back end with no faster way to use the licence computes in float32. */
+typedef enum ulna_precision {
+    ULNA_PRECISION_FP32 = 0,
+    ULNA_PRECISION_FP16,
+    ULNA_PRECISION_BF16,
+    ULNA_PRECISION_TF32,
+    ULNA_PRECISION_COUNT
+} ulna_precision;
+
+/* The precision's name, such as "bf16". Returns NULL past the last. */
+ULNA_API const char *ulna_precision_name(ulna_precision precision);
+
 typedef struct ulna_plan_options {
     size_t size;
     /* Back ends in order of preference, separated by commas; "cpu" by default. A layer that none of
@@ -184,6 +197,7 @@ typedef struct ulna_plan_options {
      * read. A dimension given as ULNA_UNKNOWN may then change from run to run. */
     const ulna_tensor *input_shapes;
     size_t input_shape_count;
+    ulna_precision precision;
 } ulna_plan_options;
 
 ULNA_API ulna_status ulna_plan_create(const ulna_model *model, const ulna_plan_options *options,

@@ -46,6 +46,7 @@ typedef struct ulna_compilation {
     ulna_region *region;        /* lives as long as the workloads and the graph */
     ulna_weight_cache *weights; /* the plan's */
     bool may_fuse;              /* false when the rewrite "fuse-layers" is off */
+    ulna_precision precision;
     size_t node_count;
     ulna_node *const *nodes; /* in order; their ids rise by it */
     /* Room for one workload a node, which the back end appends in running order. */

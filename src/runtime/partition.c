@@ -136,6 +136,7 @@ ulna_status ulna_partition(const ulna_plan *plan, ulna_graph *graph, ulna_region
         .compilation = {.context = plan->context,
                         .region = graph->region,
                         .weights = plan->weights,
+                        .precision = plan->precision,
                         .may_fuse = ulna_is_enabled(plan->rewrites, ULNA_FUSE_LAYERS),
                         .nodes = waiting,
                         .workloads = workloads,

@@ -119,7 +119,17 @@ static ulna_status copy_entries(ulna_plan *plan, ulna_error *error) {
     return ULNA_OK;
 }
 
+const char *ulna_precision_name(ulna_precision precision) {
+    static const char *const NAMES[ULNA_PRECISION_COUNT] = {"fp32", "fp16", "bf16", "tf32"};
+    return (size_t)precision < ULNA_PRECISION_COUNT ? NAMES[precision] : NULL;
+}
+
 static ulna_status prepare(ulna_plan *plan, const ulna_plan_options *options, ulna_error *error) {
+    if (ulna_precision_name(options->precision) == NULL) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "there is no precision %d",
+                         (int)options->precision);
+    }
+    plan->precision = options->precision;
     ULNA_TRY(choose_backends(plan, options->backends, error));
     ULNA_TRY(ulna_choose_rewrites(options->disabled_rewrites, &plan->rewrites, error));
     ULNA_TRY(copy_entries(plan, error));

@@ -13,6 +13,7 @@ struct ulna_plan {
     const ulna_context *context;
     ulna_region region;
     ulna_constant_store constants;
+    ulna_precision precision;
     ulna_weight_cache *weights;
     ulna_rewrite_set rewrites;
     /* In order of preference. The caller listed the first few; the rest are to fall back on. */
