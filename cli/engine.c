@@ -15,6 +15,8 @@ struct poptOption ulna_cli_engine_options(engine *self) {
          "back ends in order of preference: cpu (the default), reference", "LIST"},
         {"threads", 0, POPT_ARG_ARGV, &options->threads, 0,
          "threads to use; by default one for each processor", "N"},
+        {"precision", 0, POPT_ARG_ARGV, &options->precision, 0,
+         "how few bits may hold float32 values: fp32 (the default), fp16, bf16, tf32", "P"},
         {"shape", 0, POPT_ARG_ARGV, &options->shapes, 0,
          "another shape for an input, such as image=1x320x320x3; may be repeated", "[NAME=]SHAPE"},
         {"signature", 0, POPT_ARG_ARGV, &options->signature, 0,
@@ -82,6 +84,17 @@ static bool parse_shape(const char *option, ulna_shape *shape, GError **error) {
     return true;
 }
 
+static bool parse_precision(const char *name, ulna_precision *precision, GError **error) {
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (*precision = 0; *precision < ULNA_PRECISION_COUNT; (*precision)++) {
+        if (!name || strcmp(name, ulna_precision_name(*precision)) == 0)
+            return true;
+        g_string_append_printf(names, "%s%s", *precision ? ", " : "",
+                               ulna_precision_name(*precision));
+    }
+    return ulna_cli_fail_usage(error, "\"%s\" is not a precision; those are %s", name, names->str);
+}
+
 static bool name_shape(const ulna_signature *signature, const char *option, ulna_tensor *shape,
                        GError **error) {
     size_t index = 0;
@@ -131,6 +144,7 @@ static bool plan(engine *self, ulna_tensor *shapes, size_t shape_count, GError *
         .disabled_rewrites = ulna_cli_last(self->options.disabled_rewrites),
         .input_shapes = shapes,
         .input_shape_count = shape_count,
+        .precision = self->precision,
     };
     ulna_error failure;
     if (!succeeded(ulna_plan_create(self->model, &options, &self->plan, &failure), &failure, error))
@@ -142,7 +156,7 @@ static bool plan(engine *self, ulna_tensor *shapes, size_t shape_count, GError *
 bool ulna_cli_engine_open(engine *self, const char *path, GError **error) {
     size_t shape_count = self->options.shapes ? g_strv_length(self->options.shapes) : 0;
     ulna_tensor *shapes = g_new0(ulna_tensor, shape_count);
-    bool done = true;
+    bool done = parse_precision(ulna_cli_last(self->options.precision), &self->precision, error);
     for (size_t i = 0; done && i < shape_count; i++)
         done = parse_shape(self->options.shapes[i], &shapes[i].shape, error);
     done = done && load(self, path, error) && plan(self, shapes, shape_count, error);
@@ -171,6 +185,7 @@ void ulna_cli_engine_clear(engine *self) {
     ulna_context_free(self->context);
     g_strfreev(self->options.backends);
     g_strfreev(self->options.threads);
+    g_strfreev(self->options.precision);
     g_strfreev(self->options.shapes);
     g_strfreev(self->options.signature);
     g_strfreev(self->options.disabled_rewrites);

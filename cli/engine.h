@@ -6,11 +6,12 @@
 #include <popt.h>
 #include <ulna/ulna.h>
 
-enum { ENGINE_OPTION_COUNT = 5 };
+enum { ENGINE_OPTION_COUNT = 6 };
 
 typedef struct engine_options {
     char **backends;
     char **threads;
+    char **precision;
     char **shapes;
     char **signature;
     char **disabled_rewrites;
@@ -23,6 +24,7 @@ typedef struct engine {
     ulna_model *model;
     ulna_plan *plan;
     ulna_session *session;
+    ulna_precision precision;
     size_t signature_index;
     const ulna_signature *signature; /* with the plan's shapes */
 } engine;

@@ -1,6 +1,7 @@
 /* Loading and planning a model, and describing the result. */
 #include "binding.h"
 
+#include <string.h>
 #include <unistd.h>
 
 static const char CAPSULE_NAME[] = "ulna.Plan";
@@ -77,6 +78,15 @@ typedef struct recipe {
     size_t threads;
     ulna_plan_options options;
 } recipe;
+
+static bool read_precision(const char *name, ulna_precision *precision) {
+    for (*precision = 0; *precision < ULNA_PRECISION_COUNT; (*precision)++) {
+        if (strcmp(name, ulna_precision_name(*precision)) == 0) {
+            return true;
+        }
+    }
+    return ulna_py_refuse("'%s' is not a precision; those are fp32, fp16, bf16, tf32", name);
+}
 
 static bool read_input_shape(PyObject *pair, ulna_tensor *tensor) {
     PyObject *dims = NULL;
@@ -159,11 +169,13 @@ PyObject *ulna_py_create_plan(PyObject *Py_UNUSED(module), PyObject *arguments) 
     recipe wanted = {.options.size = sizeof wanted.options};
     PyObject *source = NULL;
     PyObject *pairs = NULL;
+    const char *precision = NULL;
     int is_path = 0;
     Py_ssize_t threads = 0;
-    if (!PyArg_ParseTuple(arguments, "SpnzzO!", &source, &is_path, &threads,
-                          &wanted.options.backends, &wanted.options.disabled_rewrites,
+    if (!PyArg_ParseTuple(arguments, "SpnzszO!", &source, &is_path, &threads,
+                          &wanted.options.backends, &precision, &wanted.options.disabled_rewrites,
                           &PyTuple_Type, &pairs) ||
+        !read_precision(precision, &wanted.options.precision) ||
         (is_path && !PyArg_Parse(source, "y", &wanted.path))) {
         return NULL;
     }

@@ -26,6 +26,7 @@ def create_plan(
     is_path: bool,
     threads: int,
     backends: str | None,
+    precision: str,
     disabled_rewrites: str | None,
     input_shapes: tuple[tuple[str, tuple[int | None, ...]], ...],
     /,

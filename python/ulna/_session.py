@@ -25,6 +25,7 @@ class _Recipe(NamedTuple):
     is_path: bool
     threads: int
     backends: str | None
+    precision: str
     disabled_rewrites: str | None
     input_shapes: tuple[tuple[str, tuple[int | None, ...]], ...]
 
@@ -45,6 +46,7 @@ class InferenceSession:
     Args:
         backends: in order of preference; "cpu" by default.
         threads: the caller's included; by default one for each processor that the process may use.
+        precision: how few bits may hold float32 values: "fp32", "fp16", "bf16" or "tf32".
         disabled_rewrites: names from `rewrite_names()`, or "all".
         input_shapes: shapes by input name, in place of the model's own. A dimension given as None
             may change from run to run.
@@ -56,6 +58,7 @@ class InferenceSession:
         *,
         backends: str | Iterable[str] | None = None,
         threads: int | None = None,
+        precision: str = "fp32",
         disabled_rewrites: str | Iterable[str] | None = None,
         input_shapes: Mapping[str, Iterable[int | None]] | None = None,
     ) -> None:
@@ -68,7 +71,13 @@ class InferenceSession:
         shapes = tuple((name, tuple(shape)) for name, shape in (input_shapes or {}).items())
         self.__setstate__(
             _Recipe(
-                source, is_path, threads or 0, _joined(backends), _joined(disabled_rewrites), shapes
+                source,
+                is_path,
+                threads or 0,
+                _joined(backends),
+                precision,
+                _joined(disabled_rewrites),
+                shapes,
             )
         )
 

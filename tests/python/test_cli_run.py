@@ -145,3 +145,8 @@ def test_help_has_examples(command):
 def test_version_is_the_librarys():
     version = ulna("--version").removeprefix("ulna ").strip()
     assert f'ULNA_VERSION "{version}"' in (ROOT / "include/ulna/ulna.h").read_text()
+
+
+def test_a_precision_is_chosen_by_name():
+    assert "Output" in ulna("run", DEMO_MODEL, "--precision", "bf16")
+    assert "fp32, fp16, bf16, tf32" in ulna("run", DEMO_MODEL, "--precision", "int8", status=2)

@@ -184,3 +184,10 @@ def test_an_operator_that_ulna_lacks_is_named():
 def test_a_wrong_option_is_named(options, cause):
     with pytest.raises(ulna.InvalidArgumentError, match=cause):
         ulna.InferenceSession(cast(FLOAT, FLOAT), **options)
+
+
+def test_a_precision_is_chosen_by_name():
+    session = ulna.InferenceSession(arithmetic((1,)), precision="bf16")
+    assert session.run(["product"], {"a": [5], "b": [2]}) == [6]
+    with pytest.raises(ulna.InvalidArgumentError, match=r"'int8' is not a precision.*bf16"):
+        ulna.InferenceSession(arithmetic(), precision="int8")
