@@ -11,7 +11,8 @@ const char *ulna_version(void) {
     return ULNA_VERSION;
 }
 
-static ulna_status complete_options(ulna_context_options *options, ulna_error *error) {
+static ulna_status complete_options(ulna_context_options *options, const ulna_topology *topology,
+                                    ulna_error *error) {
     if ((options->allocator.allocate == NULL) != (options->allocator.release == NULL)) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "an allocator needs both of its functions");
     }
@@ -24,7 +25,7 @@ static ulna_status complete_options(ulna_context_options *options, ulna_error *e
     }
     if (options->threads == 0) {
         options->threads = ulna_min_size(
-            ulna_min_size(ulna_usable_processors(), ulna_cpu_quota("")), ULNA_MAX_THREADS);
+            ulna_min_size(ulna_default_threads(topology), ulna_cpu_quota("")), ULNA_MAX_THREADS);
     }
     return ULNA_OK;
 }
@@ -34,7 +35,8 @@ ulna_status ulna_context_create(const ulna_context_options *options, ulna_contex
     *context = NULL;
     ulna_context_options chosen;
     ulna_read_options(&chosen, sizeof chosen, options);
-    ULNA_TRY(complete_options(&chosen, error));
+    const ulna_topology topology = ulna_own_topology();
+    ULNA_TRY(complete_options(&chosen, &topology, error));
     ulna_instruction_set instruction_set = ULNA_ISA_PORTABLE;
     ULNA_TRY(ulna_choose_instruction_set(getenv("ULNA_MAX_ISA"), &instruction_set, error));
 
@@ -48,7 +50,7 @@ ulna_status ulna_context_create(const ulna_context_options *options, ulna_contex
                            .log = chosen.log,
                            .log_user = chosen.log_user};
     const ulna_status status =
-        ulna_thread_pool_create(&made->allocator, made->threads, &made->pool, error);
+        ulna_thread_pool_create(&made->allocator, made->threads, &topology, &made->pool, error);
     if (status != ULNA_OK) {
         ulna_context_free(made);
         return status;

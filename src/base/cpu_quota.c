@@ -3,36 +3,19 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/arithmetic.h"
-
-enum { LINE_SIZE = 1024 };
-
-/* A file's first two numbers; 0 for any that is missing, or is a word such as "max". */
-static void read_numbers(const char *folder, const char *name, long long numbers[2]) {
-    char path[PATH_MAX];
-    char line[LINE_SIZE] = "";
-    FILE *file =
-        snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX ? fopen(path, "re") : NULL;
-    if (file != NULL) {
-        line[fread(line, 1, sizeof line - 1, file)] = '\0';
-        fclose(file);
-    }
-    char *rest = line;
-    numbers[0] = strtoll(line, &rest, 10);
-    numbers[1] = strtoll(rest, NULL, 10);
-}
+#include "base/system_files.h"
 
 /* Version 2 of control groups has the quota and its period in one file, and version 1 in two. */
 static size_t quota_of(const char *folder, bool is_unified) {
     long long quota[2];
     long long period[2];
-    read_numbers(folder, is_unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
+    ulna_read_numbers(folder, is_unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
     period[0] = quota[1];
     if (!is_unified) {
-        read_numbers(folder, "cpu.cfs_period_us", period);
+        ulna_read_numbers(folder, "cpu.cfs_period_us", period);
     }
     return quota[0] > 0 && period[0] > 0 ? (size_t)ulna_min((quota[0] - 1) / period[0] + 1, INT_MAX)
                                          : SIZE_MAX;

@@ -1,9 +1,7 @@
-/* What the processor offers: instruction sets, and how many cores this process may use. */
+/* The instruction sets that the processor offers. */
 #include "base/processor.h"
 
-#include <sched.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -31,6 +29,19 @@ static const char *const NAMES[ULNA_ISA_COUNT] = {"portable", "neon", "dotprod"}
 
 static ulna_instruction_set detect(void) {
     return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? ULNA_ISA_DOTPROD : ULNA_ISA_NEON;
+}
+
+#elif defined(__arm__)
+
+#include <sys/auxv.h>
+
+/* The kernel's bit, which each C library names in its own way. */
+enum { HAS_NEON = 1 << 12 };
+
+static const char *const NAMES[ULNA_ISA_COUNT] = {"portable", "neon"};
+
+static ulna_instruction_set detect(void) {
+    return getauxval(AT_HWCAP) & HAS_NEON ? ULNA_ISA_NEON : ULNA_ISA_PORTABLE;
 }
 
 #else
@@ -63,13 +74,4 @@ ulna_status ulna_choose_instruction_set(const char *cap, ulna_instruction_set *s
                      "ULNA_MAX_ISA is '%s', which is no instruction set of this architecture; they "
                      "run from '%s' to '%s'",
                      cap, NAMES[0], NAMES[ULNA_ISA_COUNT - 1]);
-}
-
-size_t ulna_usable_processors(void) {
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-        return (size_t)CPU_COUNT(&allowed);
-    }
-    /* The machine has more processors than a cpu_set_t holds. */
-    return (size_t)ulna_max(sysconf(_SC_NPROCESSORS_ONLN), 1);
 }

@@ -1,4 +1,4 @@
-/* What the processor offers: instruction sets, and how many cores this process may use. */
+/* The instruction sets that the processor offers. */
 #ifndef ULNA_BASE_PROCESSOR_H
 #define ULNA_BASE_PROCESSOR_H
 
@@ -13,6 +13,8 @@ typedef enum ulna_instruction_set {
 #elif defined(__aarch64__)
     ULNA_ISA_NEON,
     ULNA_ISA_DOTPROD,
+#elif defined(__arm__)
+    ULNA_ISA_NEON,
 #endif
     ULNA_ISA_COUNT
 } ulna_instruction_set;
@@ -22,7 +24,5 @@ const char *ulna_instruction_set_name(ulna_instruction_set set);
 /* The best that the processor has, but none above `cap`, a name that may be NULL or empty. */
 ulna_status ulna_choose_instruction_set(const char *cap, ulna_instruction_set *set,
                                         ulna_error *error);
-
-size_t ulna_usable_processors(void);
 
 #endif

@@ -5,9 +5,21 @@
  * caller waits for tasks, never for workers, so a worker that is asleep or has lost its core holds
  * nothing up. Workers spin briefly between jobs, then sleep.
  *
- * Ordering: the caller writes the job, then releases the shares. A thread reads the job only after
- * it has acquired a task from a share, and the job cannot change until that thread has released the
- * task through `unfinished`.
+ * A task that a slow core has begun cannot be taken back. So a worker on one is dealt only the
+ * tasks that it can finish before the others finish theirs, which may be none, and it never steals.
+ *
+ * Ordering, in C11's terms, so that it holds on weakly ordered processors:
+ * 1. The caller writes the job and `unfinished`, then stores each share with release. Every later
+ *    change to a share is a read-modify-write, and so continues that release sequence. A claim
+ *    acquires, and therefore sees the job and all that the caller wrote or saw before it. That
+ * holds even for a late worker whose old value happens to match the next job's share: its exchange
+ * reads the new store, and it reads the job only afterwards.
+ * 2. A thread subtracts its tasks from `unfinished` with release, after its last use of the job.
+ * The subtractions form one release sequence, so the caller's acquiring load of 0 sees every task's
+ *    writes, and the next job's writes cannot overtake any task's reads. With 1, that also orders
+ *    one job's tasks before the next job's on any other thread.
+ * 3. `in_use` is a lock, which passes all this on from one caller to the next.
+ * 4. `generation` and `sleepers` only wake workers, and carry no data: see `announce`.
  */
 #include "base/thread_pool.h"
 
@@ -17,6 +29,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/float_mode.h"
@@ -38,6 +51,9 @@ typedef struct member {
 struct ulna_thread_pool {
     const ulna_allocator *allocator;
     size_t threads;
+    size_t fast_threads; /* the first members, the caller included; the rest are on slow cores */
+    double slow_portion; /* of a job, for each of the rest */
+    ulna_topology topology;
     size_t started; /* members that are running, the caller included */
     pthread_mutex_t mutex;
     pthread_cond_t wake;
@@ -60,6 +76,8 @@ static void relax(unsigned spins) {
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
+#elif defined(__arm__) && __ARM_ARCH >= 7
+    __asm__ volatile("yield");
 #endif
 }
 
@@ -82,7 +100,8 @@ static bool claim(member *owner, bool from_front, uint32_t *task) {
 
 static void work(ulna_thread_pool *pool, size_t self) {
     uint32_t done = 0;
-    for (size_t distance = 0; distance < pool->threads; distance++) {
+    const size_t shares = self < pool->fast_threads ? pool->threads : 1;
+    for (size_t distance = 0; distance < shares; distance++) {
         member *owner = &pool->members[(self + distance) % pool->threads];
         uint32_t task = 0;
         while (claim(owner, distance == 0, &task)) {
@@ -124,22 +143,47 @@ static void announce(ulna_thread_pool *pool) {
     }
 }
 
+/* If the system refuses, the worker runs wherever it is put, which costs only time. */
+static void take_place(const ulna_thread_pool *pool, size_t self) {
+    const ulna_topology *topology = &pool->topology;
+    if (topology->slow.count > 0) {
+        const ulna_cores *cores = self < pool->fast_threads ? &topology->fast : &topology->slow;
+        (void)sched_setaffinity(0, sizeof cores->set, &cores->set);
+    }
+}
+
 static void *serve(void *argument) {
     member *self = argument;
     ulna_thread_pool *pool = self->pool;
+    const size_t number = (size_t)(self - pool->members);
+    take_place(pool, number);
     ulna_swap_float_mode(ULNA_KERNEL_FLOAT_MODE);
     for (;;) {
         const unsigned seen = atomic_load(&pool->generation);
         if (atomic_load(&pool->stopping)) {
             return NULL;
         }
-        work(pool, (size_t)(self - pool->members));
+        work(pool, number);
         await_generation_after(pool, seen);
     }
 }
 
+/* Threads beyond the count of cores go with the fast ones. */
+static void divide_threads(ulna_thread_pool *pool) {
+    const ulna_cores *fast = &pool->topology.fast;
+    const ulna_cores *slow = &pool->topology.slow;
+    const size_t slow_threads =
+        ulna_min_size(pool->threads - ulna_min_size(pool->threads, fast->count), slow->count);
+    pool->fast_threads = pool->threads - slow_threads;
+    if (slow_threads > 0) {
+        const double each = (double)slow->capacity / (double)slow->count;
+        pool->slow_portion = each / ((double)fast->capacity + (double)slow_threads * each);
+    }
+}
+
 ulna_status ulna_thread_pool_create(const ulna_allocator *allocator, size_t threads,
-                                    ulna_thread_pool **pool, ulna_error *error) {
+                                    const ulna_topology *topology, ulna_thread_pool **pool,
+                                    ulna_error *error) {
     ulna_thread_pool *made =
         ulna_allocate_zeroed(allocator, 1, sizeof *made + threads * sizeof(member));
     if (made == NULL) {
@@ -147,6 +191,8 @@ ulna_status ulna_thread_pool_create(const ulna_allocator *allocator, size_t thre
     }
     made->allocator = allocator;
     made->threads = threads;
+    made->topology = *topology;
+    divide_threads(made);
     made->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     made->wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     for (made->started = 1; made->started < threads; made->started++) {
@@ -177,6 +223,20 @@ void ulna_thread_pool_free(ulna_thread_pool *pool) {
     ulna_release(pool->allocator, pool);
 }
 
+static void deal(ulna_thread_pool *pool, uint32_t count) {
+    const uint64_t slow_share = (uint64_t)(count * pool->slow_portion);
+    const uint64_t fast_tasks = count - slow_share * (pool->threads - pool->fast_threads);
+    uint64_t first = 0;
+    for (size_t index = 0; index < pool->threads; index++) {
+        const uint64_t end = index < pool->fast_threads
+                                 ? fast_tasks * (index + 1) / pool->fast_threads
+                                 : first + slow_share;
+        atomic_store_explicit(&pool->members[index].share, end << SHARE_BITS | first,
+                              memory_order_release);
+        first = end;
+    }
+}
+
 void ulna_thread_pool_run(ulna_thread_pool *pool, ulna_task_function function, const void *job,
                           uint32_t count) {
     if (count < 2 || pool->threads == 1 ||
@@ -189,12 +249,7 @@ void ulna_thread_pool_run(ulna_thread_pool *pool, ulna_task_function function, c
     pool->function = function;
     pool->job = job;
     atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
-    for (size_t index = 0; index < pool->threads; index++) {
-        const uint64_t first = (uint64_t)count * index / pool->threads;
-        const uint64_t end = (uint64_t)count * (index + 1) / pool->threads;
-        atomic_store_explicit(&pool->members[index].share, end << SHARE_BITS | first,
-                              memory_order_release);
-    }
+    deal(pool, count);
     announce(pool);
     work(pool, 0);
     for (unsigned spins = 1; atomic_load_explicit(&pool->unfinished, memory_order_acquire) != 0;

@@ -5,6 +5,8 @@
 
 #include <ulna/ulna.h>
 
+#include "base/topology.h"
+
 enum { ULNA_MAX_THREADS = 256 };
 
 typedef struct ulna_thread_pool ulna_thread_pool;
@@ -12,9 +14,12 @@ typedef struct ulna_thread_pool ulna_thread_pool;
 /* `thread` is below the pool's thread count, and no two tasks of a job hold it at once. */
 typedef void (*ulna_task_function)(const void *job, size_t task, size_t thread);
 
-/* `threads` counts the caller, so a pool of one starts none. */
+/* `threads` counts the caller, so a pool of one starts none. Where some cores are slow, workers
+ * keep to the fast ones, and only those that find no room there keep to the slow ones. The caller's
+ * own affinity is left alone. */
 ulna_status ulna_thread_pool_create(const ulna_allocator *allocator, size_t threads,
-                                    ulna_thread_pool **pool, ulna_error *error);
+                                    const ulna_topology *topology, ulna_thread_pool **pool,
+                                    ulna_error *error);
 void ulna_thread_pool_free(ulna_thread_pool *pool);
 
 /* Runs tasks 0 to count - 1 and returns when all are done. While the pool serves another caller,

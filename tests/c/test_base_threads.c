@@ -68,6 +68,75 @@ static void two_callers_may_share_a_pool(void **state) {
     ulna_context_free(context);
 }
 
+/* Plain memory, so that ThreadSanitizer judges the pool's ordering by C11's rules. */
+typedef struct relay {
+    const int *before;
+    int *after;
+    size_t *threads;   /* by task */
+    cpu_set_t *places; /* by thread */
+} relay;
+
+static void pass_on(const void *job, size_t task, size_t thread) {
+    const relay *leg = job;
+    leg->after[task] = leg->before[MOST_TASKS - 1 - task] + 1;
+    leg->threads[task] = thread;
+    sched_getaffinity(0, sizeof leg->places[thread], &leg->places[thread]);
+    sched_yield();
+}
+
+static void a_job_sees_all_that_the_one_before_wrote(void **state) {
+    (void)state;
+    ulna_context *context = context_with(THREADS);
+    int values[2][MOST_TASKS] = {{0}};
+    size_t threads[MOST_TASKS];
+    cpu_set_t places[THREADS];
+    for (int job = 0; job < JOBS; job++) {
+        const relay leg = {values[job % 2], values[1 - job % 2], threads, places};
+        ulna_thread_pool_run(context->pool, pass_on, &leg, MOST_TASKS);
+        for (size_t task = 0; task < MOST_TASKS; task++) {
+            assert_int_equal(leg.after[task], job + 1);
+        }
+    }
+    ulna_context_free(context);
+}
+
+/* One allowed core poses as a slow one, with half the capacity of each of two fast ones. */
+static ulna_topology uneven_topology(void) {
+    ulna_topology topology = {.fast = {.count = 2, .capacity = 2048},
+                              .slow = {.count = 1, .capacity = 512}};
+    assert_int_equal(sched_getaffinity(0, sizeof topology.fast.set, &topology.fast.set), 0);
+    CPU_SET((size_t)sched_getcpu(), &topology.slow.set);
+    return topology;
+}
+
+static void a_slow_core_takes_no_more_than_its_fifth_of_a_job(void **state) {
+    (void)state;
+    enum { SLOW = THREADS - 1 };
+    const ulna_topology topology = uneven_topology();
+    const ulna_allocator allocator = ulna_system_allocator();
+    ulna_thread_pool *pool = NULL;
+    assert_int_equal(ulna_thread_pool_create(&allocator, THREADS, &topology, &pool, NULL), ULNA_OK);
+    int values[2][MOST_TASKS] = {{0}};
+    size_t threads[MOST_TASKS];
+    cpu_set_t places[THREADS];
+    const relay leg = {values[0], values[1], threads, places};
+    bool slow_core_has_worked = false;
+    for (uint32_t job = 0; job < JOBS || !slow_core_has_worked; job++) {
+        const uint32_t count = job % MOST_TASKS;
+        ulna_thread_pool_run(pool, pass_on, &leg, count);
+        for (uint32_t task = 0; task < count; task++) {
+            assert_true(threads[task] != SLOW || task >= count - count / 5);
+            slow_core_has_worked |= threads[task] == SLOW;
+        }
+    }
+    assert_true(CPU_EQUAL(&places[SLOW], &topology.slow.set));
+
+    tally counts = {.pool = pool};
+    run_jobs(&counts);
+    assert_int_equal(counts.faults, 0);
+    ulna_thread_pool_free(pool);
+}
+
 static void a_context_refuses_wrong_options(void **state) {
     (void)state;
     ulna_context *context = NULL;
@@ -85,6 +154,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_task_runs_once_before_the_call_returns),
         cmocka_unit_test(two_callers_may_share_a_pool),
+        cmocka_unit_test(a_job_sees_all_that_the_one_before_wrote),
+        cmocka_unit_test(a_slow_core_takes_no_more_than_its_fifth_of_a_job),
         cmocka_unit_test(a_context_refuses_wrong_options),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
