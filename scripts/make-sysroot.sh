@@ -20,5 +20,5 @@ mkdir -p "$folder"
 mmdebstrap --quiet --mode=chrootless --variant=extract --architectures="$architecture" \
     --components="$components" --include="$*" "$suite" "$folder"
 
-# The C library must be the cross toolchain's, whose loader the programs start with.
-rm -f "$folder"/{,usr/}lib/*/{ld-*,lib{c,m,dl,rt,pthread}{.a,.so*,_nonshared.a}}
+# glibc must be the cross toolchain's, whose loader the programs start with.
+rm -f "$folder"/{,usr/}lib/*-gnu*/{ld-*,lib{c,m,dl,rt,pthread}{.a,.so*,_nonshared.a}}

@@ -1,20 +1,10 @@
-/* The operations of vector_portable.h for AArch64, with and without the dot-product extension. */
+/* The operations of vector_portable.h for Neon, on AArch64 and on Armv7. */
 #ifndef ULNA_KERNELS_VECTOR_NEON_H
 #define ULNA_KERNELS_VECTOR_NEON_H
 
 #include <arm_neon.h>
 
-enum {
-#if defined(ULNA_TARGET_DOTPROD)
-    TILE_SUMS = 24,
-#else
-    TILE_SUMS = 20, /* a vector of groups takes two registers */
-#endif
-    TILE_VECTORS = 4,
-    FLOAT_TILE_MOST_VECTORS = 4,
-    DOT_DEPTH = 4,
-    DOT_INPUTS_ARE_SIGNED = true,
-};
+enum { DOT_DEPTH = 4, DOT_INPUTS_ARE_SIGNED = true };
 
 #define KEEP_IN_REGISTER(vector) ((void)0)
 
@@ -29,10 +19,6 @@ INLINE void vfloat_store_part(void *target, vfloat value, size_t count) {
     vbytes_store_part(target, (vbytes)value, count * sizeof(float));
 }
 
-INLINE vfloat vfloat_fma(vfloat a, vfloat b, vfloat c) {
-    return vfmaq_f32(c, a, b);
-}
-
 INLINE vfloat vfloat_select(vint mask, vfloat if_set, vfloat if_clear) {
     return vbslq_f32((uint32x4_t)mask, if_set, if_clear);
 }
@@ -43,22 +29,6 @@ INLINE vfloat vfloat_min(vfloat bound, vfloat x) {
 
 INLINE vfloat vfloat_max(vfloat bound, vfloat x) {
     return vmaxq_f32(bound, x);
-}
-
-INLINE vfloat vfloat_at_least(vfloat bound, vfloat x) {
-    return vmaxnmq_f32(bound, x);
-}
-
-INLINE vfloat vfloat_sqrt(vfloat x) {
-    return vsqrtq_f32(x);
-}
-
-INLINE vfloat vfloat_round(vfloat x) {
-    return vrndnq_f32(x);
-}
-
-INLINE vint vint_from_nearest(vfloat x) {
-    return vcvtnq_s32_f32(x);
 }
 
 INLINE vint vint_load_int8(const void *source) {
@@ -82,14 +52,6 @@ INLINE vint vint_multiply_q31(vint x, int32_t fraction) {
     return vqrdmulhq_n_s32(x, fraction);
 }
 
-INLINE vfloat vfloat_load_float16(const void *source) {
-    return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(source)));
-}
-
-INLINE void vfloat_store_float16(uint16_t *target, vfloat values) {
-    vst1_u16(target, vreinterpret_u16_f16(vcvt_f16_f32(values)));
-}
-
 INLINE vint vint_min(vint a, vint b) {
     return vminq_s32(a, b);
 }
@@ -97,6 +59,12 @@ INLINE vint vint_min(vint a, vint b) {
 INLINE vint vint_max(vint a, vint b) {
     return vmaxq_s32(a, b);
 }
+
+#if defined(__aarch64__)
+#include "vector_aarch64.h"
+#else
+#include "vector_armv7.h"
+#endif
 
 INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point, int32_t lowest) {
     const int16x8_t zero = vdupq_n_s16((int16_t)zero_point);
@@ -121,15 +89,7 @@ INLINE vint vint_swap_lanes(vint x, size_t distance) {
     return distance == 1 ? vrev64q_s32(x) : vextq_s32(x, x, 2);
 }
 
-INLINE vbytes vbytes_look_up(const uint8_t table[256], vbytes indices) {
-    uint8x16_t results = vqtbl4q_u8(vld1q_u8_x4(table), indices);
-    UNROLLED for (size_t first = 64; first < 256; first += 64) {
-        results = vqtbx4q_u8(results, vld1q_u8_x4(table + first), indices - (uint8_t)first);
-    }
-    return results;
-}
-
-#if defined(ULNA_TARGET_DOTPROD)
+#if defined(__ARM_FEATURE_DOTPROD)
 
 typedef int8x16_t vgroups;
 

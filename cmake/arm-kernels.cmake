@@ -1,0 +1,11 @@
+# The instruction sets that the kernels are compiled for on Arm. See docs/arm.md.
+if(CMAKE_SIZEOF_VOID_P EQUAL 8)
+  add_kernels(neon)
+  add_kernels(dotprod -march=armv8.2-a+dotprod)
+else()
+  # Armv7's Neon flushes subnormals, so GCC gives it float arithmetic only under the first option.
+  # The others take back each licence that would change a result in some other way.
+  set(floats_on_neon -funsafe-math-optimizations -fno-associative-math -fno-reciprocal-math
+                     -fsigned-zeros -ftrapping-math)
+  add_kernels(neon -march=armv7-a -mfpu=neon "$<$<C_COMPILER_ID:GNU>:${floats_on_neon}>")
+endif()
