@@ -1,0 +1,168 @@
+"""The shared models on emulated Arm cores, against `reference` on this machine.
+
+`make test-arm` runs those not marked slow, and `make test-arm-fully` all of them.
+"""
+
+import os
+import struct
+import subprocess
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import agreement
+import real_models
+import test_onnx_models
+import ulna
+
+pytestmark = pytest.mark.filterwarnings("ignore::ulna.FallbackWarning")
+
+BUILDS = Path(__file__).resolve().parents[2] / "build" / "test"
+AARCH64 = ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu")
+ARMV7 = ("qemu-arm", "-L", "/usr/arm-linux-gnueabihf")
+
+
+@dataclass(frozen=True)
+class Machine:
+    build: str
+    emulator: tuple[str, ...]
+    core: str
+    instruction_set: str
+    page_size: int = 4096
+
+
+MACHINES = {
+    "cortex-a53": Machine("aarch64", AARCH64, "cortex-a53", "neon"),
+    "cortex-a76": Machine("aarch64", AARCH64, "cortex-a76", "dotprod", 16384),
+    "max": Machine("aarch64", AARCH64, "max", "dotprod", 65536),
+    "armv7": Machine("armv7", ARMV7, "cortex-a8", "neon"),
+    "musl": Machine("musl", AARCH64, "cortex-a76", "dotprod"),
+}
+
+# Between them: Winograd, depthwise layers, both signs of byte, int16, dynamic ranges and LSTMs.
+QUICK = {
+    "cifar10-resnet8-fp32.tflite",
+    "denoise-dtln-lstm-int8.tflite",
+    "denoise-dtln1-lstm-fp32.onnx",
+    "facedetect-blazeface-fp16.tflite",
+    "kws-dscnn-dynrange.tflite",
+    "kws-dscnn-int16x8.tflite",
+    "mnist-cnn-qoperator-int8.onnx",
+    "vww-mobilenetv1-int8.tflite",
+}
+FILES = [f"{name}.tflite" for name in real_models.MODELS]
+FILES += [f"{name}.onnx" for name in test_onnx_models.MODELS]
+
+# docs/numerics.md gives the reasons.
+NOT_BIT_IDENTICAL = {"RESIZE_BILINEAR", "SOFTMAX"}
+
+# The head of a record in tests/arm/replay.c.
+MOST_RANK = 8
+HEAD = struct.Struct(f"<3q{MOST_RANK}q")
+
+
+def padded(size):
+    return size + -size % 8
+
+
+def write_records(path, named_arrays):
+    with path.open("wb") as file:
+        for name, array in named_arrays:
+            text = name.encode() + b"\0"
+            dims = [*array.shape, *[0] * (MOST_RANK - array.ndim)]
+            file.write(HEAD.pack(len(text), array.nbytes, array.ndim, *dims))
+            for part in text, array.tobytes():
+                file.write(part.ljust(padded(len(part)), b"\0"))
+
+
+def read_records(path):
+    """Each one's name, shape and bytes."""
+    with path.open("rb") as file:
+        while head := file.read(HEAD.size):
+            name_size, data_size, rank, *dims = HEAD.unpack(head)
+            name = file.read(padded(name_size))[: name_size - 1].decode()
+            yield name, dims[:rank], file.read(padded(data_size))[:data_size]
+
+
+class Expectation:
+    """What `reference` makes of a model. Steps compound, so a model that is quantised anywhere is
+    judged layer by layer, each from the reference's inputs; any other runs freely to its end."""
+
+    def __init__(self, file, shared, folder):
+        self.path = shared / "models" / file
+        self.inputs, self.given = folder / "inputs", folder / "given"
+        session = ulna.InferenceSession(self.path, backends=["reference"])
+        if self.path.suffix == ".onnx":
+            self.bound, runs = test_onnx_models.MODELS[self.path.stem]
+            inputs = runs[0](shared)
+        else:
+            self.bound = agreement.DYNAMIC_RANGE if "dynrange" in file else agreement.MODEL
+            feed = real_models.MODELS[self.path.stem].feeds(shared)[0]
+            inputs = [feed[each.name] for each in session.get_inputs()]
+        write_records(self.inputs, (("", each) for each in inputs))
+
+        self.is_quantized = "int8" in file or "int16" in file
+        seen = []
+
+        def note(layer):
+            seen.extend((each.name, layer.operator, each.data) for each in layer.outputs)
+
+        self.outputs = session.run(None, inputs, on_layer=note if self.is_quantized else None)
+        uses = Counter(name for name, _, _ in seen)
+        self.layers = {name: (kind, data) for name, kind, data in seen if name and uses[name] == 1}
+        write_records(self.given, ((name, data) for name, (_, data) in self.layers.items()))
+
+    def judge(self, record, expected, steps=0):
+        name, shape, data = record
+        actual = np.frombuffer(data, expected.dtype).reshape(shape)
+        if expected.dtype.kind == "f":
+            agreement.assert_close(actual, expected, self.bound, name)
+        else:
+            agreement.assert_within_steps(actual, expected, steps, name)
+
+
+def replay(machine, expectation, folder):
+    """The records of the layers, and of the outputs."""
+    written = [folder / "layers", folder / "outputs"]
+    program = BUILDS / machine.build / "tests" / "replay"
+    read = [expectation.path, expectation.inputs, expectation.given]
+    run = subprocess.run(
+        [*machine.emulator, program, *read, *written],
+        env=os.environ | {"QEMU_CPU": machine.core, "QEMU_PAGESIZE": str(machine.page_size)},
+        capture_output=True,
+        text=True,
+    )
+    assert (run.returncode, run.stdout.strip()) == (0, machine.instruction_set), run.stderr
+    return [list(read_records(each)) for each in written]
+
+
+@pytest.fixture(scope="module")
+def expectation(request, shared, tmp_path_factory):
+    return Expectation(request.param, shared, tmp_path_factory.mktemp("expected"))
+
+
+def each_file():
+    """A group keeps a model's tests in one process, which runs the reference once."""
+    for file in FILES:
+        slow = [] if file in QUICK else [pytest.mark.slow]
+        yield pytest.param(file, marks=[pytest.mark.xdist_group(file), *slow])
+
+
+def each_machine():
+    for name, machine in MACHINES.items():
+        yield pytest.param(machine, id=name, marks=[pytest.mark.slow] if name == "musl" else [])
+
+
+@pytest.mark.parametrize("machine", list(each_machine()))
+@pytest.mark.parametrize("expectation", list(each_file()), indirect=True)
+def test_a_model_agrees_with_the_reference(expectation, machine, tmp_path):
+    layers, outputs = replay(machine, expectation, tmp_path)
+    assert bool(layers) == expectation.is_quantized
+    for record in layers:
+        kind, expected = expectation.layers[record[0]]
+        expectation.judge(record, expected, steps=int(kind in NOT_BIT_IDENTICAL))
+    for record, expected in zip(outputs, expectation.outputs, strict=True):
+        expectation.judge(record, expected)
