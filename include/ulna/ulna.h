@@ -33,6 +33,7 @@ typedef enum ulna_status {
     ULNA_OUT_OF_MEMORY,
     ULNA_SYSTEM_ERROR, /* the operating system refused a file or a thread */
     ULNA_CANCELLED,    /* a layer callback stopped the run */
+    ULNA_DEVICE_ERROR, /* there is no such device, or it or its driver failed */
 } ulna_status;
 
 enum { ULNA_MESSAGE_SIZE = 1024 };
@@ -141,6 +142,89 @@ ULNA_API size_t ulna_context_threads(const ulna_context *context);
  * the environment variable ULNA_MAX_ISA as it stood when the context was made. */
 ULNA_API const char *ulna_context_instruction_set(const ulna_context *context);
 
+/* ---- Devices: what the back end `opencl` runs on ---- */
+
+typedef struct ulna_device_info {
+    const char *name;
+    const char *kind; /* "gpu", "accelerator", "cpu" or "other" */
+    const char *platform;
+    const char *version; /* of OpenCL, in the driver's words */
+    const char *driver;
+    uint64_t memory_size;
+    size_t compute_units;
+    bool is_default;
+    const char *refusal; /* why Ulna cannot use it; NULL if it can */
+} ulna_device_info;
+
+typedef struct ulna_device_list {
+    size_t count;
+    const ulna_device_info *devices;
+    const char *library; /* the one that was opened; NULL if none was */
+    const char *problem; /* why there is no usable GPU, and what to try; NULL if there is one */
+} ulna_device_list;
+
+/* Fails only for lack of memory: finding nothing gives an empty list. The context may be NULL. */
+ULNA_API ulna_status ulna_list_devices(const ulna_context *context, ulna_device_list **list,
+                                       ulna_error *error);
+ULNA_API void ulna_device_list_free(ulna_device_list *list);
+
+/* How many ways of running each large layer are timed when a session first meets it. The fastest is
+ * kept in the cache folder, and is used from then on at every level. */
+typedef enum ulna_tuning {
+    ULNA_TUNING_NONE = 0,
+    ULNA_TUNING_RAPID,
+    ULNA_TUNING_NORMAL,
+    ULNA_TUNING_EXHAUSTIVE,
+    ULNA_TUNING_COUNT
+} ulna_tuning;
+
+/* The level's name, such as "rapid". Returns NULL past the last. */
+ULNA_API const char *ulna_tuning_name(ulna_tuning tuning);
+
+typedef struct ulna_device_options {
+    size_t size;
+    /* A place in the list of devices, a kind, or part of a name. By default the environment
+     * variable ULNA_OPENCL_DEVICE; without that a GPU if there is one, and otherwise any device. */
+    const char *device;
+    /* Where compiled programs and tuning results are kept; "" for nowhere. By default the variable
+     * ULNA_CACHE_FOLDER, or else "ulna" in $XDG_CACHE_HOME or ~/.cache. */
+    const char *cache_folder;
+    /* Changes to what is chosen for the device, such as "images,no-tensor-cores"; by default the
+     * variable ULNA_OPENCL_FEATURES. docs/opencl.md lists them. */
+    const char *features;
+    ulna_tuning tuning;
+    /* Called by a run that tunes, from `done` = 0 up to `total`. */
+    void (*on_progress)(void *user, size_t done, size_t total);
+    void *user;
+} ulna_device_options;
+
+/* An open device, with the programs compiled for it. It may be shared between threads, and outlives
+ * its plans and buffers. */
+typedef struct ulna_device ulna_device;
+
+ULNA_API ulna_status ulna_device_open(const ulna_context *context,
+                                      const ulna_device_options *options, ulna_device **device,
+                                      ulna_error *error);
+ULNA_API void ulna_device_free(ulna_device *device);
+ULNA_API const ulna_device_info *ulna_device_describe(const ulna_device *device);
+
+/* Memory on a device, for inputs and outputs that stay there. It serves one thread at a time. */
+typedef struct ulna_device_buffer ulna_device_buffer;
+
+ULNA_API ulna_status ulna_device_buffer_create(ulna_device *device, size_t size,
+                                               ulna_device_buffer **buffer, ulna_error *error);
+ULNA_API void ulna_device_buffer_free(ulna_device_buffer *buffer);
+ULNA_API size_t ulna_device_buffer_size(const ulna_device_buffer *buffer);
+
+/* Lends the contents to the host, to read and write until they are unmapped. That copies nothing
+ * where the device shares the host's memory. A mapped buffer cannot be given to a run. */
+ULNA_API ulna_status ulna_device_buffer_map(ulna_device_buffer *buffer, void **data,
+                                            ulna_error *error);
+ULNA_API ulna_status ulna_device_buffer_unmap(ulna_device_buffer *buffer, ulna_error *error);
+
+/* The buffer's cl_mem, borrowed, for the caller's own kernels. They must finish before a run. */
+ULNA_API void *ulna_device_buffer_handle(const ulna_device_buffer *buffer);
+
 /* ---- Models ---- */
 
 typedef struct ulna_model ulna_model;
@@ -173,8 +257,8 @@ ULNA_API const ulna_signature *ulna_model_signature(const ulna_model *model, siz
 
 typedef struct ulna_plan ulna_plan;
 
-/* How few bits a back end may use for a model's float32 values. Inputs and outputs keep their types,
- * and a back end with no faster way to use the licence computes in float32. */
+/* How few bits a back end may use for a model's float32 values. Inputs and outputs keep their
+ * types, and a back end with no faster way to use the licence computes in float32. */
 typedef enum ulna_precision {
     ULNA_PRECISION_FP32 = 0,
     ULNA_PRECISION_FP16,
@@ -198,6 +282,11 @@ typedef struct ulna_plan_options {
     const ulna_tensor *input_shapes;
     size_t input_shape_count;
     ulna_precision precision;
+    /* For `opencl`: an open device or, with none, how the plan opens its own. If that fails, the
+     * other back ends listed take over, with a warning; if there are none, so does the plan fail.
+     */
+    ulna_device *device;
+    const ulna_device_options *device_options;
 } ulna_plan_options;
 
 ULNA_API ulna_status ulna_plan_create(const ulna_model *model, const ulna_plan_options *options,
@@ -206,6 +295,9 @@ ULNA_API void ulna_plan_free(ulna_plan *plan);
 
 /* The model's signature with the shapes that this plan takes and gives. */
 ULNA_API const ulna_signature *ulna_plan_signature(const ulna_plan *plan, size_t index);
+
+/* The device that the plan runs on, or NULL if it uses none. */
+ULNA_API ulna_device *ulna_plan_device(const ulna_plan *plan);
 
 /* The names that `disabled_rewrites` accepts. Returns NULL past the last. */
 ULNA_API const char *ulna_rewrite_name(size_t index);
@@ -245,6 +337,11 @@ typedef struct ulna_run_options {
     const ulna_buffer *output_buffers;
     ulna_layer_callback on_layer;
     void *user;
+    /* One for each input, and each output, on the plan's device; NULL for those on the host. Such
+     * an input's `data` is not read, and such an output has none. An output's overlaps nothing
+     * else. */
+    ulna_device_buffer *const *device_inputs;
+    ulna_device_buffer *const *device_outputs;
 } ulna_run_options;
 
 ULNA_API ulna_status ulna_session_create(const ulna_plan *plan, ulna_session **session,

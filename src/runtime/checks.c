@@ -28,7 +28,7 @@ static ulna_status check_shape(const ulna_tensor *wanted, const ulna_shape *shap
 }
 
 static ulna_status check_input(const ulna_tensor *wanted, const ulna_tensor *given,
-                               ulna_error *error) {
+                               const ulna_device_buffer *buffer, ulna_error *error) {
     if (given->type != wanted->type) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "input '%.200s' must be %s, but is %s; %s the data first", wanted->name,
@@ -36,6 +36,14 @@ static ulna_status check_input(const ulna_tensor *wanted, const ulna_tensor *giv
                          ulna_is_quantized(wanted) ? "quantise" : "convert");
     }
     ULNA_TRY(check_shape(wanted, &given->shape, error));
+    if (buffer != NULL) {
+        return ulna_device_buffer_size(buffer) >= ulna_tensor_size(given)
+                   ? ULNA_OK
+                   : ulna_fail(error, ULNA_INVALID_ARGUMENT,
+                               "input '%.200s' needs %zu bytes, but its device buffer has %zu",
+                               wanted->name, ulna_tensor_size(given),
+                               ulna_device_buffer_size(buffer));
+    }
     if (given->data == NULL && ulna_shape_count(&given->shape) > 0) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "input '%.200s' has no data; point it at %zu bytes", wanted->name,
@@ -50,7 +58,7 @@ static ulna_status check_input(const ulna_tensor *wanted, const ulna_tensor *giv
 }
 
 ulna_status ulna_check_inputs(const ulna_signature *signature, const ulna_tensor *inputs,
-                              size_t count, ulna_error *error) {
+                              size_t count, ulna_device_buffer *const *buffers, ulna_error *error) {
     if (count != signature->input_count || (count > 0 && inputs == NULL)) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "signature '%.200s' takes %zu input%s, but was given %zu; give them all, "
@@ -59,7 +67,8 @@ ulna_status ulna_check_inputs(const ulna_signature *signature, const ulna_tensor
                          signature->input_count == 1 ? "" : "s", inputs == NULL ? 0 : count);
     }
     for (size_t index = 0; index < count; index++) {
-        ULNA_TRY(check_input(&signature->inputs[index], &inputs[index], error));
+        ULNA_TRY(check_input(&signature->inputs[index], &inputs[index],
+                             buffers == NULL ? NULL : buffers[index], error));
     }
     return ULNA_OK;
 }

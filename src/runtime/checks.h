@@ -5,7 +5,7 @@
 #include <ulna/ulna.h>
 
 ulna_status ulna_check_inputs(const ulna_signature *signature, const ulna_tensor *inputs,
-                              size_t count, ulna_error *error);
+                              size_t count, ulna_device_buffer *const *buffers, ulna_error *error);
 
 /* That the buffer, if it has data, is aligned for the output and holds what is known of it. */
 ulna_status ulna_check_output_buffer(const ulna_tensor *output, const ulna_buffer *buffer,

@@ -24,6 +24,7 @@ typedef struct ulna_specialization {
 
 static void free_specialization(specialization *freed, const ulna_allocator *allocator) {
     ulna_stages_clear(freed->stages, allocator);
+    ulna_program_clear(freed->program);
     ulna_region_clear(&freed->region);
     ulna_release(allocator, freed);
 }
@@ -99,7 +100,7 @@ static ulna_status specialize(const ulna_executor *executor, specialization *mad
     if (ulna_needs_stages(made->graph)) {
         return ulna_stages_create(made->graph, executor->depth + 1, &made->stages, run);
     }
-    return ulna_program_create(run->plan, made->graph, &made->program, run->error);
+    return ulna_program_create(made->graph, &made->program, run);
 }
 
 static size_t cache_capacity(const ulna_executor *executor) {
@@ -159,6 +160,11 @@ ulna_status ulna_executor_foresee(ulna_executor *executor, const ulna_tensor *in
     ULNA_TRY(choose(executor, inputs, run));
     *graph = executor->latest->graph;
     return ULNA_OK;
+}
+
+bool ulna_executor_takes_buffer(const ulna_executor *executor, size_t index, size_t size) {
+    const ulna_program *program = executor->latest->program;
+    return program != NULL && ulna_program_takes_buffer(program, index, size);
 }
 
 ulna_status ulna_executor_run(ulna_executor *executor, ulna_arguments *arguments,

@@ -26,6 +26,9 @@ ulna_status ulna_executor_run(ulna_executor *executor, ulna_arguments *arguments
 ulna_status ulna_executor_foresee(ulna_executor *executor, const ulna_tensor *inputs,
                                   const ulna_graph **graph, const ulna_run_scope *run);
 
+/* As ulna_program_takes_buffer, for the inputs that were last foreseen. */
+bool ulna_executor_takes_buffer(const ulna_executor *executor, size_t index, size_t size);
+
 void ulna_executor_clear(ulna_executor *executor, const ulna_allocator *allocator);
 
 #endif

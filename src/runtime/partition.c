@@ -8,16 +8,11 @@
 typedef struct partitioner {
     const ulna_plan *plan;
     ulna_steps *steps;
-    const ulna_backend *backend; /* of the nodes that wait */
+    void *const *sessions;
+    size_t backend; /* of the nodes that wait */
     ulna_node **waiting;
     ulna_compilation compilation;
 } partitioner;
-
-bool ulna_is_alias(const ulna_node *node) {
-    /* Memory that suits one width of element may be misaligned for another. */
-    return ulna_primitive_of(node->op)->is_view &&
-           ulna_type_size(ulna_input(node, 0)->type) == ulna_type_size(ulna_output(node, 0)->type);
-}
 
 static bool computes_nothing(const ulna_node *node) {
     for (size_t index = 0; index < node->output_count; index++) {
@@ -67,10 +62,10 @@ static void add_join(ulna_steps *steps, const ulna_node *node) {
                                               .is_join = true};
 }
 
-static const ulna_backend *choose_backend(const ulna_plan *plan, const ulna_node *node) {
+static size_t choose_backend(const ulna_plan *plan, const ulna_node *node) {
     const char *reason = NULL;
     size_t index = 0;
-    for (; index + 1 < ULNA_BACKEND_COUNT; index++) {
+    for (; index + 1 < plan->backend_count; index++) {
         const char *refusal = plan->backends[index]->refuses(node);
         if (refusal == NULL) {
             break;
@@ -81,7 +76,7 @@ static const ulna_backend *choose_backend(const ulna_plan *plan, const ulna_node
         ulna_log(plan->context, ULNA_LOG_WARNING, "node '%.200s' (%.60s) falls back to %s: %s",
                  node->name, node->operator_name, plan->backends[index]->name, reason);
     }
-    return plan->backends[index];
+    return index;
 }
 
 static ulna_status compile_waiting(partitioner *self) {
@@ -89,10 +84,14 @@ static ulna_status compile_waiting(partitioner *self) {
     if (compilation->node_count == 0) {
         return ULNA_OK;
     }
-    ULNA_TRY(self->backend->compile(compilation));
+    const ulna_backend *backend = self->plan->backends[self->backend];
+    compilation->session = self->sessions[self->backend];
+    ULNA_TRY(backend->compile(compilation));
     for (size_t index = 0; index < compilation->workload_count; index++) {
         self->steps->list[self->steps->count++] =
-            (ulna_step){.workload = compilation->workloads[index], .backend = self->backend->name};
+            (ulna_step){.workload = compilation->workloads[index],
+                        .backend = backend->name,
+                        .has_own_memory = backend->has_own_memory};
     }
     compilation->node_count = 0;
     compilation->workload_count = 0;
@@ -103,12 +102,15 @@ static ulna_status add_node(partitioner *self, ulna_node *node) {
     if (ulna_is_alias(node) || computes_nothing(node)) {
         return ULNA_OK;
     }
-    if (ulna_primitive_of(node->op)->is_view || joins_in_place(self->plan, node)) {
+    const ulna_backend *preferred = self->plan->backends[0];
+    const bool stays_on_device = preferred->has_own_memory && preferred->refuses(node) == NULL;
+    if (!stays_on_device &&
+        (ulna_primitive_of(node->op)->is_view || joins_in_place(self->plan, node))) {
         ULNA_TRY(compile_waiting(self));
         add_join(self->steps, node);
         return ULNA_OK;
     }
-    const ulna_backend *backend = choose_backend(self->plan, node);
+    const size_t backend = choose_backend(self->plan, node);
     if (backend != self->backend) {
         ULNA_TRY(compile_waiting(self));
         self->backend = backend;
@@ -117,8 +119,8 @@ static ulna_status add_node(partitioner *self, ulna_node *node) {
     return ULNA_OK;
 }
 
-ulna_status ulna_partition(const ulna_plan *plan, ulna_graph *graph, ulna_region *workspace,
-                           ulna_steps *steps, ulna_error *error) {
+ulna_status ulna_partition(const ulna_plan *plan, void *const *sessions, ulna_graph *graph,
+                           ulna_region *workspace, ulna_steps *steps, ulna_error *error) {
     size_t count = 0;
     for (ulna_node *node = graph->first; node != NULL; node = node->next) {
         node->id = ++count;
@@ -132,6 +134,7 @@ ulna_status ulna_partition(const ulna_plan *plan, ulna_graph *graph, ulna_region
     partitioner self = {
         .plan = plan,
         .steps = steps,
+        .sessions = sessions,
         .waiting = waiting,
         .compilation = {.context = plan->context,
                         .region = graph->region,

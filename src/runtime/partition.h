@@ -12,8 +12,11 @@ typedef struct ulna_step {
     const char *backend;
     /* Its output is its inputs' bytes end to end, and it copies those that are not there yet. */
     bool is_join;
-    ulna_tensor *inputs; /* these two are left for the program to fill */
+    bool has_own_memory;
+    /* These are left for the program to fill. The buffers are the inputs' and then the outputs'. */
+    ulna_tensor *inputs;
     ulna_tensor *outputs;
+    ulna_device_buffer **buffers;
 } ulna_step;
 
 typedef struct ulna_steps {
@@ -21,11 +24,9 @@ typedef struct ulna_steps {
     ulna_step *list;
 } ulna_steps;
 
-/* Whether the node's output shares its input's memory, so that it takes no step. */
-bool ulna_is_alias(const ulna_node *node);
-
-/* The graph is fully known and has no control flow. The steps live in its region. */
-ulna_status ulna_partition(const ulna_plan *plan, ulna_graph *graph, ulna_region *workspace,
-                           ulna_steps *steps, ulna_error *error);
+/* The graph is fully known and has no control flow. The steps live in its region, and need
+ * releasing even if this fails. `sessions` has the state of each of the plan's back ends. */
+ulna_status ulna_partition(const ulna_plan *plan, void *const *sessions, ulna_graph *graph,
+                           ulna_region *workspace, ulna_steps *steps, ulna_error *error);
 
 #endif

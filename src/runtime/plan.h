@@ -6,7 +6,7 @@
 #include "graph/model.h"
 #include "passes/passes.h"
 
-enum { ULNA_BACKEND_COUNT = 2 };
+enum { ULNA_BACKEND_COUNT = 3 };
 
 struct ulna_plan {
     const ulna_model *model;
@@ -18,6 +18,8 @@ struct ulna_plan {
     ulna_rewrite_set rewrites;
     /* In order of preference. The caller listed the first few; the rest are to fall back on. */
     const ulna_backend *backends[ULNA_BACKEND_COUNT];
+    void *backend_states[ULNA_BACKEND_COUNT];
+    size_t backend_count;
     size_t listed_backend_count;
     ulna_entry *entries; /* one for each of the model's */
 };

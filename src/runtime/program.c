@@ -11,18 +11,22 @@
 typedef struct binding {
     void **address;
     size_t offset;
+    ulna_device_buffer **buffer; /* NULL for a user on the host */
     struct binding *next;
 } binding;
 
 typedef struct base {
     unsigned char *address;
+    ulna_device_buffer *buffer;
     binding *bindings;
+    size_t size;
+    bool is_needed_on_host;
 } base;
 
 typedef struct result {
     size_t size;
     size_t arena_offset;
-    void *made; /* where the steps leave it, which is mostly the output's own place */
+    void *made; /* where the steps leave it, if that is not the output's own place */
 } result;
 
 struct ulna_program {
@@ -42,35 +46,55 @@ typedef struct linker {
     ulna_storage storage;
 } linker;
 
-static bool bind(linker *self, void **address, const ulna_value *value) {
+static bool bind(linker *self, void **address, ulna_device_buffer **buffer,
+                 const ulna_value *value) {
     const ulna_location *location = &self->storage.values[value->id];
     *address = location->fixed;
     if (location->base == ULNA_NO_BASE) {
         return true;
     }
-    binding **first = &self->program->bases[location->base].bindings;
-    *first = ulna_region_copy(self->region, &(binding){address, location->offset, *first},
-                              sizeof(binding));
-    return *first != NULL;
+    base *home = &self->program->bases[location->base];
+    home->is_needed_on_host |= buffer == NULL || location->offset != 0;
+    home->bindings = ulna_region_copy(self->region,
+                                      &(binding){address, location->offset, buffer, home->bindings},
+                                      sizeof(binding));
+    return home->bindings != NULL;
 }
 
-static ulna_tensor *link_tensors(linker *self, ulna_value *const *values, size_t count) {
+static ulna_tensor *link_tensors(linker *self, ulna_value *const *values, size_t count,
+                                 ulna_device_buffer **buffers) {
     ulna_tensor *tensors = ulna_region_array(self->region, count, sizeof *tensors);
     for (size_t index = 0; tensors != NULL && index < count; index++) {
         tensors[index] = values[index] == NULL ? (ulna_tensor){.name = ""} : values[index]->tensor;
-        if (values[index] != NULL && !bind(self, &tensors[index].data, values[index])) {
+        if (values[index] != NULL &&
+            !bind(self, &tensors[index].data, buffers == NULL ? NULL : &buffers[index],
+                  values[index])) {
             return NULL;
         }
     }
     return tensors;
 }
 
+static bool link_step(linker *self, ulna_step *step) {
+    const ulna_workload *workload = &step->workload;
+    ulna_device_buffer **output_buffers = NULL;
+    if (step->has_own_memory) {
+        step->buffers =
+            ulna_region_array(self->region, workload->input_count + workload->output_count,
+                              sizeof(ulna_device_buffer *));
+        if (step->buffers == NULL) {
+            return false;
+        }
+        output_buffers = step->buffers + workload->input_count;
+    }
+    step->inputs = link_tensors(self, workload->inputs, workload->input_count, step->buffers);
+    step->outputs = link_tensors(self, workload->outputs, workload->output_count, output_buffers);
+    return step->inputs != NULL && step->outputs != NULL;
+}
+
 static bool link_steps(linker *self) {
     for (size_t index = 0; index < self->program->steps.count; index++) {
-        ulna_step *step = &self->program->steps.list[index];
-        step->inputs = link_tensors(self, step->workload.inputs, step->workload.input_count);
-        step->outputs = link_tensors(self, step->workload.outputs, step->workload.output_count);
-        if (step->inputs == NULL || step->outputs == NULL) {
+        if (!link_step(self, &self->program->steps.list[index])) {
             return false;
         }
     }
@@ -84,7 +108,13 @@ static bool link_results(linker *self, const ulna_graph *graph) {
         program->outputs[index] = value->tensor;
         program->results[index] = (result){.size = ulna_tensor_size(&value->tensor),
                                            .arena_offset = self->storage.output_offsets[index]};
-        if (!bind(self, &program->results[index].made, value)) {
+        const size_t own = ULNA_FIRST_INPUT_BASE + program->input_count + index;
+        program->bases[own].size = program->results[index].size;
+        if (self->storage.values[value->id].base == own) {
+            continue;
+        }
+        program->bases[own].is_needed_on_host = true;
+        if (!bind(self, &program->results[index].made, NULL, value)) {
             return false;
         }
     }
@@ -105,9 +135,11 @@ static bool link_program(linker *self, const ulna_graph *graph) {
            link_steps(self) && link_results(self, graph);
 }
 
-static ulna_status build(const ulna_plan *plan, ulna_graph *graph, ulna_region *workspace,
-                         ulna_program *program, ulna_error *error) {
-    ULNA_TRY(ulna_partition(plan, graph, workspace, &program->steps, error));
+static ulna_status build(ulna_graph *graph, ulna_region *workspace, ulna_program *program,
+                         const ulna_run_scope *run) {
+    const ulna_plan *plan = run->plan;
+    ulna_error *error = run->error;
+    ULNA_TRY(ulna_partition(plan, run->sessions, graph, workspace, &program->steps, error));
     linker self = {.program = program, .region = graph->region};
     const bool may_share = ulna_is_enabled(plan->rewrites, ULNA_SHARE_MEMORY);
     return ulna_plan_storage(graph, &program->steps, may_share, workspace, &self.storage) &&
@@ -116,41 +148,64 @@ static ulna_status build(const ulna_plan *plan, ulna_graph *graph, ulna_region *
                : ulna_fail_memory(error);
 }
 
-ulna_status ulna_program_create(const ulna_plan *plan, ulna_graph *graph, ulna_program **program,
-                                ulna_error *error) {
+ulna_status ulna_program_create(ulna_graph *graph, ulna_program **program,
+                                const ulna_run_scope *run) {
     *program = ulna_region_array(graph->region, 1, sizeof **program);
     if (*program == NULL) {
-        return ulna_fail_memory(error);
+        return ulna_fail_memory(run->error);
     }
     ulna_region workspace = {.allocator = graph->region->allocator};
-    const ulna_status status = build(plan, graph, &workspace, *program, error);
+    const ulna_status status = build(graph, &workspace, *program, run);
     ulna_region_clear(&workspace);
     return status;
 }
 
-static void move_base(base *moved, unsigned char *address) {
-    if (moved->address == address) {
+void ulna_program_clear(ulna_program *program) {
+    for (size_t index = 0; program != NULL && index < program->steps.count; index++) {
+        const ulna_workload *workload = &program->steps.list[index].workload;
+        if (workload->release != NULL) {
+            workload->release(workload);
+        }
+    }
+}
+
+bool ulna_program_takes_buffer(const ulna_program *program, size_t index, size_t size) {
+    const base *home = &program->bases[ULNA_FIRST_INPUT_BASE + index];
+    return !home->is_needed_on_host && size >= home->size;
+}
+
+static void move_base(base *moved, unsigned char *address, ulna_device_buffer *buffer) {
+    if (moved->address == address && moved->buffer == buffer) {
         return;
     }
     moved->address = address;
+    moved->buffer = buffer;
     for (const binding *bound = moved->bindings; bound != NULL; bound = bound->next) {
-        *bound->address = address + bound->offset;
+        *bound->address = buffer == NULL ? address + bound->offset : NULL;
+        if (bound->buffer != NULL) {
+            *bound->buffer = buffer;
+        }
     }
+}
+
+static ulna_device_buffer *buffer_at(const ulna_arguments *arguments, size_t index) {
+    return arguments->buffers == NULL ? NULL : arguments->buffers[index];
 }
 
 static void settle_addresses(ulna_program *program, unsigned char *arena,
                              const ulna_arguments *arguments) {
     base *next = program->bases;
-    move_base(next++, arena);
+    move_base(next++, arena, NULL);
     for (size_t index = 0; index < program->input_count; index++) {
-        move_base(next++, arguments->inputs[index].data);
+        move_base(next++, arguments->inputs[index].data, buffer_at(arguments, index));
     }
     for (size_t index = 0; index < program->output_count; index++) {
         const result *output = &program->results[index];
         const ulna_buffer *target = arguments->targets == NULL ? NULL : &arguments->targets[index];
         const bool fits = target != NULL && target->data != NULL && target->size >= output->size;
         program->outputs[index].data = fits ? target->data : arena + output->arena_offset;
-        move_base(next++, program->outputs[index].data);
+        move_base(next++, program->outputs[index].data,
+                  buffer_at(arguments, program->input_count + index));
     }
 }
 
@@ -169,8 +224,12 @@ ulna_status ulna_report_layer(const ulna_run_scope *run, const ulna_node *node, 
 static ulna_status run_step(const ulna_step *step, ulna_frame *frame) {
     frame->inputs = step->inputs;
     frame->outputs = step->outputs;
+    if (step->has_own_memory) {
+        frame->input_buffers = step->buffers;
+        frame->output_buffers = step->buffers + step->workload.input_count;
+    }
     const ulna_status status = step->workload.run(&step->workload, frame);
-    if (status != ULNA_OK) {
+    if (status != ULNA_OK && !step->has_own_memory) {
         ulna_error_locate(frame->error, step->workload.node);
     }
     return status;
@@ -206,6 +265,15 @@ static ulna_status run_watched_step(const ulna_step *step, ulna_frame *frame,
     return status;
 }
 
+typedef struct relay {
+    ulna_watcher watcher;
+    const ulna_run_scope *run;
+} relay;
+
+static ulna_status pass_on(const ulna_watcher *watcher, const ulna_node *node, ulna_layer *layer) {
+    return ulna_report_layer(((const relay *)watcher)->run, node, layer);
+}
+
 ulna_status ulna_program_run(ulna_program *program, ulna_buffer *arena, ulna_arguments *arguments,
                              const ulna_run_scope *run) {
     const ulna_context *context = run->plan->context;
@@ -215,17 +283,20 @@ ulna_status ulna_program_run(ulna_program *program, ulna_buffer *arena, ulna_arg
                          program->arena_size);
     }
     settle_addresses(program, arena->data, arguments);
+    const relay callback = {{pass_on}, run};
     ulna_frame frame = {.context = context,
+                        .watcher = run->on_layer == NULL ? NULL : &callback.watcher,
                         .scratch = (unsigned char *)arena->data + program->scratch_offset,
                         .error = run->error};
     for (size_t index = 0; index < program->steps.count; index++) {
         const ulna_step *step = &program->steps.list[index];
-        ULNA_TRY(run->on_layer == NULL ? run_step(step, &frame)
-                                       : run_watched_step(step, &frame, run));
+        ULNA_TRY(run->on_layer == NULL || step->has_own_memory
+                     ? run_step(step, &frame)
+                     : run_watched_step(step, &frame, run));
     }
     for (size_t index = 0; index < program->output_count; index++) {
         const result *output = &program->results[index];
-        if (output->made != program->outputs[index].data) {
+        if (output->made != NULL && output->made != program->outputs[index].data) {
             memcpy(program->outputs[index].data, output->made, output->size);
         }
     }

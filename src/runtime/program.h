@@ -11,6 +11,7 @@ typedef struct ulna_run_scope {
     void *user;
     ulna_error *error;
     bool is_in_loop;
+    void *const *sessions; /* the state of each of the plan's back ends */
 } ulna_run_scope;
 
 /* One call of a graph. An output is written to its target if there is one and it fits, and
@@ -20,13 +21,21 @@ typedef struct ulna_arguments {
     const ulna_tensor *inputs;
     const ulna_buffer *targets; /* one for each output, or NULL */
     const ulna_tensor *outputs; /* set by the call */
+    /* NULL, or one for each input and then each output: the buffer that stands in for its data. */
+    ulna_device_buffer *const *buffers;
 } ulna_arguments;
 
 typedef struct ulna_program ulna_program;
 
-/* The program lives in the graph's region. */
-ulna_status ulna_program_create(const ulna_plan *plan, ulna_graph *graph, ulna_program **program,
-                                ulna_error *error);
+/* The program lives in the graph's region, but is cleared first: even if this fails, and even if
+ * NULL. */
+ulna_status ulna_program_create(ulna_graph *graph, ulna_program **program,
+                                const ulna_run_scope *run);
+void ulna_program_clear(ulna_program *program);
+
+/* Whether a device's buffer of that size can stand in for an input or, counting on past the inputs,
+ * an output: only a device touches it, and as a whole. */
+bool ulna_program_takes_buffer(const ulna_program *program, size_t index, size_t size);
 
 /* The arena is grown if need be, and may serve other programs between runs. */
 ulna_status ulna_program_run(ulna_program *program, ulna_buffer *arena, ulna_arguments *arguments,

@@ -17,7 +17,11 @@ struct ulna_session {
     ulna_region region;
     ulna_executor *executors;
     state *states;
-    /* These three have room for any signature's graph. */
+    void *backend_states[ULNA_BACKEND_COUNT];
+    size_t begun_backend_count;
+    /* These have room for any signature's graph. */
+    ulna_device_buffer **buffers; /* for the inputs and then the outputs, where they stand in */
+    ulna_device_buffer **mapped;  /* the same, where the host needs their contents instead */
     ulna_tensor *inputs;
     ulna_buffer *targets;
     ulna_tensor *outputs;
@@ -56,7 +60,26 @@ static bool make_executors(ulna_session *session) {
     session->inputs = ulna_region_array(region, most_inputs, sizeof *session->inputs);
     session->targets = ulna_region_array(region, most_outputs, sizeof *session->targets);
     session->outputs = ulna_region_array(region, most_outputs, sizeof *session->outputs);
-    return session->inputs != NULL && session->targets != NULL && session->outputs != NULL;
+    const size_t most = most_inputs + most_outputs;
+    session->buffers = ulna_region_array(region, most, sizeof(ulna_device_buffer *));
+    session->mapped = ulna_region_array(region, most, sizeof(ulna_device_buffer *));
+    return session->inputs != NULL && session->targets != NULL && session->outputs != NULL &&
+           session->buffers != NULL && session->mapped != NULL;
+}
+
+static ulna_status prepare(ulna_session *session, ulna_error *error) {
+    const ulna_plan *plan = session->plan;
+    if (!make_executors(session) || !make_states(session)) {
+        return ulna_fail_memory(error);
+    }
+    for (size_t index = 0; index < plan->backend_count; index++) {
+        if (plan->backends[index]->begin_session != NULL) {
+            ULNA_TRY(plan->backends[index]->begin_session(plan->backend_states[index],
+                                                          &session->backend_states[index], error));
+        }
+        session->begun_backend_count++;
+    }
+    return ULNA_OK;
 }
 
 ulna_status ulna_session_create(const ulna_plan *plan, ulna_session **session, ulna_error *error) {
@@ -67,9 +90,10 @@ ulna_status ulna_session_create(const ulna_plan *plan, ulna_session **session, u
         return ulna_fail_memory(error);
     }
     *made = (ulna_session){.plan = plan, .region.allocator = allocator};
-    if (!make_executors(made) || !make_states(made)) {
+    const ulna_status status = prepare(made, error);
+    if (status != ULNA_OK) {
         ulna_session_free(made);
-        return ulna_fail_memory(error);
+        return status;
     }
     ulna_session_reset(made);
     *session = made;
@@ -84,6 +108,11 @@ void ulna_session_free(ulna_session *session) {
     for (size_t index = 0; session->executors != NULL && index < session->plan->model->entry_count;
          index++) {
         ulna_executor_clear(&session->executors[index], allocator);
+    }
+    for (size_t index = 0; index < session->begun_backend_count; index++) {
+        if (session->plan->backends[index]->end_session != NULL) {
+            session->plan->backends[index]->end_session(session->backend_states[index]);
+        }
     }
     ulna_region_clear(&session->region);
     ulna_release(allocator, session);
@@ -172,6 +201,78 @@ static ulna_status commit_states(ulna_session *session, const ulna_tensor *value
     return ULNA_OK;
 }
 
+/* The caller's device buffer for an input or, counting on past the graph's inputs, an output. */
+static ulna_device_buffer *given_buffer(const ulna_entry *entry, const ulna_run_options *options,
+                                        size_t index) {
+    if (index < entry->graph->input_count) {
+        const bool is_given =
+            options->device_inputs != NULL && index < entry->signature.input_count;
+        return is_given ? options->device_inputs[index] : NULL;
+    }
+    index -= entry->graph->input_count;
+    const bool is_given = options->device_outputs != NULL && index < entry->signature.output_count;
+    return is_given ? options->device_outputs[index] : NULL;
+}
+
+/* Lets each device buffer stand in for its tensor if it can, and otherwise maps it. */
+static ulna_status place_buffers(ulna_session *session, const ulna_run_options *options,
+                                 const ulna_run_scope *run) {
+    const ulna_entry *entry = &session->plan->entries[options->signature];
+    ulna_executor *executor = &session->executors[options->signature];
+    const ulna_graph *graph = NULL;
+    ULNA_TRY(ulna_executor_foresee(executor, session->inputs, &graph, run));
+    for (size_t index = 0; index < graph->input_count + graph->results.input_count; index++) {
+        ulna_device_buffer *buffer = given_buffer(entry, options, index);
+        const size_t size = buffer == NULL ? 0 : ulna_device_buffer_size(buffer);
+        const bool needs_mapping =
+            buffer != NULL && !ulna_executor_takes_buffer(executor, index, size);
+        session->buffers[index] = needs_mapping ? NULL : buffer;
+        void *data = NULL;
+        if (needs_mapping) {
+            ULNA_TRY(ulna_device_buffer_map(buffer, &data, run->error));
+            session->mapped[index] = buffer;
+        }
+        if (buffer != NULL && index < graph->input_count) {
+            session->inputs[index].data = data;
+        } else if (buffer != NULL) {
+            session->targets[index - graph->input_count] = (ulna_buffer){data, size};
+        }
+    }
+    return ULNA_OK;
+}
+
+/* Unmaps what the run mapped, and gives the first failure of all. */
+static ulna_status return_buffers(ulna_session *session, const ulna_run_options *options,
+                                  ulna_status status, ulna_error *error) {
+    const ulna_entry *entry = &session->plan->entries[options->signature];
+    const size_t input_count = entry->graph->input_count;
+    for (size_t index = 0; index < input_count + entry->signature.output_count; index++) {
+        if (session->mapped[index] != NULL) {
+            const ulna_status unmapped =
+                ulna_device_buffer_unmap(session->mapped[index], status == ULNA_OK ? error : NULL);
+            status = status == ULNA_OK ? unmapped : status;
+            session->mapped[index] = NULL;
+        }
+        if (index >= input_count && given_buffer(entry, options, index) != NULL) {
+            session->outputs[index - input_count].data = NULL;
+        }
+    }
+    return status;
+}
+
+static ulna_status execute(ulna_session *session, const ulna_run_options *options,
+                           ulna_arguments *arguments, ulna_error *error) {
+    const ulna_plan *plan = session->plan;
+    const ulna_run_scope run = {plan, options->on_layer, options->user, error,
+                                .sessions = session->backend_states};
+    if (arguments->buffers != NULL) {
+        ULNA_TRY(place_buffers(session, options, &run));
+    }
+    ULNA_TRY(ulna_executor_run(&session->executors[options->signature], arguments, &run));
+    return publish_outputs(session, &plan->entries[options->signature].signature,
+                           arguments->outputs, error);
+}
+
 ulna_status ulna_session_run(ulna_session *session, const ulna_tensor *inputs, size_t input_count,
                              const ulna_run_options *options, ulna_error *error) {
     session->output_count = 0;
@@ -185,14 +286,16 @@ ulna_status ulna_session_run(ulna_session *session, const ulna_tensor *inputs, s
     }
     const ulna_entry *entry = &plan->entries[chosen.signature];
     const ulna_signature *signature = &entry->signature;
-    ULNA_TRY(ulna_check_inputs(signature, inputs, input_count, error));
+    ULNA_TRY(ulna_check_inputs(signature, inputs, input_count, chosen.device_inputs, error));
     ULNA_TRY(gather_targets(session, signature, chosen.output_buffers, error));
     gather_inputs(session, entry, inputs);
 
-    const ulna_run_scope run = {plan, chosen.on_layer, chosen.user, error};
-    ulna_arguments arguments = {.inputs = session->inputs, .targets = session->targets};
-    ULNA_TRY(ulna_executor_run(&session->executors[chosen.signature], &arguments, &run));
-    ULNA_TRY(publish_outputs(session, signature, arguments.outputs, error));
+    const bool has_buffers = chosen.device_inputs != NULL || chosen.device_outputs != NULL;
+    ulna_arguments arguments = {.inputs = session->inputs,
+                                .targets = session->targets,
+                                .buffers = has_buffers ? session->buffers : NULL};
+    const ulna_status status = execute(session, &chosen, &arguments, error);
+    ULNA_TRY(has_buffers ? return_buffers(session, &chosen, status, error) : status);
     ULNA_TRY(commit_states(session, &arguments.outputs[signature->output_count], error));
     session->output_count = signature->output_count;
     return ULNA_OK;

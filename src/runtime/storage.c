@@ -5,8 +5,8 @@
  */
 #include "runtime/storage.h"
 
+#include "backends/arena.h"
 #include "base/arithmetic.h"
-#include "runtime/arena.h"
 
 typedef struct holding {
     ulna_block block;

@@ -1,6 +1,6 @@
 /* What plans and sessions allocate, keep and reuse, and how they take a failure to allocate. */
+#include "backends/arena.h"
 #include "backends/weight_cache.h"
-#include "runtime/arena.h"
 #include "runtime/executor.h"
 #include "support/trial.h"
 

@@ -108,7 +108,7 @@ static void shapes_that_do_not_suit_a_node_are_the_callers_fault(void **state) {
 static void unknown_options_are_refused_by_name(void **state) {
     (void)state;
     trial tried = start_doubler(DIMS(2), NULL);
-    assert_plan_fails(tried.model, (ulna_plan_options){.backends = "cpu,opencl"}, "'opencl'");
+    assert_plan_fails(tried.model, (ulna_plan_options){.backends = "cpu,vulkan"}, "'vulkan'");
     assert_plan_fails(tried.model, (ulna_plan_options){.backends = "cp"}, "'cp'");
     assert_plan_fails(tried.model, (ulna_plan_options){.disabled_rewrites = "fold-pads,fold"},
                       "no rewrite 'fold'; choose from all, fuse-layers");

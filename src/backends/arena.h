@@ -1,6 +1,6 @@
 /* Placing blocks in one arena, so that those which are alive together never overlap. */
-#ifndef ULNA_RUNTIME_ARENA_H
-#define ULNA_RUNTIME_ARENA_H
+#ifndef ULNA_BACKENDS_ARENA_H
+#define ULNA_BACKENDS_ARENA_H
 
 #include "base/memory.h"
 

@@ -1,6 +1,6 @@
 /* Plans an arena by playing the run through an allocator that hands out offsets. It prefers the gap
  * that was freed last, whose bytes are the likeliest to be in the cache still. */
-#include "runtime/arena.h"
+#include "backends/arena.h"
 
 #include "base/arithmetic.h"
 

@@ -1,0 +1,53 @@
+/* An open device: its limits, the features in use, its programs and its cache folder. */
+#ifndef ULNA_BACKENDS_OPENCL_DEVICE_H
+#define ULNA_BACKENDS_OPENCL_DEVICE_H
+
+#include <pthread.h>
+
+#include "backends/opencl/discovery.h"
+
+typedef enum ulna_cl_feature {
+    ULNA_CL_LOCAL_MEMORY,  /* products stage their tiles in it */
+    ULNA_CL_TENSOR_CORES,  /* and with them the rest of NVIDIA's PTX from sm_80 on */
+    ULNA_CL_IMAGES,        /* weights are read through the texture cache */
+    ULNA_CL_SHARED_MEMORY, /* kernels work on the host's memory where it lies */
+    ULNA_CL_FEATURE_COUNT
+} ulna_cl_feature;
+
+struct ulna_device {
+    const ulna_context *context;
+    ulna_cl_survey *survey;
+    const ulna_cl_api *api;
+    const ulna_device_info *info;
+    cl_device_id id;
+    cl_context handle;
+    cl_command_queue queue; /* for mapping buffers, and for checks */
+    size_t most_group_size;
+    size_t local_memory_size;
+    size_t most_buffer_size;
+    size_t most_image_size; /* in texels */
+    size_t buffer_alignment;
+    bool has[ULNA_CL_FEATURE_COUNT];
+    ulna_device_options options; /* only the tuner's are valid */
+    const char *cache_folder;    /* NULL: none */
+    uint64_t identity;           /* a hash of the device, its driver and the build options */
+    pthread_mutex_t lock;        /* over the rest */
+    struct ulna_cl_program *programs;
+};
+
+struct ulna_device_buffer {
+    ulna_device *device;
+    cl_mem memory;
+    size_t size;
+    size_t map_count;
+    void *mapped;
+};
+
+/* Device memory that starts as a copy of `contents`, unless that is NULL. */
+ulna_status ulna_cl_allocate(const ulna_device *device, size_t size, const void *contents,
+                             cl_mem *memory, ulna_error *error);
+
+/* Releases it unless it is NULL, which it then becomes. */
+void ulna_cl_release(const ulna_device *device, cl_mem *memory);
+
+#endif
