@@ -194,7 +194,7 @@ static void blocks_that_live_together_never_overlap(void **state) {
         for (size_t index = 0; index < COUNT; index++) {
             const size_t first = next_random(&seed) % STEPS;
             const size_t last =
-                ulna_min_size(first + next_random(&seed) % (1 + 3 * round), STEPS - 1);
+                ulna_min_size(first + next_random(&seed) % (1 + 3 * (size_t)round), STEPS - 1);
             blocks[index] = (ulna_block){1 + next_random(&seed) % 5000, first, last};
         }
         const size_t size = plan_blocks(blocks, COUNT, STEPS);
