@@ -15,6 +15,7 @@ target_link_libraries(ulna_core PRIVATE ulna_internal)
 set(objects $<TARGET_OBJECTS:ulna_core>)
 
 include(backends/cpu/kernels.cmake)
+include(backends/opencl/kernels.cmake)
 
 add_library(ulna SHARED ${objects})
 add_library(ulna_static STATIC ${objects})
