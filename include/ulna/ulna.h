@@ -32,7 +32,7 @@ typedef enum ulna_status {
     ULNA_UNSUPPORTED,      /* the model is valid, but needs something that Ulna lacks */
     ULNA_OUT_OF_MEMORY,
     ULNA_SYSTEM_ERROR, /* the operating system refused a file or a thread */
-    ULNA_CANCELLED,    /* a layer callback stopped the run */
+    ULNA_CANCELLED,    /* a callback stopped the run */
     ULNA_DEVICE_ERROR, /* there is no such device, or it or its driver failed */
 } ulna_status;
 
@@ -342,6 +342,9 @@ typedef struct ulna_run_options {
      * else. */
     ulna_device_buffer *const *device_inputs;
     ulna_device_buffer *const *device_outputs;
+    /* Asked on the caller's thread before each step and each turn of a loop; all that a device runs
+     * at a stretch is one step. Returning true cancels the run. */
+    bool (*should_stop)(void *user);
 } ulna_run_options;
 
 ULNA_API ulna_status ulna_session_create(const ulna_plan *plan, ulna_session **session,

@@ -216,6 +216,7 @@ static ulna_status run_loop(ulna_control_flow *flow, const ulna_tensor *inputs,
     ulna_run_scope inside = *run;
     inside.is_in_loop = true;
     for (flow->turn = 0; condition != 0 && flow->turn < limit; flow->turn++) {
+        ULNA_TRY(ulna_check_stop(run));
         ULNA_TRY(run_turn(flow, &condition, &inside));
     }
     return flow->turn == 0 ? take_no_turns(flow, &inside) : ULNA_OK;

@@ -62,16 +62,21 @@ static void add_join(ulna_steps *steps, const ulna_node *node) {
                                               .is_join = true};
 }
 
-static size_t choose_backend(const ulna_plan *plan, const ulna_node *node) {
-    const char *reason = NULL;
+size_t ulna_choose_backend(const ulna_plan *plan, const ulna_node *node, const char **reason) {
     size_t index = 0;
-    for (; index + 1 < plan->backend_count; index++) {
+    for (*reason = NULL; index + 1 < plan->backend_count; index++) {
         const char *refusal = plan->backends[index]->refuses(node);
         if (refusal == NULL) {
             break;
         }
-        reason = refusal;
+        *reason = refusal;
     }
+    return index;
+}
+
+static size_t choose_backend(const ulna_plan *plan, const ulna_node *node) {
+    const char *reason = NULL;
+    const size_t index = ulna_choose_backend(plan, node, &reason);
     if (index >= plan->listed_backend_count) {
         ulna_log(plan->context, ULNA_LOG_WARNING, "node '%.200s' (%.60s) falls back to %s: %s",
                  node->name, node->operator_name, plan->backends[index]->name, reason);

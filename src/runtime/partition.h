@@ -24,6 +24,9 @@ typedef struct ulna_steps {
     ulna_step *list;
 } ulna_steps;
 
+/* Which of the plan's back ends takes the node, and why the one before it refused, if one did. */
+size_t ulna_choose_backend(const ulna_plan *plan, const ulna_node *node, const char **reason);
+
 /* The graph is fully known and has no control flow. The steps live in its region, and need
  * releasing even if this fails. `sessions` has the state of each of the plan's back ends. */
 ulna_status ulna_partition(const ulna_plan *plan, void *const *sessions, ulna_graph *graph,

@@ -12,7 +12,14 @@ typedef struct ulna_run_scope {
     ulna_error *error;
     bool is_in_loop;
     void *const *sessions; /* the state of each of the plan's back ends */
+    bool (*should_stop)(void *user);
 } ulna_run_scope;
+
+static inline ulna_status ulna_check_stop(const ulna_run_scope *run) {
+    return run->should_stop != NULL && run->should_stop(run->user)
+               ? ulna_fail(run->error, ULNA_CANCELLED, "the run was asked to stop")
+               : ULNA_OK;
+}
 
 /* One call of a graph. An output is written to its target if there is one and it fits, and
  * otherwise to memory of the callee's that lasts until its next call. So no two outputs share

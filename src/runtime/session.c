@@ -263,8 +263,12 @@ static ulna_status return_buffers(ulna_session *session, const ulna_run_options 
 static ulna_status execute(ulna_session *session, const ulna_run_options *options,
                            ulna_arguments *arguments, ulna_error *error) {
     const ulna_plan *plan = session->plan;
-    const ulna_run_scope run = {plan, options->on_layer, options->user, error,
-                                .sessions = session->backend_states};
+    const ulna_run_scope run = {plan,
+                                options->on_layer,
+                                options->user,
+                                error,
+                                .sessions = session->backend_states,
+                                .should_stop = options->should_stop};
     if (arguments->buffers != NULL) {
         ULNA_TRY(place_buffers(session, options, &run));
     }
