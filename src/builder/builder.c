@@ -241,6 +241,10 @@ static bool take_bodies(ulna_builder *builder, const ulna_node_description *desc
         if (body == NULL) {
             continue;
         }
+        if (description->op != ULNA_OP_IF && description->op != ULNA_OP_LOOP) {
+            ulna_builder_fail(builder, ULNA_INVALID_MODEL, "only IF and LOOP take bodies");
+            return false;
+        }
         if (!body->is_body || body == builder || body->construction != builder->construction) {
             ulna_builder_fail(builder, ULNA_INVALID_ARGUMENT,
                               "a node's body must come from ulna_add_body");

@@ -78,11 +78,27 @@ ulna_value *ulna_add_state(ulna_builder *builder, const ulna_tensor *initial) {
     return ulna_builder_state(builder, model->state_count - 1);
 }
 
-void ulna_assign_state(ulna_builder *builder, ulna_value *state, ulna_value *next) {
-    size_t index = 0;
-    while (index < builder->state_count && builder->states[index].current != state) {
-        index++;
+/* A state's index, or their count if the value is none. Their ids rise, as they are made in order.
+ */
+static size_t find_state(const ulna_builder *builder, const ulna_value *value) {
+    size_t low = 0;
+    for (size_t end = builder->state_count; value != NULL && low < end;) {
+        const size_t middle = low + (end - low) / 2;
+        const ulna_value *state = builder->states[middle].current;
+        if (state == value) {
+            return middle;
+        }
+        if (state->id < value->id) {
+            low = middle + 1;
+        } else {
+            end = middle;
+        }
     }
+    return builder->state_count;
+}
+
+void ulna_assign_state(ulna_builder *builder, ulna_value *state, ulna_value *next) {
+    const size_t index = find_state(builder, state);
     if (index == builder->state_count || next == NULL || next->graph != builder->graph) {
         ulna_builder_fail(
             builder, ULNA_INVALID_ARGUMENT,

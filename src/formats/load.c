@@ -1,48 +1,92 @@
-/* Loading a model, whose format is known from its content. */
+/* Loading or surveying a model, whose format is known from its content. */
 #include "base/arithmetic.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tflite/tflite.h"
-#include "graph/model.h"
+#include "formats/ulna/native.h"
 
 typedef struct model_format {
+    const char *name;
     bool (*recognize)(const void *bytes, size_t size);
     /* The path, if there is one, is where the bytes came from. */
     ulna_status (*import)(ulna_model *model, const void *bytes, size_t size, const char *path,
+                          ulna_error *error);
+    ulna_status (*survey)(ulna_surveyor *surveyor, const void *bytes, size_t size,
                           ulna_error *error);
 } model_format;
 
 /* Formats with an identifier come before those that can only be guessed at. */
 static const model_format FORMATS[] = {
-    {ulna_tflite_recognize, ulna_tflite_import},
-    {ulna_onnx_recognize, ulna_onnx_import},
+    {"Ulna", ulna_native_recognize, ulna_native_import, ulna_native_survey},
+    {"TFLite", ulna_tflite_recognize, ulna_tflite_import, ulna_tflite_survey},
+    {"ONNX", ulna_onnx_recognize, ulna_onnx_import, ulna_onnx_survey},
 };
 
-static ulna_status import_bytes(ulna_model *model, const void *bytes, size_t size, const char *path,
-                                ulna_error *error) {
-    if (size == 0) {
+/* A file's path, or else its bytes. */
+typedef struct source {
+    bool is_file;
+    const char *path;
+    const void *bytes;
+    size_t size;
+} source;
+
+static ulna_status survey_as(const model_format *format, const source *from, ulna_model *model,
+                             ulna_survey **survey, ulna_error *error) {
+    ulna_surveyor *surveyor = ulna_region_array(&model->region, 1, sizeof *surveyor);
+    if (surveyor == NULL) {
+        return ulna_fail_memory(error);
+    }
+    *surveyor = (ulna_surveyor){{.format = format->name, .file_size = from->size}, model};
+    ULNA_TRY(format->survey(surveyor, from->bytes, from->size, error));
+    if (surveyor->is_out_of_memory) {
+        return ulna_fail_memory(error);
+    }
+    *survey = &surveyor->survey;
+    return ULNA_OK;
+}
+
+static ulna_status read_bytes(const source *from, ulna_model *model, ulna_survey **survey,
+                              ulna_error *error) {
+    if (from->size == 0) {
         return ulna_fail(error, ULNA_INVALID_MODEL, "the file is empty");
     }
-    for (size_t index = 0; index < ULNA_COUNT(FORMATS); index++) {
-        if (FORMATS[index].recognize(bytes, size)) {
-            return FORMATS[index].import(model, bytes, size, path, error);
+    for (const model_format *format = FORMATS; format < FORMATS + ULNA_COUNT(FORMATS); format++) {
+        if (format->recognize(from->bytes, from->size)) {
+            return survey != NULL
+                       ? survey_as(format, from, model, survey, error)
+                       : format->import(model, from->bytes, from->size, from->path, error);
         }
     }
     return ulna_fail(error, ULNA_INVALID_MODEL,
-                     "this is not a TFLite or ONNX model: its %zu bytes begin as neither does",
-                     size);
+                     "this is not a TFLite or ONNX model, nor a .ulna file: its %zu bytes begin as "
+                     "none of them does",
+                     from->size);
 }
 
-static ulna_status import_file(ulna_model *model, const char *path, ulna_error *error) {
+static ulna_status read_file(const char *path, ulna_model *model, ulna_survey **survey,
+                             ulna_error *error) {
     ulna_mapped_file file;
     ULNA_TRY(ulna_model_map_file(model, path, &file, error));
-    const ulna_status status = import_bytes(model, file.data, file.size, path, error);
+    const ulna_status status =
+        read_bytes(&(source){true, path, file.data, file.size}, model, survey, error);
     if (status != ULNA_OK) {
         ulna_error_prefix(error, "%.300s", path);
     }
     return status;
 }
 
-static ulna_status keep_if_whole(ulna_model **model, ulna_status status) {
+/* Makes a model: the file's or, if a survey is wanted, an empty one that holds the survey. */
+static ulna_status read_source(ulna_context *context, source from, ulna_model **model,
+                               ulna_survey **survey, ulna_error *error) {
+    *model = NULL;
+    if (from.is_file && from.path == NULL) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the model's path is NULL");
+    }
+    if (from.bytes == NULL && from.size > 0) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the model's bytes are NULL");
+    }
+    ULNA_TRY(ulna_model_create(context, model, error));
+    const ulna_status status = from.is_file ? read_file(from.path, *model, survey, error)
+                                            : read_bytes(&from, *model, survey, error);
     if (status != ULNA_OK) {
         ulna_model_free(*model);
         *model = NULL;
@@ -52,20 +96,30 @@ static ulna_status keep_if_whole(ulna_model **model, ulna_status status) {
 
 ulna_status ulna_model_load(ulna_context *context, const char *path, ulna_model **model,
                             ulna_error *error) {
-    *model = NULL;
-    if (path == NULL) {
-        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the model's path is NULL");
-    }
-    ULNA_TRY(ulna_model_create(context, model, error));
-    return keep_if_whole(model, import_file(*model, path, error));
+    return read_source(context, (source){.is_file = true, .path = path}, model, NULL, error);
 }
 
 ulna_status ulna_model_load_bytes(ulna_context *context, const void *bytes, size_t size,
                                   ulna_model **model, ulna_error *error) {
-    *model = NULL;
-    if (bytes == NULL && size > 0) {
-        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the model's bytes are NULL");
+    return read_source(context, (source){.bytes = bytes, .size = size}, model, NULL, error);
+}
+
+ulna_status ulna_survey_file(ulna_context *context, const char *path, ulna_survey **survey,
+                             ulna_error *error) {
+    ulna_model *holder = NULL;
+    *survey = NULL;
+    return read_source(context, (source){.is_file = true, .path = path}, &holder, survey, error);
+}
+
+ulna_status ulna_survey_bytes(ulna_context *context, const void *bytes, size_t size,
+                              ulna_survey **survey, ulna_error *error) {
+    ulna_model *holder = NULL;
+    *survey = NULL;
+    return read_source(context, (source){.bytes = bytes, .size = size}, &holder, survey, error);
+}
+
+void ulna_survey_free(ulna_survey *survey) {
+    if (survey != NULL) {
+        ulna_model_free(((ulna_surveyor *)survey)->model);
     }
-    ULNA_TRY(ulna_model_create(context, model, error));
-    return keep_if_whole(model, import_bytes(*model, bytes, size, NULL, error));
 }

@@ -1,8 +1,6 @@
 /* A cursor over a Protocol Buffers message. */
 #include "formats/protobuf.h"
 
-enum { VARINT_BITS = 7, VARINT_CONTINUES = 0x80, WIRE_TYPE_BITS = 3 };
-
 static bool damage(const ulna_protobuf *cursor) {
     *cursor->is_damaged = true;
     return false;
@@ -19,10 +17,10 @@ static bool skip(ulna_protobuf *cursor, uint64_t size) {
 
 static bool read_varint(ulna_protobuf *cursor, uint64_t *bits) {
     *bits = 0;
-    for (size_t index = 0; index < cursor->size && index * VARINT_BITS < 64; index++) {
+    for (size_t index = 0; index < cursor->size && index * ULNA_VARINT_BITS < 64; index++) {
         const uint64_t byte = cursor->data[index];
-        *bits |= (byte % VARINT_CONTINUES) << (index * VARINT_BITS);
-        if (byte < VARINT_CONTINUES) {
+        *bits |= (byte % ULNA_VARINT_CONTINUES) << (index * ULNA_VARINT_BITS);
+        if (byte < ULNA_VARINT_CONTINUES) {
             return skip(cursor, index + 1);
         }
     }
@@ -63,11 +61,11 @@ bool ulna_protobuf_next(ulna_protobuf *message, ulna_protobuf_field *field) {
     if (!has_more(message) || !read_varint(message, &tag)) {
         return false;
     }
-    if (tag > UINT32_MAX || tag >> WIRE_TYPE_BITS == 0) {
+    if (tag > UINT32_MAX || tag >> ULNA_WIRE_TYPE_BITS == 0) {
         return damage(message);
     }
-    field->number = (uint32_t)(tag >> WIRE_TYPE_BITS);
-    field->wire_type = (ulna_wire_type)(tag % (1 << WIRE_TYPE_BITS));
+    field->number = (uint32_t)(tag >> ULNA_WIRE_TYPE_BITS);
+    field->wire_type = (ulna_wire_type)(tag % (1 << ULNA_WIRE_TYPE_BITS));
     const bool has_length = field->wire_type == ULNA_WIRE_BYTES;
     uint64_t number = 0;
     if (has_length && !read_varint(message, &number)) {

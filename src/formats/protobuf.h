@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { ULNA_VARINT_BITS = 7, ULNA_VARINT_CONTINUES = 0x80, ULNA_WIRE_TYPE_BITS = 3 };
+
 typedef enum ulna_wire_type {
     ULNA_WIRE_VARINT = 0,
     ULNA_WIRE_FIXED64 = 1,

@@ -50,26 +50,39 @@ static void lower_main_graph(ulna_onnx_scope *scope, const ulna_onnx_graph *grap
     }
 }
 
-static ulna_status import_message(ulna_onnx_importer *importer, ulna_protobuf message,
-                                  ulna_error *error) {
+static ulna_status read_message(ulna_onnx_importer *importer, ulna_protobuf message,
+                                ulna_error *error) {
     ulna_onnx_file file;
     ULNA_TRY(ulna_onnx_read(message, &importer->scratch, &file, error));
     ulna_onnx_scope scope = {.importer = importer, .opset = file.opset};
     ULNA_TRY(ulna_builder_open(importer->model, &scope.builder, error));
     ulna_onnx_link(&scope, &file);
+    if (importer->surveyor != NULL) {
+        return ulna_onnx_survey_file(&scope, &file, error);
+    }
     lower_main_graph(&scope, file.graph);
     return ulna_builder_close(scope.builder, "main", NULL, NULL, error);
 }
 
-ulna_status ulna_onnx_import(ulna_model *model, const void *bytes, size_t size,
-                             const char *path_or_null, ulna_error *error) {
-    ulna_onnx_importer importer = {.model = model,
-                                   .path = path_or_null,
-                                   .scratch.allocator = &model->context->allocator,
-                                   .allowance = WORK_OF_EXPANSION + size / BYTES_PER_WORK};
+static ulna_status read_bytes(ulna_onnx_importer importer, const void *bytes, size_t size,
+                              ulna_error *error) {
+    importer.scratch.allocator = &importer.model->context->allocator;
+    importer.allowance = WORK_OF_EXPANSION + size / BYTES_PER_WORK;
     bool is_damaged = false;
     const ulna_status status =
-        import_message(&importer, (ulna_protobuf){bytes, size, &is_damaged}, error);
+        read_message(&importer, (ulna_protobuf){bytes, size, &is_damaged}, error);
     ulna_region_clear(&importer.scratch);
     return status;
+}
+
+ulna_status ulna_onnx_import(ulna_model *model, const void *bytes, size_t size,
+                             const char *path_or_null, ulna_error *error) {
+    return read_bytes((ulna_onnx_importer){.model = model, .path = path_or_null}, bytes, size,
+                      error);
+}
+
+ulna_status ulna_onnx_survey(ulna_surveyor *surveyor, const void *bytes, size_t size,
+                             ulna_error *error) {
+    return read_bytes((ulna_onnx_importer){.model = surveyor->model, .surveyor = surveyor}, bytes,
+                      size, error);
 }

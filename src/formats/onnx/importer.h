@@ -10,12 +10,13 @@
 
 #include "builder/emit.h"
 #include "formats/onnx/messages.h"
-#include "formats/onnx/names.h"
+#include "formats/surveyor.h"
 
 enum { ULNA_ONNX_OLDEST_OPSET = 7, ULNA_ONNX_NEWEST_OPSET = 29 };
 
 typedef struct ulna_onnx_importer {
     ulna_model *model;
+    ulna_surveyor *surveyor; /* NULL unless the file is only surveyed */
     const char *path;
     ulna_region scratch; /* freed when the import ends */
     ulna_names external_files;
@@ -83,6 +84,11 @@ typedef struct ulna_onnx_operator {
 /* Finds what each reachable node calls. One failure lists all the operators that are missing. */
 void ulna_onnx_link(ulna_onnx_scope *scope, ulna_onnx_file *file);
 
+/* A survey: of each node as it is linked under its full name, and then of the rest. */
+void ulna_onnx_survey_node(ulna_surveyor *surveyor, const ulna_onnx_node *node, const char *name);
+ulna_status ulna_onnx_survey_file(ulna_onnx_scope *scope, const ulna_onnx_file *file,
+                                  ulna_error *error);
+
 /* ---- scope.c ---- */
 
 /* Zeroed memory for the length of the import; NULL, with a failure recorded, if there is none. */
@@ -136,6 +142,9 @@ void ulna_onnx_fold(ulna_onnx_scope *scope, const ulna_node *last_settled);
 
 /* The type for a TensorProto.DataType. One that Ulna lacks is a failure. */
 ulna_type ulna_onnx_type(ulna_builder *builder, int64_t code);
+
+/* The name of a TensorProto.DataType that Ulna lacks, or else NULL. */
+const char *ulna_onnx_foreign_type(int64_t code);
 
 /* A negative dimension becomes ULNA_UNKNOWN. */
 ulna_shape ulna_onnx_shape(ulna_builder *builder, ulna_onnx_integers dims);

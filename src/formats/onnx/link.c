@@ -101,6 +101,9 @@ static void link_node(linker *state, ulna_onnx_node *node, int64_t opset) {
     const char *name = full_name(state, node->domain, node->operator_name, node->overload);
     node->function = ulna_names_find(&state->functions, name);
     node->row = ulna_names_find(&state->operators, name);
+    if (state->scope->importer->surveyor != NULL) {
+        ulna_onnx_survey_node(state->scope->importer->surveyor, node, name);
+    }
     if (node->function != NULL && !node->function->is_linked) {
         node->function->is_linked = true;
         state->reached[state->reached_count++] = node->function;

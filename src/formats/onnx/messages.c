@@ -6,7 +6,13 @@
 #include "base/error.h"
 #include "formats/onnx/onnx.h"
 
-enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
+enum {
+    MODEL_IR_VERSION = 1,
+    MODEL_GRAPH = 7,
+    MODEL_OPSET = 8,
+    MODEL_METADATA = 14,
+    MODEL_FUNCTION = 25
+};
 enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
 enum {
     FUNCTION_NAME = 1,
@@ -315,7 +321,9 @@ static void read_graph_field(reader *source, ulna_protobuf_field field, ulna_onn
         const ulna_onnx_input input = read_input(source, field);
         APPEND(source, graph->inputs, graph->input_count, &input);
     } else if (field.number == GRAPH_OUTPUT) {
-        add_text(source, &graph->outputs, find_text(source, field, VALUE_NAME));
+        const ulna_onnx_input output = read_input(source, field);
+        add_text(source, &graph->outputs, output.name);
+        APPEND(source, graph->declarations, graph->declaration_count, &output);
     }
 }
 
@@ -376,6 +384,9 @@ ulna_status ulna_onnx_read(ulna_protobuf message, ulna_region *region, ulna_onnx
             read_opset(&source, field, &file->opset);
         } else if (field.number == MODEL_FUNCTION) {
             read_function(&source, field, file);
+        } else if (field.number == MODEL_METADATA) {
+            add_text(&source, &file->metadata, find_text(&source, field, ENTRY_KEY));
+            add_text(&source, &file->metadata, find_text(&source, field, ENTRY_VALUE));
         }
     }
     if (source.is_out_of_memory) {

@@ -83,6 +83,8 @@ typedef struct ulna_onnx_graph {
     size_t input_count;
     ulna_onnx_input *inputs;
     ulna_onnx_texts outputs;
+    size_t declaration_count; /* what the file says of the outputs, which only a survey reads */
+    ulna_onnx_input *declarations;
 } ulna_onnx_graph;
 
 typedef struct ulna_onnx_function {
@@ -100,6 +102,7 @@ typedef struct ulna_onnx_file {
     ulna_onnx_graph *graph;
     size_t function_count;
     ulna_onnx_function *functions;
+    ulna_onnx_texts metadata; /* each key is followed by its value */
 } ulna_onnx_file;
 
 /* Reads a ModelProto. The result lives in the region, and borrows tensors' data from the bytes. */

@@ -2,7 +2,7 @@
 #ifndef ULNA_FORMATS_ONNX_ONNX_H
 #define ULNA_FORMATS_ONNX_ONNX_H
 
-#include "graph/model.h"
+#include "formats/surveyor.h"
 
 /* Whether the bytes start as an ONNX model does. The format has no signature, so ask this last. */
 bool ulna_onnx_recognize(const void *bytes, size_t size);
@@ -11,5 +11,8 @@ bool ulna_onnx_recognize(const void *bytes, size_t size);
  * beside `path_or_null`, and refused if that is NULL. */
 ulna_status ulna_onnx_import(ulna_model *model, const void *bytes, size_t size,
                              const char *path_or_null, ulna_error *error);
+
+ulna_status ulna_onnx_survey(ulna_surveyor *surveyor, const void *bytes, size_t size,
+                             ulna_error *error);
 
 #endif

@@ -32,6 +32,12 @@ static const element_type element_types[] = {
     [27] = {.refused_name = "float6"},  [28] = {.refused_name = "float6"},
 };
 
+const char *ulna_onnx_foreign_type(int64_t code) {
+    return code < 0 || code >= (int64_t)ULNA_COUNT(element_types)
+               ? "of a newer standard"
+               : element_types[code].refused_name;
+}
+
 ulna_type ulna_onnx_type(ulna_builder *builder, int64_t code) {
     if (code <= 0 || code >= (int64_t)ULNA_COUNT(element_types)) {
         ulna_builder_fail(builder, ULNA_INVALID_MODEL, "%" PRId64 " is no element type", code);

@@ -1,8 +1,7 @@
-/* Importing a TFLite file: its operator codes, its signatures, and what to say of a failure. */
+/* Importing a TFLite file: its root, and its signatures. */
 #include "formats/tflite/tflite.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "formats/tflite/importer.h"
@@ -14,48 +13,17 @@ enum {
     MODEL_BUFFERS = 4,
     MODEL_SIGNATURES = 7,
 };
-enum { CODE_OLD_BUILTIN = 0, CODE_CUSTOM = 1, CODE_BUILTIN = 3 };
 enum { SIGNATURE_INPUTS = 0, SIGNATURE_OUTPUTS = 1, SIGNATURE_KEY = 2, SIGNATURE_SUBGRAPH = 4 };
 enum { TENSOR_MAP_NAME, TENSOR_MAP_INDEX };
 
 enum {
     SCHEMA_VERSION = 3,
-    BUILTIN_CUSTOM = 32,
     BASE_ALLOWANCE = 16 << 20,
     ALLOWANCE_FOR_EACH_BYTE = 64,
-    LONGEST_REPORTED_NAME = 60,
 };
 
 bool ulna_tflite_recognize(const void *bytes, size_t size) {
     return ulna_flat_has_identifier(bytes, size, "TFL3");
-}
-
-static ulna_tflite_code read_code(ulna_flat_table table) {
-    /* Codes outgrew their first field, and writers fill either or both. */
-    ulna_tflite_code code = {
-        .builtin = ulna_max(ulna_flat_integer(table, CODE_OLD_BUILTIN, sizeof(int8_t), 0),
-                            ulna_flat_integer(table, CODE_BUILTIN, sizeof(int32_t), 0))};
-    const char *name = ulna_tflite_builtin_name(code.builtin);
-    if (code.builtin == BUILTIN_CUSTOM) {
-        code.name = ulna_flat_list(table, CODE_CUSTOM, 1);
-    } else if (name != NULL) {
-        code.name = (ulna_flat_vector){(const uint8_t *)name, strlen(name), 1};
-    }
-    code.row = ulna_tflite_find_row(code.name, code.builtin == BUILTIN_CUSTOM);
-    return code;
-}
-
-static ulna_status read_codes(ulna_tflite_file *file, ulna_flat_table root, ulna_error *error) {
-    const ulna_flat_tables tables = ulna_flat_children(root, MODEL_OPERATOR_CODES);
-    file->codes = ulna_region_array(&file->scratch, tables.count, sizeof *file->codes);
-    if (file->codes == NULL) {
-        return ulna_fail_memory(error);
-    }
-    file->code_count = tables.count;
-    for (size_t index = 0; index < tables.count; index++) {
-        file->codes[index] = read_code(ulna_flat_table_at(tables, index));
-    }
-    return ULNA_OK;
 }
 
 /* ---- Signatures ---- */
@@ -214,78 +182,16 @@ static ulna_status import_signatures(ulna_tflite_file *file, ulna_flat_tables si
     return ULNA_OK;
 }
 
-/* ---- Unsupported operators ---- */
+/* ---- The whole file ---- */
 
-typedef struct operator_list {
-    char text[ULNA_MESSAGE_SIZE / 2];
-    size_t length;
-    size_t count;
-    size_t left_out;
-} operator_list;
-
-static void list_code(operator_list *list, const ulna_tflite_code *code) {
-    char name[LONGEST_REPORTED_NAME + sizeof "custom ''"];
-    const int length = (int)ulna_min_size(code->name.count, LONGEST_REPORTED_NAME);
-    const char *text = length == 0 ? "" : (const char *)code->name.data;
-    if (code->builtin == BUILTIN_CUSTOM) {
-        (void)snprintf(name, sizeof name, "custom '%.*s'", length, text);
-    } else if (length == 0) {
-        (void)snprintf(name, sizeof name, "built-in %" PRId64, code->builtin);
-    } else {
-        (void)snprintf(name, sizeof name, "%.*s", length, text);
-    }
-    const size_t room = sizeof list->text - list->length;
-    if (strlen(name) + sizeof ", " > room) {
-        list->left_out++;
-        return;
-    }
-    list->length += (size_t)snprintf(list->text + list->length, room, "%s%s",
-                                     list->count++ == 0 ? "" : ", ", name);
-}
-
-/* Benchmarking tools add such sub-graphs, which no signature calls. */
-static bool is_for_validation(ulna_flat_table subgraph) {
-    static const char PREFIX[] = "VALIDATION:";
-    ulna_flat_vector name = ulna_flat_list(subgraph, SUBGRAPH_NAME, 1);
-    name.count = ulna_min_size(name.count, strlen(PREFIX));
-    return ulna_flat_equals(name, PREFIX);
-}
-
-static void list_subgraph(ulna_tflite_file *file, ulna_flat_tables operators, operator_list *list) {
-    for (size_t index = 0; index < operators.count && file->allowance > 0; index++) {
-        file->allowance--;
-        const uint32_t code_index = (uint32_t)ulna_flat_integer(
-            ulna_flat_table_at(operators, index), OPERATOR_CODE_INDEX, sizeof(uint32_t), 0);
-        ulna_tflite_code *code = code_index < file->code_count ? &file->codes[code_index] : NULL;
-        if (code != NULL && code->row == NULL && !code->is_reported) {
-            code->is_reported = true;
-            list_code(list, code);
-        }
-    }
-}
-
-/* Replaces the error's message, if the file has any operator that Ulna lacks. */
-static void report_unsupported(ulna_tflite_file *file, ulna_error *error) {
-    operator_list list = {0};
-    for (size_t index = 0; index < file->subgraphs.count; index++) {
-        const ulna_flat_table subgraph = ulna_flat_table_at(file->subgraphs, index);
-        if (!is_for_validation(subgraph)) {
-            list_subgraph(file, ulna_flat_children(subgraph, SUBGRAPH_OPERATORS), &list);
-        }
-    }
-    char more[sizeof " and 18446744073709551615 more"] = "";
-    if (list.left_out > 0) {
-        (void)snprintf(more, sizeof more, " and %zu more", list.left_out);
-    }
-    if (list.count > 0) {
-        ulna_error_set(error, ULNA_UNSUPPORTED,
-                       "unsupported TFLite operators: %s%s. Export the model without them; "
-                       "docs/operators.md lists those that Ulna runs",
-                       list.text, more);
-    }
-}
-
-static ulna_status import_model(ulna_tflite_file *file, ulna_error *error) {
+ulna_status ulna_tflite_open(ulna_tflite_file *file, ulna_model *model, const void *bytes,
+                             size_t size, ulna_error *error) {
+    *file = (ulna_tflite_file){
+        .model = model,
+        .scratch.allocator = &model->context->allocator,
+        .buffer = {.bytes = bytes, .size = size},
+        .allowance = BASE_ALLOWANCE + ALLOWANCE_FOR_EACH_BYTE * (uint64_t)size,
+    };
     const ulna_flat_table root = ulna_flat_root(&file->buffer);
     const int64_t version = ulna_flat_integer(root, MODEL_VERSION, sizeof(uint32_t), 0);
     if (version != SCHEMA_VERSION) {
@@ -298,11 +204,17 @@ static ulna_status import_model(ulna_tflite_file *file, ulna_error *error) {
     if (file->subgraphs.count == 0) {
         return ulna_fail(error, ULNA_INVALID_MODEL, "the TFLite file holds no graph");
     }
-    ULNA_TRY(read_codes(file, root, error));
-    const ulna_status status =
-        import_signatures(file, ulna_flat_children(root, MODEL_SIGNATURES), error);
-    if (status == ULNA_UNSUPPORTED) {
-        report_unsupported(file, error);
+    return ulna_tflite_read_codes(file, ulna_flat_children(root, MODEL_OPERATOR_CODES), error);
+}
+
+ulna_status ulna_tflite_close(ulna_tflite_file *file, ulna_status status, ulna_error *error) {
+    ulna_region_clear(&file->scratch);
+    /* Whatever else went wrong may be no more than a consequence. */
+    if (file->buffer.is_damaged) {
+        return ulna_fail(error, ULNA_INVALID_MODEL,
+                         "the TFLite file is truncated or damaged: it refers to something that its "
+                         "%zu bytes do not hold",
+                         file->buffer.size);
     }
     return status;
 }
@@ -310,20 +222,14 @@ static ulna_status import_model(ulna_tflite_file *file, ulna_error *error) {
 ulna_status ulna_tflite_import(ulna_model *model, const void *bytes, size_t size, const char *path,
                                ulna_error *error) {
     (void)path;
-    ulna_tflite_file file = {
-        .model = model,
-        .scratch.allocator = &model->context->allocator,
-        .buffer = {.bytes = bytes, .size = size},
-        .allowance = BASE_ALLOWANCE + ALLOWANCE_FOR_EACH_BYTE * (uint64_t)size,
-    };
-    const ulna_status status = import_model(&file, error);
-    ulna_region_clear(&file.scratch);
-    /* Whatever else went wrong may be no more than a consequence. */
-    if (file.buffer.is_damaged) {
-        return ulna_fail(error, ULNA_INVALID_MODEL,
-                         "the TFLite file is truncated or damaged: it refers to something that its "
-                         "%zu bytes do not hold",
-                         size);
+    ulna_tflite_file file;
+    ulna_status status = ulna_tflite_open(&file, model, bytes, size, error);
+    if (status == ULNA_OK) {
+        const ulna_flat_table root = ulna_flat_root(&file.buffer);
+        status = import_signatures(&file, ulna_flat_children(root, MODEL_SIGNATURES), error);
     }
-    return status;
+    if (status == ULNA_UNSUPPORTED) {
+        ulna_tflite_report_unsupported(&file, error);
+    }
+    return ulna_tflite_close(&file, status, error);
 }

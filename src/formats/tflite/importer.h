@@ -13,7 +13,7 @@ typedef struct ulna_tflite_code {
     int64_t builtin;
     ulna_flat_vector name; /* empty for a built-in that is newer than Ulna */
     const ulna_tflite_row *row;
-    bool is_reported;
+    size_t use_count; /* once ulna_tflite_count_operators has run */
 } ulna_tflite_code;
 
 /* Which variable is meant: a resource by its two names, or else by a number of the file's. */
@@ -36,6 +36,7 @@ typedef struct ulna_tflite_file {
     ulna_model *model;
     ulna_region scratch; /* for what the import alone needs */
     ulna_flatbuffer buffer;
+    bool is_surveyed; /* and not imported, so a type that Ulna lacks is no failure */
     ulna_flat_tables subgraphs;
     ulna_flat_tables buffers;
     size_t code_count;
@@ -72,6 +73,32 @@ typedef struct ulna_tflite_values {
     size_t count;
 } ulna_tflite_values;
 
+/* ---- import.c ---- */
+
+/* Reads the file's root. Close the file whether or not this succeeds. */
+ulna_status ulna_tflite_open(ulna_tflite_file *file, ulna_model *model, const void *bytes,
+                             size_t size, ulna_error *error);
+
+/* Gives `status`, unless the file has proved damaged. */
+ulna_status ulna_tflite_close(ulna_tflite_file *file, ulna_status status, ulna_error *error);
+
+/* ---- operator_codes.c ---- */
+
+enum { ULNA_TFLITE_LONGEST_CODE_NAME = 60 };
+
+typedef struct ulna_tflite_code_name {
+    char text[ULNA_TFLITE_LONGEST_CODE_NAME + sizeof "custom ''"];
+} ulna_tflite_code_name;
+
+ulna_status ulna_tflite_read_codes(ulna_tflite_file *file, ulna_flat_tables tables,
+                                   ulna_error *error);
+bool ulna_tflite_is_for_validation(ulna_flat_table subgraph);
+void ulna_tflite_count_operators(ulna_tflite_file *file);
+ulna_tflite_code_name ulna_tflite_name_code(const ulna_tflite_code *code);
+
+/* Replaces the error's message, if the file uses any operator that Ulna lacks. */
+void ulna_tflite_report_unsupported(ulna_tflite_file *file, ulna_error *error);
+
 /* ---- subgraph.c ---- */
 
 /* Each records a failure in the scope's builder, and gives false or NULL, if there is no more. */
@@ -99,6 +126,9 @@ bool ulna_tflite_describe_input(const ulna_tflite_scope *scope, ulna_flat_table 
  */
 ulna_flat_vector ulna_tflite_bytes(ulna_flat_table table, size_t field, size_t offset_field,
                                    size_t size_field);
+
+/* The schema's name for the tensor's type if Ulna lacks that, or else NULL. */
+const char *ulna_tflite_foreign_type(ulna_flat_table tensor);
 
 bool ulna_tflite_is_complex(ulna_flat_table tensor);
 bool ulna_tflite_is_variable(ulna_flat_table tensor);

@@ -65,14 +65,23 @@ ulna_flat_vector ulna_tflite_bytes(ulna_flat_table table, size_t field, size_t o
                       : ulna_flat_list(table, field, 1);
 }
 
-static void read_type(ulna_builder *builder, ulna_flat_table tensor, ulna_tensor *description) {
+const char *ulna_tflite_foreign_type(ulna_flat_table tensor) {
     const uint8_t code = type_code(tensor);
-    if (code < ULNA_COUNT(TYPES) && TYPES[code].type != NO_TYPE) {
-        description->type = TYPES[code].type;
-    } else {
-        ulna_builder_fail(builder, ULNA_UNSUPPORTED, "tensor '%.200s' has the unsupported type %s",
-                          description->name,
-                          code < ULNA_COUNT(TYPES) ? TYPES[code].name : "of a newer schema");
+    if (code >= ULNA_COUNT(TYPES)) {
+        return "of a newer schema";
+    }
+    return TYPES[code].type == NO_TYPE ? TYPES[code].name : NULL;
+}
+
+static void read_type(const ulna_tflite_scope *scope, ulna_flat_table tensor,
+                      ulna_tensor *description) {
+    const char *foreign_type = ulna_tflite_foreign_type(tensor);
+    if (foreign_type == NULL) {
+        description->type = TYPES[type_code(tensor)].type;
+    } else if (!scope->file->is_surveyed) {
+        ulna_builder_fail(scope->builder, ULNA_UNSUPPORTED,
+                          "tensor '%.200s' has the unsupported type %s", description->name,
+                          foreign_type);
     }
 }
 
@@ -137,7 +146,7 @@ bool ulna_tflite_describe(const ulna_tflite_scope *scope, ulna_flat_table tensor
         memcpy(name, stored_name.data, stored_name.count);
     }
     *description = (ulna_tensor){.name = name};
-    read_type(scope->builder, tensor, description);
+    read_type(scope, tensor, description);
     read_shape(scope->builder, ulna_flat_list(tensor, TENSOR_SHAPE, sizeof(int32_t)), description);
     read_quantization(scope, tensor, description);
     return !ulna_builder_failed(scope->builder);

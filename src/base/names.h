@@ -1,6 +1,6 @@
 /* A hash table from names to pointers. */
-#ifndef ULNA_FORMATS_ONNX_NAMES_H
-#define ULNA_FORMATS_ONNX_NAMES_H
+#ifndef ULNA_BASE_NAMES_H
+#define ULNA_BASE_NAMES_H
 
 #include "base/memory.h"
 

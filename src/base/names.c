@@ -1,5 +1,5 @@
 /* A hash table from names to pointers, with open addressing. */
-#include "formats/onnx/names.h"
+#include "base/names.h"
 
 #include <string.h>
 

@@ -1,0 +1,83 @@
+/* Surveying an ONNX file, without lowering any of it. */
+#include <string.h>
+
+#include "formats/onnx/importer.h"
+
+static void survey_type(ulna_surveyor *surveyor, int64_t code) {
+    const char *type = ulna_onnx_foreign_type(code);
+    if (type != NULL) {
+        ulna_survey_missing(surveyor, "type", type);
+    }
+}
+
+static void survey_initializers(ulna_surveyor *surveyor, const ulna_onnx_graph *graph) {
+    for (size_t index = 0; graph != NULL && index < graph->initializer_count; index++) {
+        survey_type(surveyor, graph->initializers[index].element_type);
+    }
+}
+
+void ulna_onnx_survey_node(ulna_surveyor *surveyor, const ulna_onnx_node *node, const char *name) {
+    const bool is_supported = node->function != NULL || node->row != NULL;
+    ulna_survey_operator(surveyor, (ulna_operator_count){name, 1, is_supported});
+    for (size_t index = 0; index < node->attributes.count; index++) {
+        const ulna_onnx_attribute *attribute = &node->attributes.items[index];
+        survey_initializers(surveyor, attribute->graph);
+        if (attribute->tensor != NULL) {
+            survey_type(surveyor, attribute->tensor->element_type);
+        }
+        if (strcmp(name, "Cast") == 0 && strcmp(attribute->name, "to") == 0 &&
+            attribute->integers.count > 0) {
+            survey_type(surveyor, attribute->integers.items[0]);
+        }
+    }
+}
+
+static ulna_port port_of(const ulna_onnx_scope *scope, const ulna_onnx_input *declared) {
+    ulna_builder *builder = scope->builder;
+    ulna_port port = {.tensor = {.name = declared->name, .shape.rank = ULNA_UNKNOWN}};
+    if (declared->kind != NULL) {
+        port.foreign_type = declared->kind;
+        ulna_survey_missing(scope->importer->surveyor, "an input or output that is",
+                            declared->kind);
+    } else {
+        port.foreign_type = declared->element_type == 0
+                                ? "undeclared"
+                                : ulna_onnx_foreign_type(declared->element_type);
+        survey_type(scope->importer->surveyor, declared->element_type);
+    }
+    if (port.foreign_type == NULL) {
+        port.tensor.type = ulna_onnx_type(builder, declared->element_type);
+    }
+    if (declared->has_shape) {
+        port.tensor.shape = ulna_onnx_shape(builder, declared->dims);
+    }
+    return port;
+}
+
+ulna_status ulna_onnx_survey_file(ulna_onnx_scope *scope, const ulna_onnx_file *file,
+                                  ulna_error *error) {
+    ulna_surveyor *surveyor = scope->importer->surveyor;
+    const ulna_onnx_graph *graph = file->graph;
+    survey_initializers(surveyor, graph);
+    /* Older files list their weights among the inputs. */
+    ulna_names weights = {0};
+    for (size_t index = 0; index < graph->initializer_count; index++) {
+        surveyor->is_out_of_memory |= !ulna_names_put(&weights, &scope->importer->scratch,
+                                                      graph->initializers[index].name, surveyor);
+    }
+    for (size_t index = 0; index < graph->input_count; index++) {
+        if (ulna_names_find(&weights, graph->inputs[index].name) == NULL) {
+            ulna_survey_port(surveyor, ULNA_INWARD, port_of(scope, &graph->inputs[index]));
+        }
+    }
+    for (size_t index = 0; index < graph->declaration_count; index++) {
+        ulna_survey_port(surveyor, ULNA_OUTWARD, port_of(scope, &graph->declarations[index]));
+    }
+    for (size_t index = 0; index + 1 < file->metadata.count; index += 2) {
+        const char **pair = &file->metadata.items[index];
+        ulna_survey_property(surveyor, (ulna_property){pair[0], pair[1]});
+    }
+    /* The builder's other failures are the reasons why the model cannot run. */
+    return ulna_builder_status(scope->builder, NULL) == ULNA_OUT_OF_MEMORY ? ulna_fail_memory(error)
+                                                                           : ULNA_OK;
+}

@@ -1,0 +1,66 @@
+/* Surveying a TFLite file, without lowering any of it. */
+#include "formats/tflite/importer.h"
+#include "formats/tflite/tflite.h"
+
+static ulna_status survey_ports(ulna_surveyor *surveyor, const ulna_tflite_scope *scope,
+                                ulna_direction direction, ulna_error *error) {
+    const ulna_flat_table subgraph = ulna_flat_table_at(scope->file->subgraphs, 0);
+    const ulna_flat_tables tensors = ulna_flat_children(subgraph, SUBGRAPH_TENSORS);
+    const ulna_flat_vector indices = ulna_flat_list(
+        subgraph, direction == ULNA_INWARD ? SUBGRAPH_INPUTS : SUBGRAPH_OUTPUTS, sizeof(int32_t));
+    for (size_t place = 0; place < indices.count; place++) {
+        const ulna_flat_table tensor =
+            ulna_flat_table_at(tensors, (size_t)ulna_flat_unsigned_at(indices, place));
+        ulna_port port = {.foreign_type = ulna_tflite_foreign_type(tensor)};
+        if (!ulna_tflite_describe_input(scope, tensor, &port.tensor)) {
+            return ulna_builder_status(scope->builder, error);
+        }
+        ulna_survey_port(surveyor, direction, port);
+    }
+    return ULNA_OK;
+}
+
+static void survey_types(ulna_surveyor *surveyor, const ulna_tflite_scope *scope,
+                         ulna_flat_table subgraph) {
+    const ulna_flat_tables tensors = ulna_flat_children(subgraph, SUBGRAPH_TENSORS);
+    for (size_t index = 0; index < tensors.count && ulna_tflite_spend(scope, 1); index++) {
+        const char *type = ulna_tflite_foreign_type(ulna_flat_table_at(tensors, index));
+        if (type != NULL) {
+            ulna_survey_missing(surveyor, "type", type);
+        }
+    }
+}
+
+static ulna_status survey_file(ulna_surveyor *surveyor, ulna_tflite_file *file, ulna_error *error) {
+    file->is_surveyed = true;
+    ulna_tflite_scope scope = {.file = file};
+    ULNA_TRY(ulna_builder_open(file->model, &scope.builder, error));
+    ulna_tflite_count_operators(file);
+    for (size_t index = 0; index < file->code_count; index++) {
+        const ulna_tflite_code *code = &file->codes[index];
+        const ulna_tflite_code_name name = ulna_tflite_name_code(code);
+        if (code->use_count > 0) {
+            ulna_survey_operator(
+                surveyor, (ulna_operator_count){name.text, code->use_count, code->row != NULL});
+        }
+    }
+    ULNA_TRY(survey_ports(surveyor, &scope, ULNA_INWARD, error));
+    ULNA_TRY(survey_ports(surveyor, &scope, ULNA_OUTWARD, error));
+    for (size_t index = 0; index < file->subgraphs.count; index++) {
+        const ulna_flat_table subgraph = ulna_flat_table_at(file->subgraphs, index);
+        if (!ulna_tflite_is_for_validation(subgraph)) {
+            survey_types(surveyor, &scope, subgraph);
+        }
+    }
+    return ulna_builder_status(scope.builder, error);
+}
+
+ulna_status ulna_tflite_survey(ulna_surveyor *surveyor, const void *bytes, size_t size,
+                               ulna_error *error) {
+    ulna_tflite_file file;
+    ulna_status status = ulna_tflite_open(&file, surveyor->model, bytes, size, error);
+    if (status == ULNA_OK) {
+        status = survey_file(surveyor, &file, error);
+    }
+    return ulna_tflite_close(&file, status, error);
+}
