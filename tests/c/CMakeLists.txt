@@ -14,3 +14,8 @@ foreach(source ${test_sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# For tests/python/arm_models.py. It needs no cmocka, so that it also builds with musl.
+add_executable(replay ../arm/replay.c)
+target_link_libraries(replay PRIVATE ulna_static ulna_internal)
+set_target_properties(replay PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
