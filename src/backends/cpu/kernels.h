@@ -9,6 +9,12 @@
 #include <ulna/ops.h>
 
 #include "ops/fixed_point.h"
+#include "ops/products.h"
+
+typedef struct ulna_span {
+    size_t count;
+    size_t stride; /* in elements */
+} ulna_span;
 
 /* ---- Matrix products and convolutions ---- */
 
@@ -22,10 +28,11 @@ typedef struct ulna_float_epilogue {
 } ulna_float_epilogue;
 
 /* What becomes of an integer sum: it gains the bias and its row's sum times `row_factors`, and is
- * stored as int32 or, given scales, requantised to a byte. The arrays are by channel. */
+ * stored as int32 or, given scales, requantised to a byte. The arrays are by channel. A scaled sum
+ * must still fit int32. */
 typedef struct ulna_integer_epilogue {
     const int32_t *bias;
-    const int32_t *row_factors; /* minus the weights' zero points; NULL if those are all 0 */
+    const int32_t *row_factors; /* minus the weights' zero points; NULL stands for ones */
     const float *scales;
     /* These three describe the output as if it were int8; `flip` then turns it into uint8. */
     int32_t zero_point;
@@ -35,8 +42,7 @@ typedef struct ulna_integer_epilogue {
 } ulna_integer_epilogue;
 
 /* Some rows (output pixels) and channels of a product. A row's input is a list of segments, each
- * `steps` long, where a step is one float or one 32-bit group of integers. In a depthwise product
- * each segment is instead one step for each channel. Offsets count bytes.
+ * `steps` long, where a step is one float or one 32-bit group of integers. Offsets count bytes.
  *
  * Weights lie in panels of ulna_panel_vectors vectors, each as [segment][step][channel]. */
 typedef struct ulna_product_block {
@@ -49,7 +55,7 @@ typedef struct ulna_product_block {
     void *output;        /* at `first_channel` */
     const uint32_t *output_offsets;
     const void *residual;    /* laid out like the output; may be NULL */
-    const int32_t *row_sums; /* if the epilogue has row factors */
+    const int32_t *row_sums; /* may be NULL */
     size_t rows;
     size_t first_channel;
     size_t channels;
@@ -84,36 +90,50 @@ typedef struct ulna_runs {
 
 enum { ULNA_MAX_DOT_DEPTH = 4, ULNA_MAX_VECTOR_BYTES = 64 };
 
-/* Both ways of staging bytes may read up to `limit`, and may write ULNA_STAGING_SLACK bytes past
- * the end of each run's target. */
+/* Staging may write this many bytes past the end of a line, and products may read them. */
 enum { ULNA_STAGING_SLACK = 4 * ULNA_MAX_VECTOR_BYTES };
 
+/* Rows of an image that become lines of a band, in the form that a product takes. */
 typedef struct ulna_staging {
-    ulna_runs runs;
-    const void *limit;
-    uint8_t flip; /* is xored into each byte */
+    ulna_runs runs;    /* from the image's row 0 to the first line's pixels */
+    const void *limit; /* the source may be read up to here */
+    size_t row_size;
+    size_t height;        /* a row outside it is padding */
+    size_t top;           /* may wrap below 0 */
+    const uint32_t *rows; /* each line's first, from the top */
+    size_t dilation;      /* between the rows that one line interleaves */
+    size_t lines;
+    size_t line_size;
+    size_t before; /* bytes of padding on each side of a line's pixels */
+    size_t after;
+    uint8_t padding;
+    uint8_t flip; /* is xored into each byte, padding included */
 } ulna_staging;
 
-/* The rows whose bytes go side by side into the groups of a depthwise product. */
-typedef struct ulna_interleaved_rows {
-    ptrdiff_t offsets[ULNA_MAX_DOT_DEPTH]; /* from the runs' source */
-    bool is_padding[ULNA_MAX_DOT_DEPTH];
-    uint8_t padding; /* before the flip */
-} ulna_interleaved_rows;
+typedef enum ulna_staged_form {
+    ULNA_STAGED_FLOATS,
+    ULNA_STAGED_BYTES,       /* as the inputs of an integer product, in order */
+    ULNA_STAGED_INTERLEAVED, /* as a group for each byte, which holds that of several rows */
+    ULNA_STAGED_FORM_COUNT
+} ulna_staged_form;
+
+typedef struct ulna_staging_kernels {
+    void (*stage[ULNA_STAGED_FORM_COUNT])(const ulna_staging *staging);
+} ulna_staging_kernels;
 
 typedef struct ulna_float_product_kernels {
     ulna_panel_shape panels;
     void (*multiply)(const ulna_product_block *block);
 } ulna_float_product_kernels;
 
-/* Turns a pixel's int32 sums into floats where they lie:
+/* Turns int32 sums into floats where they lie:
  * (sum - zero_point * weight_sum) * (scale * weight_scale) + bias. The arrays are by channel. */
 typedef struct ulna_rescaling {
     const int32_t *weight_sums;
     const float *weight_scales;
     const float *bias;
-    int32_t zero_point;
-    float scale;
+    const ulna_dynamic_range *ranges;
+    size_t range_step; /* from pixel to pixel: 0 or 1 */
 } ulna_rescaling;
 
 /* A pixel's 1, 2 or 4 sums, each times its factor, plus the bias, which doubles hold exactly; and
@@ -126,26 +146,53 @@ typedef struct ulna_widening {
     const float *scales;
 } ulna_widening;
 
-/* A 32-bit group of inputs holds `depth` of them. Dense weights are `depth` int8 a group, and
- * depthwise weights are signed integers as wide as the inputs. */
+/* A 32-bit group of inputs holds `depth` of them. The weights are `depth` int8 a group. */
 typedef struct ulna_integer_product_kernels {
     ulna_panel_shape panels;
     size_t depth;
     bool inputs_are_signed;
     void (*multiply)(const ulna_product_block *block);
-    void (*multiply_depthwise)(const ulna_product_block *block);
-    /* Turns bytes into inputs, in order, or several rows of them into a group for each place. */
-    void (*stage)(const ulna_staging *staging);
-    void (*stage_interleaved)(const ulna_staging *staging, const ulna_interleaved_rows *rows);
-    /* Sums the first `length` inputs of each segment, for each row. */
-    void (*sum_rows)(const ulna_product_block *block, size_t length, int32_t *sums);
-    void (*rescale)(const ulna_rescaling *rescaling, void *sums, size_t channels);
+    /* Sums the first `length` inputs of each segment, for each row, and multiplies by the factor.
+     * It writes whole vectors. */
+    void (*sum_rows)(const ulna_product_block *block, size_t length, int32_t factor, int32_t *sums);
+    void (*rescale)(const ulna_rescaling *rescaling, void *sums, ulna_span pixels, size_t channels);
     void (*widen)(const ulna_widening *widening, size_t channels, float *results);
     /* Each of `size` bytes holds two int4: the low ones go first, then the high ones. */
     void (*unpack_nibbles)(const uint8_t *nibbles, size_t size, int8_t *weights);
     /* Xors `flip` into a packed panel, and sums each of its channels. */
     void (*finish_panel)(int8_t *panel, size_t vectors, size_t steps, uint8_t flip, int32_t *sums);
 } ulna_integer_product_kernels;
+
+/* Rows of an 8-bit depthwise convolution, from a band of interleaved lines. An output sums one dot
+ * product for each segment. Offsets and strides count bytes.
+ *
+ * The weights are groups of signed integers as wide as the inputs. They lie in panels of
+ * ULNA_DEPTHWISE_VECTORS vectors, each as [segment][channel]. */
+enum { ULNA_DEPTHWISE_VECTORS = 4, ULNA_HELD_SEGMENTS = 3 };
+
+typedef struct ulna_depthwise_band {
+    const void *input;
+    size_t input_row;
+    size_t input_place;
+    const uint32_t *vector_offsets; /* of each vector of channels, within a place */
+    const uint32_t *segment_offsets;
+    size_t segment_count;
+    const void *weights; /* the panel of `first_channel` */
+    /* With ULNA_HELD_SEGMENTS of four rows: a group that adds to every group of the weights. */
+    uint32_t shared_weights;
+    void *output;
+    size_t output_row;
+    size_t output_place;
+    size_t rows;
+    size_t places;
+    size_t first_channel;
+    size_t channels;
+    const ulna_integer_epilogue *epilogue;
+} ulna_depthwise_band;
+
+typedef struct ulna_integer_depthwise_kernels {
+    void (*convolve)(const ulna_depthwise_band *band);
+} ulna_integer_depthwise_kernels;
 
 /* Part of one output row of a float depthwise convolution. Strides count floats. Output pixel p
  * with tap t meets column first_column + p * stride + t * dilation, or padding if there is none. */
@@ -251,11 +298,6 @@ typedef enum ulna_fold_function {
     ULNA_FOLD_SQUARES,
 } ulna_fold_function;
 
-typedef struct ulna_span {
-    size_t count;
-    size_t stride; /* in elements */
-} ulna_span;
-
 /* For each window and channel, folds the taps into one float, or one int32 if the source is int8,
  * uint8, int16 or int32. With no channels the last span of taps must be contiguous, the others are
  * ignored, and each window gives one result. */
@@ -318,6 +360,8 @@ typedef struct ulna_kernels {
     size_t lanes; /* floats in a vector */
     const ulna_float_product_kernels *float_products;
     const ulna_integer_product_kernels *integer_products;
+    const ulna_staging_kernels *staging;
+    const ulna_integer_depthwise_kernels *integer_depthwise;
     const ulna_depthwise_kernels *depthwise;
     const ulna_winograd_kernels *winograd;
     const ulna_coding_kernels *coding;

@@ -95,7 +95,7 @@ static void encode_bytes(const ulna_tensor *tensor, uint8_t *target, size_t coun
         UNROLLED for (size_t index = 0; index < 4; index++) {
             steps[index] = quantize(to, vfloat_load(values + done + index * LANES));
         }
-        vbytes_store(target + done, vbytes_narrow(steps, zero_point, INT8_MIN) ^ flip);
+        vbytes_store(target + done, vbytes_narrow(steps, zero_point) ^ flip);
     }
     if (done < count) {
         UNROLLED for (size_t index = 0; index < 4; index++) {
@@ -104,8 +104,7 @@ static void encode_bytes(const ulna_tensor *tensor, uint8_t *target, size_t coun
                 steps[index] = quantize(to, vfloat_load_upto(values + first, count - first));
             }
         }
-        vbytes_store_part(target + done, vbytes_narrow(steps, zero_point, INT8_MIN) ^ flip,
-                          count - done);
+        vbytes_store_part(target + done, vbytes_narrow(steps, zero_point) ^ flip, count - done);
     }
 }
 

@@ -23,15 +23,14 @@ INLINE void finish(const tile_column *column, size_t first_row, size_t rows, siz
     store_words(column, first_row, rows, vectors, sums);
 }
 
-INLINE void multiply_step(tile_state *tile, size_t offset, size_t rows, size_t vectors,
-                          void *registers) {
+INLINE void multiply_step(tile_state *tile, size_t rows, size_t vectors, void *registers) {
     vfloat *sums = registers;
     vfloat weights[WIDE_VECTORS];
     UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
         weights[vector] = vfloat_load(tile_weights(tile, VECTOR_BYTES, vectors, vector));
     }
     UNROLLED for (size_t row = 0; row < rows; row++) {
-        const vfloat input = vfloat_splat(*(const float *)(tile->inputs[row] + offset));
+        const vfloat input = vfloat_splat(*(const float *)(tile->input + tile->offsets[row]));
         UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
             sums[row * vectors + vector] =
                 vfloat_fma(input, weights[vector], sums[row * vectors + vector]);
@@ -55,8 +54,7 @@ INLINE void float_tiles(const tile_column *given, size_t rows, size_t vectors) {
         UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
             sums[index] = vfloat_load(bias + index % vectors * LANES);
         }
-        tile_state tile = start_tile(column, block.input, row, rows);
-        accumulate(multiply_step, column, &tile, rows, vectors, sums);
+        accumulate(multiply_step, column, row, rows, vectors, sums);
         finish(column, row, rows, vectors, sums);
     }
 }

@@ -1,55 +1,36 @@
-/* The 8-bit matrix and depthwise kernels, and the staging of their inputs. */
+/* The 8-bit matrix kernel, and what prepares and finishes its sums. */
+#include "requantize.h"
 #include "tables.h"
 #include "tiles.h"
 
-enum { GROUP_SIZE = 4, INPUT_SIZE = GROUP_SIZE / DOT_DEPTH };
-
 #define WEIGHT_VECTOR_SIZE (LANES * DOT_DEPTH)
 
-/* Requantises four vectors of sums to a vector of bytes. */
-INLINE vbytes requantize(const ulna_integer_epilogue *epilogue, const vint sums[4],
-                         const vfloat scales[4]) {
-    const vfloat highest = vfloat_splat((float)(epilogue->highest - epilogue->zero_point));
-    vint steps[4];
-    UNROLLED for (size_t index = 0; index < 4; index++) {
-        steps[index] =
-            vint_from_nearest(vfloat_min(highest, vfloat_from_int(sums[index]) * scales[index]));
-    }
-    return vbytes_narrow(steps, epilogue->zero_point, epilogue->lowest) ^ epilogue->flip;
-}
-
-/* For a tile whose last vector is not whole: takes each row's sums by themselves. */
-INLINE void finish_ragged(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
-                          const vint *sums) {
+/* For a tile whose last vector is not whole. Its bytes lie row after row, `pitch` apart. */
+INLINE void store_ragged(const tile_column *column, size_t first_row, size_t rows, size_t pitch,
+                         const uint8_t *bytes) {
+    enum { PIECE = VECTOR_BYTES > 16 ? 32 : 16 };
     const ulna_product_block *block = column->block;
-    const float *scale = block->integers->scales + block->first_channel + column->channel;
-    UNROLLED for (size_t row = 0; row < rows; row++) {
-        uint8_t *pixel =
-            (uint8_t *)block->output + block->output_offsets[first_row + row] + column->channel;
-        UNROLLED for (size_t first = 0; first < vectors; first += 4) {
-            vint four[4];
-            vfloat scales[4];
-            UNROLLED for (size_t index = 0; index < 4; index++) {
-                const size_t vector = ulna_min_size(first + index, vectors - 1);
-                four[index] = sums[row * vectors + vector];
-                scales[index] = vfloat_load(scale + vector * LANES);
-            }
-            vbytes_store_upto(pixel + first * LANES, requantize(block->integers, four, scales),
-                              column->channels - first * LANES);
+    uint8_t *output = (uint8_t *)block->output + column->channel;
+    for (size_t row = first_row; row < first_row + rows; row++, bytes += pitch) {
+        uint8_t *pixel = output + block->output_offsets[row];
+        size_t done = 0;
+        for (; pitch > PIECE && done + PIECE <= column->channels; done += PIECE) {
+            memcpy(pixel + done, bytes + done, PIECE);
+            KEEP_AS_IS(done);
         }
+        copy_short(pixel + done, bytes + done, column->channels - done);
+        KEEP_AS_IS(row);
     }
 }
 
 /* Takes the sums four at a time, across rows where the tile is narrow. */
-INLINE void finish_whole(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
+INLINE void finish_bytes(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
                          const vint *sums) {
     const ulna_product_block *block = column->block;
-    const ulna_integer_epilogue epilogue = *block->integers;
-    const float *scale = epilogue.scales + block->first_channel + column->channel;
-    const uint32_t *offsets = block->output_offsets + first_row;
-    uint8_t *output = (uint8_t *)block->output + column->channel;
+    const float *scale = block->integers->scales + block->first_channel + column->channel;
     const size_t count = rows * vectors;
     const size_t piece = vectors % 4 == 0 ? 4 : 2 - vectors % 2; /* vectors that one store takes */
+    vbytes bytes[TILE_SUMS / 4];
     UNROLLED for (size_t first = 0; first < count; first += 4) {
         vint four[4];
         vfloat scales[4];
@@ -58,35 +39,46 @@ INLINE void finish_whole(const tile_column *column, size_t first_row, size_t row
             four[index] = sums[sum];
             scales[index] = vfloat_load(scale + sum % vectors * LANES);
         }
-        const vbytes bytes = requantize(&epilogue, four, scales);
-        UNROLLED for (size_t index = 0; index < 4; index += piece) {
-            const size_t sum = first + index;
-            if (sum < count) {
-                vbytes_store_quarters(output + offsets[sum / vectors] + sum % vectors * LANES,
-                                      bytes, index, piece);
-            }
+        bytes[first / 4] = requantize(block->integers, four, scales);
+    }
+    if (needs_bounding(block->integers)) {
+        UNROLLED for (size_t first = 0; first < count; first += 4) {
+            bytes[first / 4] = bound(block->integers, bytes[first / 4]);
         }
+    }
+    if (__builtin_expect(column->channels != vectors * LANES, 0)) {
+        uint8_t spilled[sizeof bytes];
+        UNROLLED for (size_t first = 0; first < count; first += 4) {
+            vbytes_store(spilled + first * LANES, bytes[first / 4]);
+        }
+        store_ragged(column, first_row, rows, vectors * LANES, spilled);
+        return;
+    }
+    uint8_t *output = (uint8_t *)block->output + column->channel;
+    UNROLLED for (size_t sum = 0; sum < count; sum += piece) {
+        vbytes_store_quarters(output + block->output_offsets[first_row + sum / vectors] +
+                                  sum % vectors * LANES,
+                              bytes[sum / 4], sum % 4, piece);
     }
 }
 
-INLINE void start_sums(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
-                       vint *sums) {
+INLINE void add_row_sums(const tile_column *column, size_t first_row, size_t rows, size_t vectors,
+                         vint *sums) {
     const ulna_product_block *block = column->block;
-    const size_t channel = block->first_channel + column->channel;
-    UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
-        sums[index] = vint_load(block->integers->bias + channel + index % vectors * LANES);
-    }
-    if (block->row_sums != NULL) {
+    const int32_t *row_sums = block->row_sums + first_row;
+    if (block->integers->row_factors == NULL) {
         UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
-            const vint factors =
-                vint_load(block->integers->row_factors + channel + index % vectors * LANES);
-            sums[index] += factors * block->row_sums[first_row + index / vectors];
+            sums[index] += row_sums[index / vectors];
         }
+        return;
+    }
+    const int32_t *factors = block->integers->row_factors + block->first_channel + column->channel;
+    UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
+        sums[index] += vint_load(factors + index % vectors * LANES) * row_sums[index / vectors];
     }
 }
 
-INLINE void multiply_step(tile_state *tile, size_t offset, size_t rows, size_t vectors,
-                          void *registers) {
+INLINE void multiply_step(tile_state *tile, size_t rows, size_t vectors, void *registers) {
     vint *sums = registers;
     vgroups weights[WIDE_VECTORS];
     UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
@@ -94,7 +86,7 @@ INLINE void multiply_step(tile_state *tile, size_t offset, size_t rows, size_t v
             vgroups_load_weights(tile_weights(tile, WEIGHT_VECTOR_SIZE, vectors, vector));
     }
     UNROLLED for (size_t row = 0; row < rows; row++) {
-        const vgroups input = vgroups_splat(tile->inputs[row] + offset);
+        const vgroups input = vgroups_splat(tile->input + tile->offsets[row]);
         UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
             sums[row * vectors + vector] =
                 vdot(sums[row * vectors + vector], input, weights[vector]);
@@ -103,157 +95,91 @@ INLINE void multiply_step(tile_state *tile, size_t offset, size_t rows, size_t v
     tile->weights += tile_panel_vectors(vectors) * WEIGHT_VECTOR_SIZE;
 }
 
-INLINE void accumulate_depthwise(const tile_column *column, const uint8_t *const *inputs,
-                                 size_t rows, size_t vectors, vint *sums) {
-    const ulna_product_block *block = column->block;
-    const uint8_t *weights = column->weights;
-    size_t segment = 0;
-    do {
-        const size_t offset = block->segment_offsets[segment];
-        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-            const vgroups tap = vgroups_load(weights + vector * VECTOR_BYTES);
-            UNROLLED for (size_t row = 0; row < rows; row++) {
-                sums[row * vectors + vector] =
-                    vdot(sums[row * vectors + vector],
-                         vgroups_load(inputs[row] + offset + vector * VECTOR_BYTES), tap);
-            }
-        }
-        weights += vectors * VECTOR_BYTES;
-    } while (++segment < block->segment_count);
-}
-
-INLINE void integer_tiles(const tile_column *given, size_t rows, size_t vectors,
-                          bool is_depthwise) {
+INLINE void integer_tiles(const tile_column *given, size_t rows, size_t vectors) {
     /* Copies, which the compiler knows that no store can change. */
     const ulna_integer_epilogue epilogue = *given->block->integers;
-    ulna_product_block own_block = *given->block;
+    ulna_product_block block = *given->block;
     tile_column own = *given;
     tile_column *column = &own;
-    const ulna_product_block *block = &own_block;
-    own_block.integers = &epilogue;
-    own.block = block;
-    const uint8_t *input =
-        (const uint8_t *)block->input + (is_depthwise ? column->channel * GROUP_SIZE : 0);
+    block.integers = &epilogue;
+    own.block = &block;
+    const int32_t *bias = epilogue.bias + block.first_channel + column->channel;
     for (size_t first_row = column->first_row; first_row < column->end_row; first_row += rows) {
-        tile_state tile = start_tile(column, input, first_row, rows);
         vint sums[TILE_SUMS];
-        start_sums(column, first_row, rows, vectors, sums);
-        if (is_depthwise) {
-            accumulate_depthwise(column, tile.inputs, rows, vectors, sums);
-        } else {
-            accumulate(multiply_step, column, &tile, rows, vectors, sums);
+        UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
+            sums[index] = vint_load(bias + index % vectors * LANES);
         }
-        if (epilogue.scales == NULL) {
+        accumulate(multiply_step, column, first_row, rows, vectors, sums);
+        if (block.row_sums != NULL) {
+            add_row_sums(column, first_row, rows, vectors, sums);
+        }
+        if (__builtin_expect(epilogue.scales != NULL, 1)) {
+            finish_bytes(column, first_row, rows, vectors, sums);
+        } else {
             vfloat words[TILE_SUMS];
             UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
                 words[index] = (vfloat)sums[index];
             }
             store_words(column, first_row, rows, vectors, words);
-        } else if (__builtin_expect(column->channels == vectors * LANES, 1)) {
-            finish_whole(column, first_row, rows, vectors, sums);
-        } else {
-            finish_ragged(column, first_row, rows, vectors, sums);
         }
     }
 }
 
-INLINE void dense_tiles(const tile_column *column, size_t rows, size_t vectors) {
-    integer_tiles(column, rows, vectors, false);
-}
-
-INLINE void depthwise_tiles(const tile_column *column, size_t rows, size_t vectors) {
-    integer_tiles(column, rows, vectors, true);
-}
-
-DEFINE_TILES(dense_tiles, TILE_VECTORS)
-DEFINE_TILES(depthwise_tiles, TILE_VECTORS)
+DEFINE_TILES(integer_tiles, TILE_VECTORS)
 
 static void wide_tile(const tile_column *column) {
-    dense_tiles(column, 1, WIDE_VECTORS);
+    integer_tiles(column, 1, WIDE_VECTORS);
 }
 
 static void multiply(const ulna_product_block *block) {
     static const tile_set TILES = {
-        {TILE_VECTORS, TILE_VECTORS}, WEIGHT_VECTOR_SIZE, TILE_TABLE(dense_tiles), wide_tile};
+        {TILE_VECTORS, TILE_VECTORS}, WEIGHT_VECTOR_SIZE, TILE_TABLE(integer_tiles), wide_tile};
     run_tiles(&TILES, block);
 }
 
-static void multiply_depthwise(const ulna_product_block *block) {
-    static const tile_set TILES = {
-        {TILE_VECTORS, TILE_VECTORS}, VECTOR_BYTES, TILE_TABLE(depthwise_tiles), NULL};
-    run_tiles(&TILES, block);
-}
-
-INLINE vbytes load_before(const uint8_t *source, const void *limit) {
-    return vbytes_load_upto(source, (size_t)((const uint8_t *)limit - source));
-}
-
-static void stage(const ulna_staging *staging) {
-    const ulna_staging own = *staging;
-    for (ptrdiff_t run = 0; run < (ptrdiff_t)own.runs.count; run++) {
-        const uint8_t *source = (const uint8_t *)own.runs.source + run * own.runs.source_stride;
-        uint8_t *target = (uint8_t *)own.runs.target + run * own.runs.target_stride;
-        for (size_t done = 0; done < own.runs.size; done += VECTOR_BYTES) {
-            vgroups_store_bytes(target + done * INPUT_SIZE,
-                                load_before(source + done, own.limit) ^ own.flip);
-        }
-    }
-}
-
-static void stage_interleaved(const ulna_staging *staging,
-                              const ulna_interleaved_rows *interleaved) {
-    const ulna_staging own = *staging;
-    const ulna_interleaved_rows rows = *interleaved;
-    for (ptrdiff_t run = 0; run < (ptrdiff_t)own.runs.count; run++) {
-        const uint8_t *source = (const uint8_t *)own.runs.source + run * own.runs.source_stride;
-        uint8_t *target = (uint8_t *)own.runs.target + run * own.runs.target_stride;
-        for (size_t done = 0; done < own.runs.size; done += VECTOR_BYTES) {
-            vbytes bytes[DOT_DEPTH];
-            UNROLLED for (size_t row = 0; row < DOT_DEPTH; row++) {
-                bytes[row] = rows.is_padding[row]
-                                 ? vbytes_splat(rows.padding)
-                                 : load_before(source + rows.offsets[row] + done, own.limit);
-                bytes[row] ^= own.flip;
-            }
-            vgroups_store_interleaved(target + done * GROUP_SIZE, bytes);
-        }
-    }
-}
-
-static void sum_rows(const ulna_product_block *block, size_t length, int32_t *sums) {
+static void sum_rows(const ulna_product_block *given, size_t length, int32_t factor,
+                     int32_t *sums) {
+    const ulna_product_block block = *given;
     /* Weights of 1, ending where a segment does: for its whole vectors, then for the rest. */
-    int8_t ones[2][WEIGHT_VECTOR_SIZE] = {{0}};
+    int8_t ones[2 * WEIGHT_VECTOR_SIZE] = {0};
+    memset(ones, 1, WEIGHT_VECTOR_SIZE);
     const size_t whole = (length - 1) / WEIGHT_VECTOR_SIZE;
-    memset(ones[0], 1, WEIGHT_VECTOR_SIZE);
-    memset(ones[1], 1, length - whole * WEIGHT_VECTOR_SIZE);
-    const vgroups all = vgroups_load_weights(ones[0]);
-    const vgroups last = vgroups_load_weights(ones[1]);
-    for (size_t row = 0; row < block->rows; row++) {
-        vint lanes = {0};
-        for (size_t segment = 0; segment < block->segment_count; segment++) {
-            const uint8_t *input = (const uint8_t *)block->input + block->input_offsets[row] +
-                                   block->segment_offsets[segment];
-            for (size_t vector = 0; vector < whole; vector++) {
-                lanes = vdot(lanes, vgroups_load(input + vector * VECTOR_BYTES), all);
+    const vgroups all = vgroups_load_weights(ones);
+    const vgroups last = vgroups_load_weights(ones + (whole + 1) * WEIGHT_VECTOR_SIZE - length);
+    for (size_t first = 0; first < block.rows; first += LANES) {
+        uint32_t last_offsets[LANES];
+        const uint32_t *offsets = block.input_offsets + first;
+        if (block.rows - first < LANES) {
+            vfloat_store(last_offsets, vfloat_load_part(offsets, block.rows - first));
+            offsets = last_offsets;
+        }
+        vint lanes[LANES] = {{0}};
+        for (size_t segment = 0; segment < block.segment_count; segment++) {
+            const uint8_t *input = (const uint8_t *)block.input + block.segment_offsets[segment];
+            for (size_t vector = 0; vector <= whole; vector++, input += VECTOR_BYTES) {
+                const vgroups weights = vector < whole ? all : last;
+                UNROLLED for (size_t row = 0; row < LANES; row++) {
+                    lanes[row] = vdot(lanes[row], vgroups_load(input + offsets[row]), weights);
+                }
             }
-            lanes = vdot(lanes, vgroups_load(input + whole * VECTOR_BYTES), last);
         }
-        for (size_t distance = LANES / 2; distance > 0; distance /= 2) {
-            lanes += vint_swap_lanes(lanes, distance);
-        }
-        sums[row] = lanes[0];
+        vint_store(sums + first, vint_sum_each(lanes) * factor);
     }
 }
 
-static void rescale(const ulna_rescaling *given, void *sums, size_t channels) {
+static void rescale(const ulna_rescaling *given, void *sums, ulna_span pixels, size_t channels) {
     const ulna_rescaling rescaling = *given;
-    for (size_t done = 0; done < channels; done += LANES) {
-        float *place = (float *)sums + done;
-        const vint sum = (vint)vfloat_load_upto(place, channels - done) -
-                         vint_load(rescaling.weight_sums + done) * rescaling.zero_point;
-        const vfloat scale = rescaling.scale * vfloat_load(rescaling.weight_scales + done);
-        vfloat_store_upto(place, vfloat_from_int(sum) * scale + vfloat_load(rescaling.bias + done),
-                          channels - done);
+    for (size_t pixel = 0; pixel < pixels.count; pixel++) {
+        const ulna_dynamic_range range = rescaling.ranges[pixel * rescaling.range_step];
+        for (size_t done = 0; done < channels; done += LANES) {
+            float *place = (float *)sums + pixel * pixels.stride + done;
+            const vint sum = (vint)vfloat_load_upto(place, channels - done) -
+                             vint_load(rescaling.weight_sums + done) * range.zero_point;
+            const vfloat scale = range.scale * vfloat_load(rescaling.weight_scales + done);
+            vfloat_store_upto(place,
+                              vfloat_from_int(sum) * scale + vfloat_load(rescaling.bias + done),
+                              channels - done);
+        }
     }
 }
 
@@ -308,9 +234,6 @@ const ulna_integer_product_kernels TARGETED(integer_products) = {
     .depth = DOT_DEPTH,
     .inputs_are_signed = DOT_INPUTS_ARE_SIGNED,
     .multiply = multiply,
-    .multiply_depthwise = multiply_depthwise,
-    .stage = stage,
-    .stage_interleaved = stage_interleaved,
     .sum_rows = sum_rows,
     .rescale = rescale,
     .widen = widen,

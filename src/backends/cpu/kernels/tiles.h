@@ -71,19 +71,11 @@ INLINE size_t tile_panel_vectors(size_t vectors) {
 
 /* Where one tile reads. */
 typedef struct tile_state {
-    const uint8_t *inputs[MOST_ROWS];
-    const uint8_t *weights; /* of the next step */
+    const uint8_t *input; /* of the next step, as are the weights */
+    size_t offsets[MOST_ROWS];
+    const uint8_t *weights;
     size_t panel_size;
 } tile_state;
-
-INLINE tile_state start_tile(const tile_column *column, const uint8_t *input, size_t first_row,
-                             size_t rows) {
-    tile_state tile = {.weights = column->weights, .panel_size = column->panel_size};
-    UNROLLED for (size_t row = 0; row < rows; row++) {
-        tile.inputs[row] = input + column->block->input_offsets[first_row + row];
-    }
-    return tile;
-}
 
 INLINE const uint8_t *tile_weights(const tile_state *tile, size_t vector_size, size_t vectors,
                                    size_t index) {
@@ -109,24 +101,28 @@ INLINE void store_words(const tile_column *column, size_t first_row, size_t rows
     }
 }
 
-typedef void (*step_function)(tile_state *tile, size_t offset, size_t rows, size_t vectors,
-                              void *sums);
+typedef void (*step_function)(tile_state *tile, size_t rows, size_t vectors, void *sums);
 
 /* Takes every step of every segment. Unrolling makes compilers move and spill the sums. */
-INLINE void accumulate(step_function step, tile_column *column, tile_state *tile, size_t rows,
+INLINE void accumulate(step_function step, tile_column *column, size_t first_row, size_t rows,
                        size_t vectors, void *sums) {
     const ulna_product_block *block = column->block;
+    tile_state tile = {.weights = column->weights, .panel_size = column->panel_size};
+    UNROLLED for (size_t row = 0; row < rows; row++) {
+        tile.offsets[row] = block->input_offsets[first_row + row];
+    }
     for (size_t segment = 0; segment < block->segment_count; segment++) {
-        size_t offset = block->segment_offsets[segment];
-        const size_t end = offset + block->steps * STEP_SIZE;
+        tile.input = (const uint8_t *)block->input + block->segment_offsets[segment];
+        const uint8_t *end = tile.input + block->steps * STEP_SIZE;
         do {
-            step(tile, offset, rows, vectors, sums);
-            offset += STEP_SIZE;
+            step(&tile, rows, vectors, sums);
+            tile.input += STEP_SIZE;
+            KEEP_AS_IS(tile.input);
             if (vectors != WIDE_VECTORS) {
                 prefetch(column->ahead);
                 column->ahead += column->ahead_step;
             }
-        } while (offset != end);
+        } while (tile.input != end);
     }
 }
 

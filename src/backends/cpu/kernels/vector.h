@@ -174,6 +174,30 @@ INLINE vint vint_select(vint mask, vint if_set, vint if_clear) {
     return (vint)vfloat_select(mask, (vfloat)if_set, (vfloat)if_clear);
 }
 
+/* Lane i becomes the sum of all the lanes of vector i. It overwrites the vectors. */
+INLINE vfloat sum_each(bool are_integers, vfloat vectors[LANES]) {
+    UNROLLED for (size_t distance = LANES / 2; distance > 0; distance /= 2) {
+        const vint is_upper = (vint_lane_numbers() & (int32_t)distance) != 0;
+        UNROLLED for (size_t index = 0; index < distance; index++) {
+            const vfloat lower = vectors[index];
+            const vfloat upper = vectors[index + distance];
+            const vfloat own = vfloat_select(is_upper, upper, lower);
+            const vint other =
+                vint_swap_lanes((vint)vfloat_select(is_upper, lower, upper), distance);
+            vectors[index] = are_integers ? (vfloat)((vint)own + other) : own + (vfloat)other;
+        }
+    }
+    return vectors[0];
+}
+
+INLINE vint vint_sum_each(const vint vectors[LANES]) {
+    vfloat words[LANES];
+    UNROLLED for (size_t index = 0; index < LANES; index++) {
+        words[index] = (vfloat)vectors[index];
+    }
+    return (vint)sum_each(true, words);
+}
+
 INLINE bool vint_any(vint mask) {
     int32_t any = 0;
     for (size_t lane = 0; lane < LANES; lane++) {

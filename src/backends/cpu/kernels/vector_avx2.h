@@ -110,16 +110,19 @@ INLINE vint vint_max(vint a, vint b) {
     return (vint)_mm256_max_epi32((__m256i)a, (__m256i)b);
 }
 
-INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point, int32_t lowest) {
+INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point) {
     const __m256i zero = _mm256_set1_epi16((int16_t)zero_point);
     const __m256i low = _mm256_packs_epi32((__m256i)values[0], (__m256i)values[1]);
     const __m256i high = _mm256_packs_epi32((__m256i)values[2], (__m256i)values[3]);
     const __m256i bytes =
         _mm256_packs_epi16(_mm256_adds_epi16(low, zero), _mm256_adds_epi16(high, zero));
     /* Packing works within each 128-bit half. */
-    const __m256i ordered =
-        _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-    return (vbytes)_mm256_max_epi8(ordered, _mm256_set1_epi8((char)lowest));
+    return (vbytes)_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+INLINE vbytes vbytes_clamp(vbytes bytes, int8_t lowest, int8_t highest) {
+    return (vbytes)_mm256_min_epi8(_mm256_max_epi8((__m256i)bytes, _mm256_set1_epi8(lowest)),
+                                   _mm256_set1_epi8(highest));
 }
 
 INLINE void vbytes_store_quarters(void *target, vbytes bytes, size_t first, size_t count) {

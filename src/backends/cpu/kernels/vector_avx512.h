@@ -110,13 +110,18 @@ INLINE __m512i transpose_words(__m512i words) {
         _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), words);
 }
 
-INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point, int32_t lowest) {
+INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point) {
     const __m512i zero = _mm512_set1_epi16((int16_t)zero_point);
     const __m512i low = _mm512_packs_epi32((__m512i)values[0], (__m512i)values[1]);
     const __m512i high = _mm512_packs_epi32((__m512i)values[2], (__m512i)values[3]);
     const __m512i bytes =
         _mm512_packs_epi16(_mm512_adds_epi16(low, zero), _mm512_adds_epi16(high, zero));
-    return (vbytes)_mm512_max_epi8(transpose_words(bytes), _mm512_set1_epi8((char)lowest));
+    return (vbytes)transpose_words(bytes);
+}
+
+INLINE vbytes vbytes_clamp(vbytes bytes, int8_t lowest, int8_t highest) {
+    return (vbytes)_mm512_min_epi8(_mm512_max_epi8((__m512i)bytes, _mm512_set1_epi8(lowest)),
+                                   _mm512_set1_epi8(highest));
 }
 
 INLINE void vbytes_store_quarters(void *target, vbytes bytes, size_t first, size_t count) {
@@ -174,7 +179,9 @@ INLINE vgroups vgroups_load_weights(const void *source) {
 }
 
 INLINE vint vdot(vint sums, vgroups inputs, vgroups weights) {
-    return (vint)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)inputs, (__m512i)weights);
+    /* Given the intrinsic, GCC copies and spills the sums of a large tile. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
+    return sums;
 }
 
 INLINE void vgroups_store_bytes(void *target, vbytes bytes) {

@@ -64,10 +64,13 @@ INLINE vfloat vfloat_round(vfloat x) {
                          x);
 }
 
-/* The same as integers, for x below 2^22; what lies below -2^22 gives at most that. */
+/* The same as integers, for x that int32 holds. Beyond 2^22 it may give any at least that far out.
+ */
 INLINE vint vint_from_nearest(vfloat x) {
     const vfloat magic = vfloat_splat(0x1.8p23F);
-    return (vint)(vfloat_at_least(vfloat_splat(-0x1p22F), x) + magic) - (vint)magic;
+    return (vint)(vfloat_min(vfloat_splat(0x1p22F), vfloat_at_least(vfloat_splat(-0x1p22F), x)) +
+                  magic) -
+           (vint)magic;
 }
 
 INLINE vint vint_load_int8(const void *source) {
@@ -124,17 +127,27 @@ INLINE vint vint_max(vint a, vint b) {
     return (vint)vfloat_select(a > b, (vfloat)a, (vfloat)b);
 }
 
-/* Four vectors, in order, as int8: each lane plus the zero point, and no less than `lowest`. No sum
- * is above 127. */
-INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point, int32_t lowest) {
+/* Four vectors, in order, as int8: each lane plus the zero point, saturated. */
+INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point) {
     typedef int32_t all_lanes __attribute__((vector_size(4 * VECTOR_BYTES)));
     vint bounded[4];
     UNROLLED for (size_t index = 0; index < 4; index++) {
-        bounded[index] = vint_max(values[index], vint_splat(lowest - zero_point)) + zero_point;
+        bounded[index] = vint_min(vint_max(values[index], vint_splat(INT8_MIN - zero_point)),
+                                  vint_splat(INT8_MAX - zero_point)) +
+                         zero_point;
     }
     all_lanes all;
     memcpy(&all, bounded, sizeof all);
     return __builtin_convertvector(all, vbytes);
+}
+
+/* Of bytes taken as int8. */
+INLINE vbytes vbytes_clamp(vbytes bytes, int8_t lowest, int8_t highest) {
+    typedef int8_t vsigned __attribute__((vector_size(VECTOR_BYTES)));
+    const vbytes is_low = (vbytes)((vsigned)bytes < lowest);
+    const vbytes is_high = (vbytes)((vsigned)bytes > highest);
+    return (bytes & ~(is_low | is_high)) | (is_low & (uint8_t)lowest) |
+           (is_high & (uint8_t)highest);
 }
 
 /* Stores 1, 2 or 4 quarters of a vector, from a multiple of that many. Both numbers are constant.

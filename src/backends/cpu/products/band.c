@@ -19,39 +19,13 @@ size_t ulna_band_source(const ulna_part_axis *axis, const ulna_band_axis *band, 
                : place;
 }
 
-static void stage_padding(const ulna_part *part, const ulna_tile *tile, const ulna_band_line *line,
-                          uint8_t *target, size_t pixels) {
-    if (pixels == 0) {
-        return;
+const uint32_t *ulna_list_band_sources(ulna_compiler *compiler, const ulna_part_axis *axis,
+                                       const ulna_band_axis *band) {
+    uint32_t *sources = ulna_cpu_allocate(compiler, band->places, sizeof *sources);
+    for (size_t place = 0; sources != NULL && place < band->places; place++) {
+        sources[place] = (uint32_t)ulna_band_source(axis, band, place);
     }
-    const ulna_kernels *kernels = part->convolution->kernels;
-    uint16_t pattern = 0;
-    if (ulna_part_is_integer(part)) {
-        const uint8_t byte = tile->padding ^ ulna_input_flip(part);
-        pattern =
-            (uint16_t)(kernels->integer_products->depth == ULNA_MAX_DOT_DEPTH ? byte << 8 | byte
-                                                                              : byte);
-    }
-    const size_t size = ulna_divide_up(pixels * line->pixel_size, sizeof pattern);
-    kernels->movement->copy(
-        &(ulna_runs){target, &pattern, sizeof pattern, size, sizeof pattern, 0});
-}
-
-static void stage_pixels(const ulna_part *part, const ulna_tile *tile, const ulna_band_line *line,
-                         ulna_runs runs) {
-    const ulna_kernels *kernels = part->convolution->kernels;
-    if (runs.source_stride == (ptrdiff_t)runs.size) {
-        runs.size *= runs.count;
-        runs.count = 1;
-    }
-    const ulna_staging staging = {runs, tile->input_end, ulna_input_flip(part)};
-    if (!ulna_part_is_integer(part)) {
-        kernels->movement->copy(&runs);
-    } else if (line->interleaved == NULL) {
-        kernels->integer_products->stage(&staging);
-    } else {
-        kernels->integer_products->stage_interleaved(&staging, line->interleaved);
-    }
+    return sources;
 }
 
 /* How many of the columns come before one that is `distance` along from the first. */
@@ -61,39 +35,62 @@ static size_t columns_before(ptrdiff_t distance, ulna_span columns) {
                          columns.count);
 }
 
-static void stage_run(const ulna_part *part, const ulna_tile *tile, const ulna_band_line *line,
-                      uint8_t *target, ptrdiff_t first, ulna_span columns) {
+static void stage_columns(const ulna_part *part, const ulna_tile *tile,
+                          const ulna_band_lines *lines, ptrdiff_t first, ulna_span columns) {
+    const ulna_part_axis *height = &part->axes[ULNA_HEIGHT];
     const size_t width = part->axes[ULNA_WIDTH].input;
     const size_t pixel_size = (size_t)part->convolution->geometry.input_channels * part->input_size;
     const size_t begin = columns_before(-first, columns);
     const size_t end =
-        line->source == NULL ? begin : columns_before((ptrdiff_t)width - first, columns);
-    stage_padding(part, tile, line, target, begin);
-    if (begin < end) {
-        stage_pixels(part, tile, line,
-                     (ulna_runs){.target = target + begin * line->pixel_size,
-                                 .source = line->source +
-                                           ((size_t)first + begin * columns.stride) * pixel_size,
-                                 .size = line->channels * part->input_size,
-                                 .count = end - begin,
-                                 .target_stride = (ptrdiff_t)line->pixel_size,
-                                 .source_stride = (ptrdiff_t)(columns.stride * pixel_size)});
+        lines->source == NULL ? begin : columns_before((ptrdiff_t)width - first, columns);
+    ulna_staging staging = {
+        .runs = {.target = lines->target + begin * lines->pixel_size,
+                 .source = begin == end ? NULL
+                                        : lines->source +
+                                              ((size_t)first + begin * columns.stride) * pixel_size,
+                 .size = lines->channels * part->input_size,
+                 .count = end - begin,
+                 .target_stride = (ptrdiff_t)lines->pixel_size,
+                 .source_stride = (ptrdiff_t)(columns.stride * pixel_size)},
+        .limit = tile->input_end,
+        .row_size = width * pixel_size,
+        .height = height->input,
+        .top = (size_t)height->origin + tile->first[ULNA_HEIGHT] * height->stride,
+        .rows = lines->rows,
+        .dilation = height->dilation,
+        .lines = lines->count,
+        .line_size = lines->line_size,
+        .before = begin * lines->pixel_size,
+        .after = (columns.count - end) * lines->pixel_size,
+        .padding = tile->padding,
+        .flip = part->input_flip};
+    ulna_runs *runs = &staging.runs;
+    if (runs->source_stride == (ptrdiff_t)runs->size && runs->count > 1) {
+        runs->size *= runs->count;
+        runs->target_stride *= (ptrdiff_t)runs->count;
+        runs->count = 1;
     }
-    stage_padding(part, tile, line, target + end * line->pixel_size, columns.count - end);
+    part->convolution->kernels->staging->stage[lines->form](&staging);
 }
 
-void ulna_stage_line(const ulna_part *part, const ulna_tile *tile, const ulna_band_axis *band,
-                     const ulna_band_line *line) {
+void ulna_stage_lines(const ulna_part *part, const ulna_tile *tile, const ulna_band_axis *band,
+                      const ulna_band_lines *lines) {
     const ulna_part_axis *axis = &part->axes[ULNA_WIDTH];
     const ptrdiff_t first = axis->origin + (ptrdiff_t)(tile->first[ULNA_WIDTH] * axis->stride);
     if (!band->is_by_tap) {
-        stage_run(part, tile, line, line->target, first,
-                  (ulna_span){ulna_band_axis_of(axis, tile->columns, false).places, 1});
+        stage_columns(part, tile, lines, first,
+                      (ulna_span){ulna_band_axis_of(axis, tile->columns, false).places, 1});
         return;
     }
-    for (size_t tap = 0; tap < axis->size; tap++) {
-        stage_run(part, tile, line, line->target + tap * band->tap_pitch * line->pixel_size,
-                  first + (ptrdiff_t)(tap * axis->dilation),
-                  (ulna_span){tile->columns, axis->stride});
+    /* Each run may spill into the next, so several taps have to be taken line by line. */
+    ulna_band_lines run = *lines;
+    run.count = axis->size == 1 ? lines->count : 1;
+    for (size_t line = 0; line < lines->count; line += run.count, run.rows += run.count) {
+        for (size_t tap = 0; tap < axis->size; tap++) {
+            run.target =
+                lines->target + line * lines->line_size + tap * band->tap_pitch * lines->pixel_size;
+            stage_columns(part, tile, &run, first + (ptrdiff_t)(tap * axis->dilation),
+                          (ulna_span){tile->columns, axis->stride});
+        }
     }
 }

@@ -163,6 +163,11 @@ static ulna_part *make_part(ulna_compiler *compiler, const ulna_convolution *con
                     .input_size = convolution->finish == ULNA_FINISH_FLOATS ? sizeof(float) : 1,
                     .output_size = convolution->finish == ULNA_FINISH_BYTES ? 1 : sizeof(float)};
     const ulna_geometry *geometry = &part->convolution->geometry;
+    if (ulna_part_is_integer(part) &&
+        (convolution->input.tensor.type == ULNA_INT8) !=
+            convolution->kernels->integer_products->inputs_are_signed) {
+        part->input_flip = 0x80;
+    }
     size_t stride = (size_t)geometry->output_channels;
     for (size_t index = ULNA_MAX_SPATIAL_RANK; index-- > 0;) {
         part->axes[index] = part_axis(part->convolution, index, outputs[index]);

@@ -10,27 +10,41 @@ enum {
     MOST_STEPS_FOR_TALL_TILES = 1 << 16, /* so that offsets in a band fit 32 bits */
 };
 
+/* Where a tile's pixels lie, in bytes from its first. */
+typedef struct pixel_list {
+    size_t row_stride;
+    size_t column_stride;
+    const uint32_t *offsets; /* for a whole tile */
+} pixel_list;
+
 typedef struct dense_plan {
     ulna_dense_layout layout;
     ulna_band_axis band[ULNA_MAX_SPATIAL_RANK];
     size_t band_strides[ULNA_MAX_SPATIAL_RANK]; /* in bytes */
     size_t input_strides[ULNA_MAX_SPATIAL_RANK];
+    const uint32_t *band_rows;
     const uint32_t *band_segments;
     const uint32_t *input_segments; /* NULL if the kernels cannot read the input as it is */
-    size_t band_offset;             /* in the scratch memory, after three lists by pixel */
-    size_t panel_offset;            /* of one that has been unpacked, after the band */
+    pixel_list band_pixels;
+    pixel_list input_pixels;
+    pixel_list output_pixels;
+    size_t band_offset;  /* in the scratch memory, after three lists by pixel */
+    size_t panel_offset; /* of one that has been unpacked, after the band */
 } dense_plan;
 
 static size_t staged_size(const ulna_dense_layout *layout) {
     return sizeof(float) / layout->group_depth;
 }
 
-static bool has_zero_points(const ulna_tensor *weights) {
-    bool has_any = false;
-    for (size_t slice = 0; slice < ulna_max_size(weights->quantization.count, 1); slice++) {
-        has_any |= ulna_zero_point(weights, slice) != ulna_weight_flip(weights);
+static void find_zero_points(ulna_part *part) {
+    const ulna_tensor *weights = &part->convolution->weights.tensor;
+    const int32_t first = ulna_zero_point(weights, 0);
+    bool are_equal = true;
+    for (size_t slice = 1; slice < weights->quantization.count; slice++) {
+        are_equal &= ulna_zero_point(weights, slice) == first;
     }
-    return has_any;
+    part->row_factor = are_equal ? ulna_weight_flip(weights) - first : 0;
+    part->uses_row_sums = !are_equal || part->row_factor != 0;
 }
 
 /* A tile stays in the first-level cache if the weights fit beside it, or else in the second. */
@@ -76,10 +90,32 @@ static const uint32_t *list_segments(ulna_compiler *compiler, const ulna_part *p
     return offsets;
 }
 
+static pixel_list list_pixels(ulna_compiler *compiler, const ulna_part *part, size_t row_stride,
+                              size_t column_stride) {
+    uint32_t *offsets =
+        ulna_cpu_allocate(compiler, part->tile_rows * part->tile_columns, sizeof *offsets);
+    if (offsets != NULL) {
+        ulna_list_offsets(offsets, 0, (ulna_span){part->tile_rows, row_stride},
+                          (ulna_span){part->tile_columns, column_stride});
+    }
+    return (pixel_list){row_stride, column_stride, offsets};
+}
+
+/* A tile that is narrower than the others has its list made in the room given. */
+static const uint32_t *offsets_of(const ulna_part *part, const ulna_tile *tile,
+                                  const pixel_list *list, uint32_t *room) {
+    if (tile->rows == 1 || tile->columns == part->tile_columns) {
+        return list->offsets;
+    }
+    ulna_list_offsets(room, 0, (ulna_span){tile->rows, list->row_stride},
+                      (ulna_span){tile->columns, list->column_stride});
+    return room;
+}
+
 static bool can_read_input(const ulna_part *part, const ulna_dense_layout *layout) {
     const bool is_in_form =
         !ulna_part_is_integer(part) ||
-        (staged_size(layout) == 1 && ulna_input_flip(part) == 0 && !part->uses_row_sums &&
+        (staged_size(layout) == 1 && part->input_flip == 0 && !part->uses_row_sums &&
          layout->taps_a_segment * layout->depth % layout->group_depth == 0);
     return is_in_form && (part->groups == 1 || layout->taps_a_segment == 1);
 }
@@ -104,11 +140,25 @@ static void lay_out_band(ulna_compiler *compiler, ulna_part *part, dense_plan *p
         band_size *= plan->band[index].places;
         input_size *= axis->input;
     }
+    plan->band_rows =
+        ulna_list_band_sources(compiler, &part->axes[ULNA_HEIGHT], &plan->band[ULNA_HEIGHT]);
     plan->band_segments = list_segments(compiler, part, layout, band_taps);
-    plan->input_segments =
-        can_read_input(part, layout) ? list_segments(compiler, part, layout, input_taps) : NULL;
-    plan->band_offset =
-        ulna_round_up(3 * part->tile_rows * part->tile_columns * sizeof(uint32_t), ULNA_ALIGNMENT);
+    /* A producer leaves a tile's input as a band would hold it. */
+    plan->band_pixels = list_pixels(
+        compiler, part, plan->band[ULNA_HEIGHT].window_pitch * plan->band_strides[ULNA_HEIGHT],
+        plan->band[ULNA_WIDTH].window_pitch * plan->band_strides[ULNA_WIDTH]);
+    if (can_read_input(part, layout) && layout->segments > 0) {
+        plan->input_segments = list_segments(compiler, part, layout, input_taps);
+        plan->input_pixels = list_pixels(
+            compiler, part, part->axes[ULNA_HEIGHT].stride * plan->input_strides[ULNA_HEIGHT],
+            part->axes[ULNA_WIDTH].stride * plan->input_strides[ULNA_WIDTH]);
+    }
+    plan->output_pixels =
+        list_pixels(compiler, part, part->output_strides[ULNA_HEIGHT] * part->output_size,
+                    part->output_strides[ULNA_WIDTH] * part->output_size);
+    plan->band_offset = ulna_round_up(3 * part->tile_rows * part->tile_columns * sizeof(uint32_t) +
+                                          ULNA_MAX_VECTOR_BYTES,
+                                      ULNA_ALIGNMENT);
     part->scratch_size = plan->band_offset + band_size + ULNA_STAGING_SLACK;
 }
 
@@ -124,8 +174,9 @@ static void plan_dense(ulna_compiler *compiler, ulna_part *part) {
     part->packed_size =
         ulna_dense_size(&plan.layout, part->padded_channels) >> plan.layout.has_nibbles;
     part->format = (int64_t)plan.layout.taps_a_segment;
-    part->uses_row_sums =
-        ulna_part_is_integer(part) && has_zero_points(&convolution->weights.tensor);
+    if (ulna_part_is_integer(part)) {
+        find_zero_points(part);
+    }
     const size_t pixels = part->axes[ULNA_HEIGHT].count * part->axes[ULNA_WIDTH].count;
     /* Two multiplies a cycle, unless there are too few pixels to hide the loading of floats. */
     part->place_cycles = (steps + 4) * (part->padded_channels / lanes) *
@@ -169,51 +220,46 @@ static const uint8_t *unpadded_input(const ulna_part *part, const dense_plan *pl
 
 static void stage_band(const ulna_part *part, const dense_plan *plan, const ulna_tile *tile,
                        void *band) {
-    const ulna_part_axis *axes = part->axes;
-    ulna_band_line line = {band, plan->band_strides[ULNA_WIDTH], .channels = plan->layout.depth};
+    const ulna_part_axis *depth = &part->axes[ULNA_DEPTH];
+    const ulna_band_axis *rows = &plan->band[ULNA_HEIGHT];
+    ulna_band_lines lines = {
+        .form = ulna_part_is_integer(part) ? ULNA_STAGED_BYTES : ULNA_STAGED_FLOATS,
+        .target = band,
+        .pixel_size = plan->band_strides[ULNA_WIDTH],
+        .line_size = plan->band_strides[ULNA_HEIGHT],
+        .count = rows->places - (part->tile_rows - tile->rows) * rows->window_pitch,
+        .channels = plan->layout.depth,
+        .rows = plan->band_rows};
+    const uint8_t *image = tile->image + tile->group * lines.channels * part->input_size;
     for (size_t plane = 0; plane < plan->band[ULNA_DEPTH].places; plane++) {
         const size_t z = (size_t)first_input(part, tile, ULNA_DEPTH) +
-                         ulna_band_source(&axes[ULNA_DEPTH], &plan->band[ULNA_DEPTH], plane);
-        for (size_t row = 0; row < plan->band[ULNA_HEIGHT].places; row++) {
-            const size_t y = (size_t)first_input(part, tile, ULNA_HEIGHT) +
-                             ulna_band_source(&axes[ULNA_HEIGHT], &plan->band[ULNA_HEIGHT], row);
-            line.source = NULL;
-            if (z < axes[ULNA_DEPTH].input && y < axes[ULNA_HEIGHT].input) {
-                line.source = tile->image + z * plan->input_strides[ULNA_DEPTH] +
-                              y * plan->input_strides[ULNA_HEIGHT] +
-                              tile->group * line.channels * part->input_size;
-            }
-            ulna_stage_line(part, tile, &plan->band[ULNA_WIDTH], &line);
-            line.target += plan->band_strides[ULNA_HEIGHT];
-        }
+                         ulna_band_source(depth, &plan->band[ULNA_DEPTH], plane);
+        lines.source = z < depth->input ? image + z * plan->input_strides[ULNA_DEPTH] : NULL;
+        ulna_stage_lines(part, tile, &plan->band[ULNA_WIDTH], &lines);
+        lines.target += plan->band_strides[ULNA_DEPTH];
     }
 }
 
 static void choose_input(const ulna_part *part, const dense_plan *plan, const ulna_tile *tile,
-                         uint32_t *offsets, ulna_product_block *block) {
-    ulna_span rows = {tile->rows,
-                      part->axes[ULNA_HEIGHT].stride * plan->input_strides[ULNA_HEIGHT]};
-    ulna_span columns = {tile->columns,
-                         part->axes[ULNA_WIDTH].stride * plan->input_strides[ULNA_WIDTH]};
-    block->input = plan->input_segments == NULL || block->segment_count == 0 || tile->has_own_image
-                       ? NULL
-                       : unpadded_input(part, plan, tile);
-    block->segment_offsets = plan->input_segments;
+                         uint32_t *room, ulna_product_block *block) {
+    block->segment_offsets = plan->band_segments;
     if (tile->has_own_image) {
         block->input = tile->image;
-        rows.stride = columns.count * columns.stride;
-    } else if (block->input == NULL) {
-        uint8_t *band = (uint8_t *)tile->scratch + plan->band_offset;
-        if (block->segment_count > 0) {
-            stage_band(part, plan, tile, band);
-        }
-        block->input = band;
-        block->segment_offsets = plan->band_segments;
-        rows.stride = plan->band[ULNA_HEIGHT].window_pitch * plan->band_strides[ULNA_HEIGHT];
-        columns.stride = plan->band[ULNA_WIDTH].window_pitch * plan->band_strides[ULNA_WIDTH];
+        block->input_offsets = plan->band_pixels.offsets;
+        return;
     }
-    ulna_list_offsets(offsets, 0, rows, columns);
-    block->input_offsets = offsets;
+    block->input = plan->input_segments == NULL ? NULL : unpadded_input(part, plan, tile);
+    if (block->input != NULL) {
+        block->segment_offsets = plan->input_segments;
+        block->input_offsets = offsets_of(part, tile, &plan->input_pixels, room);
+        return;
+    }
+    uint8_t *band = (uint8_t *)tile->scratch + plan->band_offset;
+    if (block->segment_count > 0) {
+        stage_band(part, plan, tile, band);
+    }
+    block->input = band;
+    block->input_offsets = offsets_of(part, tile, &plan->band_pixels, room);
 }
 
 static void multiply_nibbles(const ulna_part *part, const ulna_tile *tile,
@@ -246,12 +292,9 @@ static void compute_dense(const ulna_part *part, const ulna_tile *tile) {
         .weights =
             tile->weights + (ulna_dense_size(layout, tile->first_channel) >> layout->has_nibbles),
         .output = tile->output,
-        .output_offsets = lists,
+        .output_offsets = offsets_of(part, tile, &plan->output_pixels, lists),
         .residual = tile->residual,
-        .rows = ulna_list_offsets(
-            lists, 0,
-            (ulna_span){tile->rows, part->output_strides[ULNA_HEIGHT] * part->output_size},
-            (ulna_span){tile->columns, part->output_strides[ULNA_WIDTH] * part->output_size}),
+        .rows = tile->rows * tile->columns,
         .first_channel = tile->first_channel,
         .channels = tile->channels,
         .floats = &tile->floats,
@@ -264,7 +307,7 @@ static void compute_dense(const ulna_part *part, const ulna_tile *tile) {
     if (part->uses_row_sums && layout->segments > 0) {
         int32_t *row_sums = (int32_t *)lists + 2 * block.rows;
         kernels->integer_products->sum_rows(&block, layout->taps_a_segment * layout->depth,
-                                            row_sums);
+                                            part->row_factor == 0 ? 1 : part->row_factor, row_sums);
         block.row_sums = row_sums;
     }
     if (layout->has_nibbles) {

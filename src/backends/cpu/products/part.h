@@ -81,7 +81,8 @@ struct ulna_part {
     const ulna_convolution *convolution;
     const ulna_method *method;
     ulna_part_axis axes[ULNA_MAX_SPATIAL_RANK];
-    size_t input_size; /* of an element */
+    size_t input_size;  /* of an element */
+    uint8_t input_flip; /* gives a byte the signedness that the kernels take */
     size_t output_size;
     size_t output_strides[ULNA_MAX_SPATIAL_RANK]; /* between places, in elements */
 
@@ -91,6 +92,7 @@ struct ulna_part {
     size_t packed_size;     /* of a group */
     int64_t format;         /* tells apart the ways in which the method packs */
     bool uses_row_sums;
+    int32_t row_factor; /* minus the zero point that all the weights have, or else 0 */
     size_t tile_rows;
     size_t tile_columns;
     size_t place_multiple; /* of those two, unless they span the part; 0 means 1 */
@@ -129,9 +131,6 @@ static inline size_t ulna_panel_width(const ulna_part *part, size_t remaining_ch
 /* The weights' tap that a tap of the part stands for at one merged output, or -1. */
 int64_t ulna_part_source_tap(const ulna_part *part, const size_t tap[ULNA_MAX_SPATIAL_RANK],
                              size_t merged);
-
-/* What is xored into a byte of the input to give it the signedness that the kernels take. */
-uint8_t ulna_input_flip(const ulna_part *part);
 
 /* What is xored into a weight to make it signed. */
 static inline uint8_t ulna_weight_flip(const ulna_tensor *weights) {
@@ -187,17 +186,24 @@ bool ulna_taps_are_sparse(const ulna_part_axis *axis);
 /* The input place that a place of the band holds, from the first window's. */
 size_t ulna_band_source(const ulna_part_axis *axis, const ulna_band_axis *band, size_t place);
 
-/* One line of a band. With interleaved rows it holds groups of those; else the one row. */
-typedef struct ulna_band_line {
-    uint8_t *target;
-    size_t pixel_size;     /* in the target */
-    const uint8_t *source; /* column 0 of the row, at its first channel; NULL if it is padding */
-    size_t channels;
-    const ulna_interleaved_rows *interleaved;
-} ulna_band_line;
+/* That for each place of the band, in memory that lives as long as the workload. */
+const uint32_t *ulna_list_band_sources(ulna_compiler *compiler, const ulna_part_axis *axis,
+                                       const ulna_band_axis *band);
 
-/* Lines must be staged in rising order, because each may spill into the next. */
-void ulna_stage_line(const ulna_part *part, const ulna_tile *tile, const ulna_band_axis *band,
-                     const ulna_band_line *line);
+/* Some lines of a band, each as wide as the tile needs. */
+typedef struct ulna_band_lines {
+    ulna_staged_form form;
+    uint8_t *target;
+    size_t pixel_size; /* in the target */
+    size_t line_size;
+    size_t count;
+    const uint8_t *source; /* a plane of the input, at its first channel; NULL if it is padding */
+    size_t channels;
+    const uint32_t *rows; /* each line's first, counted from the tile's first tap */
+} ulna_band_lines;
+
+/* It may write ULNA_STAGING_SLACK bytes past the last line. */
+void ulna_stage_lines(const ulna_part *part, const ulna_tile *tile, const ulna_band_axis *band,
+                      const ulna_band_lines *lines);
 
 #endif

@@ -61,15 +61,26 @@ static int64_t largest_sum(const ulna_node *node) {
     return bound <= INT32_MAX || weights->data == NULL ? bound : UINT8_MAX * heaviest_channel(node);
 }
 
-static bool bias_fits(const ulna_node *node) {
+/* Whether int32 holds each sum with its bias, both before scaling and after. */
+static bool sums_fit(const ulna_node *node) {
     const ulna_tensor *bias = ulna_input(node, ULNA_PRODUCT_BIAS);
-    const int64_t room = INT32_MAX - largest_sum(node);
-    bool fits = bias == NULL || bias->data != NULL;
-    for (size_t channel = 0; fits && bias != NULL && channel < ulna_shape_count(&bias->shape);
-         channel++) {
-        fits = ulna_get_integer(bias, channel) <= room && ulna_get_integer(bias, channel) >= -room;
+    const ulna_tensor *weights = ulna_input(node, ULNA_PRODUCT_WEIGHTS);
+    if (bias != NULL && bias->data == NULL) {
+        return false;
     }
-    return fits;
+    double largest_bias = 0;
+    for (size_t channel = bias == NULL ? 0 : ulna_shape_count(&bias->shape); channel-- > 0;) {
+        const double size = fabs((double)ulna_get_integer(bias, channel));
+        largest_bias = size > largest_bias ? size : largest_bias;
+    }
+    size_t coarsest = 0;
+    for (size_t channel = 1; channel < weights->quantization.count; channel++) {
+        coarsest =
+            ulna_scale(weights, channel) > ulna_scale(weights, coarsest) ? channel : coarsest;
+    }
+    const double largest = (double)largest_sum(node) + largest_bias;
+    return largest <= INT32_MAX && (!is_byte(ulna_output(node, 0)) ||
+                                    (float)largest * ulna_product_scale(node, coarsest) < 0x1p31F);
 }
 
 static bool is_byte(const ulna_tensor *tensor) {
@@ -203,7 +214,7 @@ static const char *emit_integer_product(ulna_compiler *compiler, ulna_convolutio
     const bool is_usual = is_requantized || y->type == ULNA_FLOAT32 ||
                           (y->type == ULNA_INT32 && !ulna_is_quantized(y));
     if (!is_byte(&convolution->input.tensor) || convolution->weights.tensor.type == ULNA_INT16 ||
-        !is_usual || !bias_fits(convolution->node)) {
+        !is_usual || !sums_fit(convolution->node)) {
         return ulna_emit_wide_product(compiler, convolution);
     }
     convolution->finish = y->type == ULNA_FLOAT32 ? ULNA_FINISH_RESCALED : ULNA_FINISH_SUMS;

@@ -31,19 +31,14 @@ static ulna_chain_range output_range(const ulna_part *part, const ulna_tile *til
 static void rescale_tile(const ulna_part *part, const ulna_tile *tile, ulna_rescaling rescaling,
                          const ulna_dynamic_range *ranges) {
     const ulna_convolution *convolution = part->convolution;
+    if (ranges != NULL) {
+        rescaling.range_step = convolution->has_range_a_pixel;
+        rescaling.ranges = ranges + tile->first[ULNA_WIDTH] * rescaling.range_step;
+    }
     for (size_t row = 0; row < tile->rows; row++) {
-        for (size_t column = 0; column < tile->columns; column++) {
-            if (ranges != NULL) {
-                const ulna_dynamic_range *range =
-                    &ranges[convolution->has_range_a_pixel ? tile->first[ULNA_WIDTH] + column : 0];
-                rescaling.scale = range->scale;
-                rescaling.zero_point = range->zero_point;
-            }
-            const size_t offset =
-                row * part->output_strides[ULNA_HEIGHT] + column * part->output_strides[ULNA_WIDTH];
-            convolution->kernels->integer_products->rescale(
-                &rescaling, tile->output + offset * sizeof(float), tile->channels);
-        }
+        convolution->kernels->integer_products->rescale(
+            &rescaling, tile->output + row * part->output_strides[ULNA_HEIGHT] * sizeof(float),
+            (ulna_span){tile->columns, part->output_strides[ULNA_WIDTH]}, tile->channels);
     }
 }
 

@@ -26,11 +26,6 @@ int64_t ulna_part_source_tap(const ulna_part *part, const size_t tap[ULNA_MAX_SP
     return source;
 }
 
-uint8_t ulna_input_flip(const ulna_part *part) {
-    const bool is_signed = part->convolution->input.tensor.type == ULNA_INT8;
-    return is_signed == part->convolution->kernels->integer_products->inputs_are_signed ? 0 : 0x80;
-}
-
 static size_t count_sets(const ulna_part *part) {
     return part->convolution->layout.set_count * part->groups;
 }
@@ -167,8 +162,7 @@ static void fill_integer_arrays(const ulna_part *part, const ulna_tensor *bias, 
     fill_reals(part, is_dynamic ? bias : &(ulna_tensor){0}, first_channel,
                array_of(part, arrays, set, REAL_BIAS));
 
-    const uint8_t zero =
-        (uint8_t)ulna_zero_point(&convolution->input.tensor, 0) ^ ulna_input_flip(part);
+    const uint8_t zero = (uint8_t)ulna_zero_point(&convolution->input.tensor, 0) ^ part->input_flip;
     const int32_t staged_zero =
         convolution->kernels->integer_products->inputs_are_signed ? (int8_t)zero : zero;
     for (size_t index = 0; index < part->padded_channels; index++) {
@@ -247,9 +241,11 @@ void ulna_part_select_weights(const ulna_part *part, const ulna_frame *frame, si
     }
     const float *scales = array_of(part, arrays, set, SCALES);
     const uint8_t flip = convolution->output.tensor.type == ULNA_UINT8 ? 0x80 : 0;
-    tile->integers = (ulna_integer_epilogue){
-        .bias = array_of(part, arrays, set, BIAS),
-        .row_factors = part->uses_row_sums ? array_of(part, arrays, set, ROW_FACTORS) : NULL};
+    tile->integers =
+        (ulna_integer_epilogue){.bias = array_of(part, arrays, set, BIAS),
+                                .row_factors = part->uses_row_sums && part->row_factor == 0
+                                                   ? array_of(part, arrays, set, ROW_FACTORS)
+                                                   : NULL};
     if (convolution->finish == ULNA_FINISH_BYTES) {
         tile->integers.scales = scales;
         tile->integers.zero_point = ulna_zero_point(&convolution->output.tensor, 0) - flip;
@@ -257,9 +253,10 @@ void ulna_part_select_weights(const ulna_part *part, const ulna_frame *frame, si
         tile->integers.highest = (int32_t)convolution->highest - flip;
         tile->integers.flip = flip;
     }
+    static const ulna_dynamic_range UNSCALED = {1, 1, 0};
     *rescaling = (ulna_rescaling){
         .weight_sums = (const int32_t *)(tile->weights + sums_offset(part)) + tile->first_channel,
         .weight_scales = scales + tile->first_channel,
         .bias = (const float *)array_of(part, arrays, set, REAL_BIAS) + tile->first_channel,
-        .scale = 1};
+        .ranges = &UNSCALED};
 }

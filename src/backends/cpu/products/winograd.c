@@ -189,8 +189,7 @@ static void pack_winograd(const ulna_part *part, const ulna_packed_group *group)
 /* Returns the number of blocks. */
 static size_t spread_tile(const ulna_part *part, const ulna_tile *tile) {
     const winograd_plan *plan = part->details;
-    const ulna_part_axis *height = &part->axes[ULNA_HEIGHT];
-    const size_t pixel_size = plan->depth * sizeof(float);
+    static const uint32_t ROWS[] = {0, 1, 2, 3, 4, 5};
     float *band = (float *)tile->scratch + plan->band_offset;
     ulna_tile whole_blocks = *tile;
     whole_blocks.columns = ulna_round_up(tile->columns, plan->block);
@@ -202,17 +201,18 @@ static size_t spread_tile(const ulna_part *part, const ulna_tile *tile) {
                             .source_column = plan->depth,
                             .target = tile->scratch,
                             .target_column = plan->input_plane};
+    const ulna_band_lines lines = {.form = ULNA_STAGED_FLOATS,
+                                   .target = (uint8_t *)band,
+                                   .pixel_size = plan->depth * sizeof(float),
+                                   .line_size = squares.source_row * sizeof(float),
+                                   .count = plan->block + 2,
+                                   .source = tile->image,
+                                   .channels = plan->depth,
+                                   .rows = ROWS};
     size_t blocks = 0;
     for (size_t top = 0; top < tile->rows; top += plan->block) {
-        for (size_t row = 0; row < plan->block + 2; row++) {
-            const size_t y = (size_t)height->origin + tile->first[ULNA_HEIGHT] + top + row;
-            const uint8_t *source =
-                y < height->input ? tile->image + y * part->axes[ULNA_WIDTH].input * pixel_size
-                                  : NULL;
-            ulna_stage_line(part, &whole_blocks, &columns,
-                            &(ulna_band_line){(uint8_t *)(band + row * squares.source_row),
-                                              pixel_size, source, plan->depth});
-        }
+        whole_blocks.first[ULNA_HEIGHT] = tile->first[ULNA_HEIGHT] + top;
+        ulna_stage_lines(part, &whole_blocks, &columns, &lines);
         for (size_t left = 0; left < tile->columns; left += plan->block, blocks++) {
             squares.source = band + left * plan->depth;
             part->convolution->kernels->winograd->spread_inputs(&squares);

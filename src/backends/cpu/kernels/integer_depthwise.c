@@ -1,0 +1,175 @@
+/* The 8-bit depthwise kernel. It takes a panel of channels along each row of a band. */
+#include "requantize.h"
+#include "tables.h"
+
+enum {
+    PANEL = ULNA_DEPTHWISE_VECTORS,
+    /* The weights of a 3x3 window stay in registers. */
+    HELD_SEGMENTS = ULNA_HELD_SEGMENTS,
+    /* Otherwise several places share each load of a weight. */
+    MOST_PLACES = TILE_SUMS / PANEL < 4 ? TILE_SUMS / PANEL : 4,
+};
+
+typedef enum weight_place { IN_MEMORY, HELD, HELD_WITH_SHARED } weight_place;
+
+typedef struct panel {
+    ulna_depthwise_band band;
+    ulna_integer_epilogue epilogue;
+    bool needs_bounding;
+    vint bias[PANEL];
+    vfloat scales[PANEL];
+    vgroups held[HELD_SEGMENTS][PANEL];
+    vgroups shared;
+} panel;
+
+INLINE void finish(const panel *own, size_t vectors, const vint *sums, uint8_t *output) {
+    const size_t channels = own->band.channels;
+    if (__builtin_expect(own->epilogue.scales == NULL, 0)) {
+        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+            vfloat_store_upto(output + vector * VECTOR_BYTES, (vfloat)sums[vector],
+                              vector + 1 < vectors ? LANES : channels - vector * LANES);
+        }
+        return;
+    }
+    vint four[PANEL];
+    vfloat scales[PANEL];
+    UNROLLED for (size_t index = 0; index < PANEL; index++) {
+        four[index] = sums[index % vectors];
+        scales[index] = own->scales[index % vectors];
+    }
+    vbytes bytes = requantize(&own->epilogue, four, scales);
+    if (own->needs_bounding) {
+        bytes = bound(&own->epilogue, bytes);
+    }
+    if (vectors == PANEL) {
+        vbytes_store_upto(output, bytes, channels);
+    } else if (vectors < 3 && channels == vectors * LANES) {
+        vbytes_store_quarters(output, bytes, 0, vectors);
+    } else {
+        vbytes_store_part(output, bytes, channels);
+    }
+}
+
+INLINE void add_segment(const panel *own, const uint8_t *const *inputs, size_t offset,
+                        const vgroups *weights, bool adds_shared, size_t places, size_t vectors,
+                        vint *sums) {
+    UNROLLED for (size_t place = 0; place < places; place++) {
+        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+            const vgroups input = vgroups_load(inputs[vector] + offset);
+            vint *sum = &sums[place * vectors + vector];
+            *sum =
+                vdot(adds_shared ? vdot(*sum, input, own->shared) : *sum, input, weights[vector]);
+        }
+        offset += own->band.input_place;
+    }
+}
+
+/* Computes some places, and moves the pointers past them. */
+INLINE void convolve_places(const panel *own, const uint32_t *offsets, weight_place kept,
+                            size_t places, size_t vectors, const uint8_t **inputs,
+                            uint8_t **output) {
+    vint sums[MOST_PLACES * PANEL];
+    UNROLLED for (size_t index = 0; index < places * vectors; index++) {
+        sums[index] = own->bias[index % vectors];
+    }
+    if (kept != IN_MEMORY) {
+        UNROLLED for (size_t segment = 0; segment < HELD_SEGMENTS; segment++) {
+            add_segment(own, inputs, offsets[segment], own->held[segment], kept == HELD_WITH_SHARED,
+                        places, vectors, sums);
+        }
+    } else {
+        const uint8_t *next = own->band.weights;
+        const uint32_t *end = offsets + own->band.segment_count;
+        do {
+            vgroups weights[PANEL];
+            UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+                weights[vector] = vgroups_load(next + vector * VECTOR_BYTES);
+            }
+            add_segment(own, inputs, *offsets, weights, false, places, vectors, sums);
+            next += PANEL * VECTOR_BYTES;
+        } while (++offsets != end);
+    }
+    UNROLLED for (size_t place = 0; place < places; place++) {
+        finish(own, vectors, sums + place * vectors, *output);
+        *output += own->band.output_place;
+    }
+    UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+        inputs[vector] += places * own->band.input_place;
+        KEEP_AS_IS(inputs[vector]);
+    }
+}
+
+/* The band has at most a panel of channels, which take that many vectors. */
+INLINE void convolve_panel(const ulna_depthwise_band *band, weight_place kept, size_t vectors) {
+    panel own;
+    own.band = *band;
+    own.epilogue = *band->epilogue;
+    own.needs_bounding = needs_bounding(&own.epilogue);
+    uint32_t held_offsets[HELD_SEGMENTS] = {0};
+    UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+        const size_t channel = band->first_channel + vector * LANES;
+        own.bias[vector] = vint_load(own.epilogue.bias + channel);
+        own.scales[vector] =
+            own.epilogue.scales == NULL ? (vfloat){0} : vfloat_load(own.epilogue.scales + channel);
+    }
+    if (kept != IN_MEMORY) {
+        memcpy(held_offsets, band->segment_offsets, sizeof held_offsets);
+        own.shared = vgroups_splat(&band->shared_weights);
+        UNROLLED for (size_t index = 0; index < HELD_SEGMENTS * PANEL; index++) {
+            own.held[index / PANEL][index % PANEL] =
+                vgroups_load((const uint8_t *)band->weights + index * VECTOR_BYTES);
+        }
+    }
+    const uint32_t *offsets = kept == IN_MEMORY ? band->segment_offsets : held_offsets;
+    for (size_t row = 0; row < band->rows; row++) {
+        const uint8_t *inputs[PANEL];
+        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+            inputs[vector] =
+                (const uint8_t *)band->input + row * band->input_row + band->vector_offsets[vector];
+        }
+        uint8_t *output = (uint8_t *)band->output + row * band->output_row;
+        size_t left = band->places;
+        for (; kept == IN_MEMORY && left >= MOST_PLACES; left -= MOST_PLACES) {
+            convolve_places(&own, offsets, kept, MOST_PLACES, vectors, inputs, &output);
+        }
+        for (; left > 0; left--) {
+            convolve_places(&own, offsets, kept, 1, vectors, inputs, &output);
+        }
+    }
+}
+
+INLINE void convolve_vectors(const ulna_depthwise_band *band, size_t vectors) {
+    if (DOT_DEPTH != ULNA_MAX_DOT_DEPTH || band->segment_count != HELD_SEGMENTS) {
+        convolve_panel(band, IN_MEMORY, vectors);
+    } else if (band->shared_weights == 0) {
+        convolve_panel(band, HELD, vectors);
+    } else {
+        convolve_panel(band, HELD_WITH_SHARED, vectors);
+    }
+}
+
+#define PANEL_OF(vectors)                                                                          \
+    OUT_OF_LINE void convolve_##vectors(const ulna_depthwise_band *band) {                         \
+        convolve_vectors(band, vectors);                                                           \
+    }
+PANEL_OF(1)
+PANEL_OF(2)
+PANEL_OF(3)
+PANEL_OF(4)
+
+static void convolve(const ulna_depthwise_band *band) {
+    static void (*const BY_VECTORS[PANEL])(const ulna_depthwise_band *) = {convolve_1, convolve_2,
+                                                                           convolve_3, convolve_4};
+    const size_t output_size = band->epilogue->scales == NULL ? sizeof(int32_t) : 1;
+    ulna_depthwise_band own = *band;
+    for (size_t done = 0; done < band->channels; done += PANEL * LANES) {
+        own.channels = ulna_min_size(PANEL * LANES, band->channels - done);
+        BY_VECTORS[(own.channels - 1) / LANES](&own);
+        own.vector_offsets += PANEL;
+        own.weights = (const uint8_t *)own.weights + own.segment_count * PANEL * VECTOR_BYTES;
+        own.output = (uint8_t *)own.output + PANEL * LANES * output_size;
+        own.first_channel += PANEL * LANES;
+    }
+}
+
+const ulna_integer_depthwise_kernels TARGETED(integer_depthwise) = {convolve};

@@ -1,0 +1,127 @@
+/* Copying rows of an image, with their padding, into the forms that products take. */
+#include "tables.h"
+
+/* The rows that one line takes. A row of padding is read from the image too, and then masked. */
+typedef struct line_rows {
+    size_t offsets[DOT_DEPTH];
+    size_t furthest;
+    vbytes kept[DOT_DEPTH];
+    vbytes flipped[DOT_DEPTH];
+    bool has_pixels;
+} line_rows;
+
+INLINE size_t rows_of(ulna_staged_form form) {
+    return form == ULNA_STAGED_INTERLEAVED ? DOT_DEPTH : 1;
+}
+
+/* The bytes that a byte of the source becomes. */
+INLINE size_t growth_of(ulna_staged_form form) {
+    return form == ULNA_STAGED_FLOATS ? 1 : rows_of(form) * sizeof(int32_t) / DOT_DEPTH;
+}
+
+INLINE void store_form(ulna_staged_form form, uint8_t *target, const vbytes *rows) {
+    if (form == ULNA_STAGED_INTERLEAVED) {
+        vgroups_store_interleaved(target, rows);
+    } else if (form == ULNA_STAGED_BYTES) {
+        vgroups_store_bytes(target, rows[0]);
+    } else {
+        vbytes_store(target, rows[0]);
+    }
+}
+
+INLINE void fill(uint8_t *target, size_t size, vbytes padding) {
+    for (size_t done = 0; done < size; done += VECTOR_BYTES) {
+        vbytes_store(target + done, padding);
+        KEEP_AS_IS(done);
+    }
+}
+
+INLINE line_rows find_rows(ulna_staged_form form, const ulna_staging *staging, size_t line) {
+    line_rows found = {0};
+    UNROLLED for (size_t row = 0; row < rows_of(form); row++) {
+        const size_t y = staging->top + staging->rows[line] + row * staging->dilation;
+        const bool is_inside = y < staging->height;
+        found.offsets[row] = is_inside ? y * staging->row_size : 0;
+        found.furthest = ulna_max_size(found.furthest, found.offsets[row]);
+        found.kept[row] = vbytes_splat(is_inside ? UINT8_MAX : 0);
+        found.flipped[row] = vbytes_splat(staging->flip ^ (is_inside ? 0 : staging->padding));
+        found.has_pixels |= is_inside;
+    }
+    return found;
+}
+
+INLINE void stage_vector(ulna_staged_form form, const line_rows *rows, const uint8_t *source,
+                         size_t size, uint8_t *target) {
+    vbytes bytes[DOT_DEPTH];
+    UNROLLED for (size_t row = 0; row < rows_of(form); row++) {
+        bytes[row] = vbytes_load_upto(source + rows->offsets[row], size);
+        if (form == ULNA_STAGED_INTERLEAVED) {
+            bytes[row] &= rows->kept[row];
+        }
+        if (form != ULNA_STAGED_FLOATS) {
+            bytes[row] ^= rows->flipped[row];
+        }
+    }
+    store_form(form, target, bytes);
+}
+
+INLINE void stage_runs(ulna_staged_form form, const ulna_staging *staging, const line_rows *rows,
+                       uint8_t *line) {
+    const ulna_runs *runs = &staging->runs;
+    for (ptrdiff_t run = 0; run < (ptrdiff_t)runs->count; run++) {
+        const uint8_t *source = (const uint8_t *)runs->source + run * runs->source_stride;
+        uint8_t *target = line + run * runs->target_stride;
+        const size_t room = (size_t)((const uint8_t *)staging->limit - source) - rows->furthest;
+        const size_t whole = ulna_min_size(runs->size, room - room % VECTOR_BYTES);
+        size_t done = 0;
+        for (; done < whole; done += VECTOR_BYTES) {
+            stage_vector(form, rows, source + done, VECTOR_BYTES, target + done * growth_of(form));
+        }
+        if (done < runs->size) {
+            stage_vector(form, rows, source + done, runs->size - done,
+                         target + done * growth_of(form));
+        }
+    }
+}
+
+/* Everything is written in rising order, because each store may spill past its place. */
+INLINE void stage(ulna_staged_form form, const ulna_staging *given) {
+    const ulna_staging staging = *given;
+    vbytes same[DOT_DEPTH];
+    UNROLLED for (size_t row = 0; row < DOT_DEPTH; row++) {
+        same[row] = vbytes_splat(staging.padding ^ staging.flip);
+    }
+    uint8_t staged[ULNA_STAGING_SLACK];
+    store_form(form, staged, same);
+    const vbytes padding = vbytes_load(staged);
+    const size_t size = staging.runs.count * (size_t)staging.runs.target_stride;
+    for (size_t line = 0; line < staging.lines; line++) {
+        uint8_t *pixels = (uint8_t *)staging.runs.target + line * staging.line_size;
+        const line_rows rows = find_rows(form, &staging, line);
+        fill(pixels - staging.before, staging.before, padding);
+        if (rows.has_pixels) {
+            stage_runs(form, &staging, &rows, pixels);
+        } else {
+            fill(pixels, size, padding);
+        }
+        fill(pixels + size, staging.after, padding);
+    }
+}
+
+static void stage_floats(const ulna_staging *staging) {
+    stage(ULNA_STAGED_FLOATS, staging);
+}
+
+static void stage_bytes(const ulna_staging *staging) {
+    stage(ULNA_STAGED_BYTES, staging);
+}
+
+static void stage_interleaved(const ulna_staging *staging) {
+    stage(ULNA_STAGED_INTERLEAVED, staging);
+}
+
+const ulna_staging_kernels TARGETED(staging) = {{
+    [ULNA_STAGED_FLOATS] = stage_floats,
+    [ULNA_STAGED_BYTES] = stage_bytes,
+    [ULNA_STAGED_INTERLEAVED] = stage_interleaved,
+}};
