@@ -237,7 +237,7 @@ static void rewrites_keep_the_results_of_random_graphs(void **state) {
             {.backends = "cpu"},
             {.backends = "reference", .input_shapes = &unknown, .input_shape_count = 1},
             {.backends = "reference",
-             .disabled_rewrites = ulna_rewrite_name(current_seed % rewrite_count)}};
+             .disabled_rewrites = ulna_rewrite_name((size_t)(current_seed % rewrite_count))}};
         for (size_t index = 0; index < ULNA_COUNT(variants); index++) {
             assert_plans_agree(model, &plain, &variants[index], 0);
         }

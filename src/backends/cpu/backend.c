@@ -18,6 +18,8 @@ static const ulna_kernels *const KERNELS[ULNA_ISA_COUNT] = {
 #elif defined(__aarch64__)
     [ULNA_ISA_NEON] = &ulna_kernels_neon,
     [ULNA_ISA_DOTPROD] = &ulna_kernels_dotprod,
+#elif defined(__arm__)
+    [ULNA_ISA_NEON] = &ulna_kernels_neon,
 #endif
 };
 

@@ -164,7 +164,7 @@ INLINE void vbytes_store_part(void *target, vbytes value, size_t size) {
 #include "vector_avx512.h"
 #elif defined(ULNA_TARGET_AVX2)
 #include "vector_avx2.h"
-#elif defined(ULNA_TARGET_NEON) || defined(ULNA_TARGET_DOTPROD)
+#elif defined(__ARM_NEON) && !defined(ULNA_TARGET_PORTABLE)
 #include "vector_neon.h"
 #else
 #include "vector_portable.h"

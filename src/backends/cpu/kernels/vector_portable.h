@@ -3,10 +3,6 @@
 #ifndef ULNA_KERNELS_VECTOR_PORTABLE_H
 #define ULNA_KERNELS_VECTOR_PORTABLE_H
 
-#include <math.h>
-
-#include "graph/elements.h"
-
 enum {
     /* A product's tile keeps its sums in this many registers, and is at most this many vectors
        wide. */
@@ -48,31 +44,6 @@ INLINE vfloat vfloat_max(vfloat bound, vfloat x) {
     return vfloat_select(bound > x, bound, x);
 }
 
-/* The maximum, where a NaN in `x` gives the bound. */
-INLINE vfloat vfloat_at_least(vfloat bound, vfloat x) {
-    return vfloat_select(x > bound, x, bound);
-}
-
-INLINE vfloat vfloat_sqrt(vfloat x) {
-    return (vfloat){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
-}
-
-/* To the nearest whole number, with halves to even. From 2^23 up, floats have no fraction. */
-INLINE vfloat vfloat_round(vfloat x) {
-    const vfloat magnitude = vfloat_abs(x);
-    return vfloat_select(magnitude < 0x1p23F, vfloat_copy_sign(magnitude + 0x1p23F - 0x1p23F, x),
-                         x);
-}
-
-/* The same as integers, for x that int32 holds. Beyond 2^22 it may give any at least that far out.
- */
-INLINE vint vint_from_nearest(vfloat x) {
-    const vfloat magic = vfloat_splat(0x1.8p23F);
-    return (vint)(vfloat_min(vfloat_splat(0x1p22F), vfloat_at_least(vfloat_splat(-0x1p22F), x)) +
-                  magic) -
-           (vint)magic;
-}
-
 INLINE vint vint_load_int8(const void *source) {
     const int8_t *values = source;
     return (vint){values[0], values[1], values[2], values[3]};
@@ -89,6 +60,8 @@ INLINE vint vint_load_int16(const void *source) {
     return (vint){values[0], values[1], values[2], values[3]};
 }
 
+#include "vector_fallbacks.h"
+
 /* For values that fit. */
 INLINE void vint_store_int16(void *target, vint values) {
     const int16_t shorts[LANES] = {(int16_t)values[0], (int16_t)values[1], (int16_t)values[2],
@@ -102,21 +75,6 @@ INLINE vint vint_multiply_q31(vint x, int32_t fraction) {
         x[lane] = (int32_t)(((int64_t)x[lane] * fraction + (1 << 30)) >> 31);
     }
     return x;
-}
-
-INLINE vfloat vfloat_load_float16(const void *source) {
-    const vint bits = vint_load_int16(source);
-    vfloat values = {0};
-    for (size_t lane = 0; lane < LANES; lane++) {
-        values[lane] = ulna_float16_decode((uint16_t)bits[lane]);
-    }
-    return values;
-}
-
-INLINE void vfloat_store_float16(uint16_t *target, vfloat values) {
-    for (size_t lane = 0; lane < LANES; lane++) {
-        target[lane] = ulna_float16_encode(values[lane]);
-    }
 }
 
 INLINE vint vint_min(vint a, vint b) {
@@ -159,14 +117,6 @@ INLINE void vbytes_store_quarters(void *target, vbytes bytes, size_t first, size
 /* Lane i takes lane i ^ distance, for a constant power of two. */
 INLINE vint vint_swap_lanes(vint x, size_t distance) {
     return distance == 1 ? (vint){x[1], x[0], x[3], x[2]} : (vint){x[2], x[3], x[0], x[1]};
-}
-
-INLINE vbytes vbytes_look_up(const uint8_t table[256], vbytes indices) {
-    vbytes results = {0};
-    for (size_t index = 0; index < VECTOR_BYTES; index++) {
-        results[index] = table[indices[index]];
-    }
-    return results;
 }
 
 /* A 32-bit group in each lane, in whatever form `vdot` wants it. */
