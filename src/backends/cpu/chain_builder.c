@@ -3,9 +3,7 @@
 
 #include "backends/cpu/chain.h"
 #include "backends/cpu/layers.h"
-#include "ops/primitive.h"
-
-enum { TABLE_SIZE = 256, MOST_ARGUMENTS = 3 };
+#include "backends/fusion.h"
 
 /* Float32 holds each of its values exactly, and a block of it can be rounded out of place. */
 static bool fits_float(const ulna_tensor *tensor) {
@@ -59,19 +57,12 @@ void ulna_chain_add_binary(ulna_chain *chain, ulna_binary_function function,
                     .arguments = {ULNA_LAST_RESULT, add_operand(chain, operand, shape)}};
 }
 
-static bool is_square(const ulna_node *node) {
-    const ulna_tensor *exponent = ulna_input(node, 1);
-    return node->op == ULNA_OP_BINARY && node->attributes.binary.function == ULNA_POWER &&
-           exponent->data != NULL && ulna_shape_count(&exponent->shape) == 1 &&
-           ulna_tensor_get(exponent, 0) == 2;
-}
-
 /* `result` is the node's input that the chain has just computed. */
 static void add_node(ulna_compiler *compiler, ulna_chain *chain, const ulna_node *node,
                      const ulna_value *result) {
     if (node->op == ULNA_OP_UNARY) {
         ulna_chain_add_unary(chain, node->attributes.unary);
-    } else if (is_square(node) && node->inputs[0] == result) {
+    } else if (ulna_is_square(node) && node->inputs[0] == result) {
         ulna_chain_add_unary(chain, (ulna_unary_attributes){ULNA_SQUARE});
     } else if (node->op != ULNA_OP_CONVERT) {
         ulna_step step = {node->op == ULNA_OP_BINARY ? ULNA_STEP_BINARY : ULNA_STEP_SELECT,
@@ -87,42 +78,16 @@ static void add_node(ulna_compiler *compiler, ulna_chain *chain, const ulna_node
     }
 }
 
-static bool is_byte(const ulna_tensor *tensor) {
-    return ulna_type_size(tensor->type) == 1 && tensor->quantization.count <= 1;
-}
-
 static bool maps_bytes(const ulna_node *node, const ulna_value *bytes) {
-    bool maps =
-        ulna_chain_can_compute(node) && is_byte(&bytes->tensor) && is_byte(ulna_output(node, 0));
-    for (size_t index = 0; maps && index < node->input_count; index++) {
-        const ulna_value *input = node->inputs[index];
-        maps = input == bytes ||
-               (ulna_is_constant(input) && ulna_shape_count(&input->tensor.shape) == 1);
-    }
-    return maps;
+    return ulna_chain_can_compute(node) && ulna_maps_bytes(node, bytes);
 }
 
-/* Passes the chain's table, or the identity, through the node's reference kernel. */
 static void extend_table(ulna_compiler *compiler, ulna_chain *chain, const ulna_node *node,
                          const ulna_value *bytes) {
-    uint8_t before[TABLE_SIZE];
-    for (size_t index = 0; index < TABLE_SIZE; index++) {
-        before[index] = chain->table == NULL ? (uint8_t)index : chain->table[index];
-    }
-    ulna_tensor inputs[MOST_ARGUMENTS];
-    for (size_t index = 0; index < node->input_count; index++) {
-        const bool varies = node->inputs[index] == bytes;
-        inputs[index] = *ulna_input(node, index);
-        inputs[index].shape = (ulna_shape){1, {varies ? TABLE_SIZE : 1}};
-        inputs[index].data = varies ? before : inputs[index].data;
-    }
-    ulna_tensor output = *ulna_output(node, 0);
-    output.shape = (ulna_shape){1, {TABLE_SIZE}};
-    output.data = ulna_cpu_allocate(compiler, TABLE_SIZE, 1);
-    if (output.data != NULL) {
-        /* These kernels fail only on plain integers, which chains do not take. */
-        (void)ulna_primitive_of(node->op)->evaluate(&(ulna_evaluation){node, inputs, &output});
-        chain->table = output.data;
+    uint8_t *table = ulna_cpu_allocate(compiler, ULNA_TABLE_SIZE, 1);
+    if (table != NULL) {
+        ulna_map_bytes(node, bytes, chain->table, table);
+        chain->table = table;
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "backends/fusion.h"
 #include "base/float_mode.h"
 #include "ops/primitive.h"
 
@@ -147,32 +148,8 @@ ulna_slot ulna_cpu_scratch_bytes(ulna_compiler *compiler, size_t size) {
     return ulna_cpu_scratch(compiler, ULNA_UINT8, &(ulna_shape){1, {(int64_t)size}});
 }
 
-/* The node's position in the partition, or the count of nodes if it lies outside. */
-static size_t position_of(const ulna_compilation *compilation, const ulna_node *node) {
-    size_t first = 0;
-    size_t end = compilation->node_count;
-    while (first < end) {
-        const size_t middle = first + (end - first) / 2;
-        if (compilation->nodes[middle] == node) {
-            return middle;
-        }
-        if (compilation->nodes[middle]->id < node->id) {
-            first = middle + 1;
-        } else {
-            end = middle;
-        }
-    }
-    return compilation->node_count;
-}
-
 ulna_node *ulna_cpu_free_reader(const ulna_compiler *compiler, const ulna_value *value) {
-    const ulna_compilation *compilation = compiler->compilation;
-    ulna_node *reader = ulna_sole_reader(value);
-    if (!compilation->may_fuse || reader == NULL) {
-        return NULL;
-    }
-    const size_t position = position_of(compilation, reader);
-    return position < compilation->node_count && !compiler->is_claimed[position] ? reader : NULL;
+    return ulna_free_reader(compiler->compilation, compiler->is_claimed, value);
 }
 
 ulna_node *ulna_cpu_follower(const ulna_compiler *compiler) {
@@ -180,7 +157,7 @@ ulna_node *ulna_cpu_follower(const ulna_compiler *compiler) {
 }
 
 void ulna_cpu_absorb(ulna_compiler *compiler, ulna_node *follower) {
-    compiler->position = position_of(compiler->compilation, follower);
+    compiler->position = ulna_position_of(compiler->compilation, follower);
     compiler->is_claimed[compiler->position] = true;
     compiler->workload.outputs = follower->outputs;
     if (ulna_primitive_of(follower->op)->multiply_adds != NULL) {

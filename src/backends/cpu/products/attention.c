@@ -3,7 +3,7 @@
  * length. */
 #include "backends/cpu/products/fused.h"
 #include "backends/cpu/products/part.h"
-#include "ops/checks.h"
+#include "backends/fusion.h"
 #include "ops/products.h"
 
 enum { SCORES, VALUES, PRODUCTS, SCORES_SIZE = ULNA_SECOND_CACHE / 8, LEAST_ROWS = 36 };
@@ -18,7 +18,7 @@ typedef struct attention_plan {
 } attention_plan;
 
 /* Skips element-wise nodes that one chain can surely take, and gives the reader of their result. */
-static const ulna_node *past_chain(const ulna_compiler *compiler, const ulna_value **value) {
+static const ulna_node *past_chain(const void *compiler, const ulna_value **value) {
     size_t operands = 1;
     for (size_t steps = 0; steps < ULNA_MOST_STEPS / 2; steps++) {
         const ulna_node *reader = ulna_cpu_free_reader(compiler, *value);
@@ -33,30 +33,6 @@ static const ulna_node *past_chain(const ulna_compiler *compiler, const ulna_val
         *value = reader->outputs[0];
     }
     return NULL;
-}
-
-static bool is_plain_matmul(const ulna_node *node) {
-    return node != NULL && node->op == ULNA_OP_MATMUL && !node->attributes.matmul.transpose_a &&
-           ulna_is_float_product(node) && ulna_input(node, 0)->shape.rank >= 2 &&
-           ulna_input(node, 1)->shape.rank >= 2;
-}
-
-static bool starts_attention(const ulna_compiler *compiler) {
-    const ulna_node *first = compiler->workload.node;
-    const ulna_value *value = first->outputs[0];
-    const ulna_node *softmax = is_plain_matmul(first) ? past_chain(compiler, &value) : NULL;
-    const ulna_shape *shape = &value->tensor.shape;
-    if (softmax == NULL || softmax->op != ULNA_OP_SOFTMAX ||
-        ulna_output(softmax, 0)->type != ULNA_FLOAT32 ||
-        ulna_axis(softmax->attributes.softmax.axis, shape->rank) != shape->rank - 1) {
-        return false;
-    }
-    value = softmax->outputs[0];
-    const ulna_node *second = past_chain(compiler, &value);
-    return is_plain_matmul(second) && second->inputs[0] == value &&
-           ulna_shape_span(&ulna_output(second, 0)->shape, 0,
-                           ulna_output(second, 0)->shape.rank - 1) ==
-               ulna_shape_span(shape, 0, shape->rank - 1);
 }
 
 static void multiply_rows(const ulna_part *part, const ulna_turns *turns, size_t set,
@@ -101,7 +77,8 @@ static void attend(const void *state, const ulna_turns *turns) {
 }
 
 bool ulna_emit_attention(ulna_compiler *compiler) {
-    if (!starts_attention(compiler)) {
+    const ulna_attention_rules rules = {ulna_is_float_product, past_chain, compiler};
+    if (ulna_find_attention(compiler->workload.node, &rules) == NULL) {
         return false;
     }
     attention_plan plan = {0};
