@@ -245,6 +245,19 @@ static void fused_followers_agree(void **state) {
     run_trials(120, build_fused);
 }
 
+static ulna_value *build_reduced(cpu_trial *trial) {
+    static product (*const DESCRIBE[])(cpu_trial *) = {random_dense, random_grouped,
+                                                       random_transposed, random_matmul};
+    trial->precision = one_in(trial, 2) ? ULNA_PRECISION_BF16 : ULNA_PRECISION_FP16;
+    const product layer = DESCRIBE[random_integer(trial, 0, ULNA_COUNT(DESCRIBE) - 1)](trial);
+    return add_followers(trial, add_product(trial, &layer, FLOATS));
+}
+
+static void reduced_precisions_lose_nothing_on_operands_that_they_hold(void **state) {
+    (void)state;
+    run_trials(120, build_reduced);
+}
+
 static ulna_value *build_winograd(cpu_trial *trial) {
     const int64_t depth = random_integer(trial, 48, 70);
     const int64_t channels = random_integer(trial, 48, 72);
@@ -425,6 +438,7 @@ int main(void) {
         cmocka_unit_test(transposed_convolutions_agree),
         cmocka_unit_test(matrix_products_agree),
         cmocka_unit_test(fused_followers_agree),
+        cmocka_unit_test(reduced_precisions_lose_nothing_on_operands_that_they_hold),
         cmocka_unit_test(winograd_convolutions_agree),
         cmocka_unit_test(separable_convolutions_are_one_step_and_agree),
         cmocka_unit_test(attention_is_one_step_and_agrees),

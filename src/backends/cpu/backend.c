@@ -15,11 +15,22 @@ static const ulna_kernels *const KERNELS[ULNA_ISA_COUNT] = {
 #if defined(__x86_64__)
     [ULNA_ISA_AVX2] = &ulna_kernels_avx2,
     [ULNA_ISA_AVX512] = &ulna_kernels_avx512,
+    [ULNA_ISA_AVX512_BF16] = &ulna_kernels_avx512,
 #elif defined(__aarch64__)
     [ULNA_ISA_NEON] = &ulna_kernels_neon,
     [ULNA_ISA_DOTPROD] = &ulna_kernels_dotprod,
 #elif defined(__arm__)
     [ULNA_ISA_NEON] = &ulna_kernels_neon,
+#endif
+};
+
+extern const ulna_float_product_kernels ulna_reduced_products_avx512bf16;
+
+/* NULL where a precision has no faster product than float32's. */
+static const ulna_float_product_kernels *const REDUCED[ULNA_ISA_COUNT][ULNA_PRECISION_COUNT] = {
+    [ULNA_ISA_PORTABLE] = {NULL},
+#if defined(__x86_64__)
+    [ULNA_ISA_AVX512_BF16][ULNA_PRECISION_BF16] = &ulna_reduced_products_avx512bf16,
 #endif
 };
 
@@ -74,7 +85,9 @@ static void compile_node(ulna_compiler *compiler) {
 /* A fused workload runs in the place of its last node, by which time all its inputs are ready. */
 static ulna_status compile(ulna_compilation *compilation) {
     const ulna_context *context = compilation->context;
-    ulna_compiler compiler = {compilation, KERNELS[context->instruction_set], context->threads};
+    ulna_compiler compiler = {compilation, KERNELS[context->instruction_set],
+                              REDUCED[context->instruction_set][compilation->precision],
+                              context->threads};
     compiler.is_claimed = ulna_cpu_allocate(&compiler, compilation->node_count, sizeof(bool));
     ulna_workload *workloads = compilation->workloads + compilation->workload_count;
     for (size_t position = 0; position < compilation->node_count; position++) {

@@ -57,6 +57,7 @@ typedef struct ulna_stage {
 typedef struct ulna_compiler {
     ulna_compilation *compilation;
     const ulna_kernels *kernels;
+    const ulna_float_product_kernels *reduced_products; /* that the plan allows, or NULL */
     size_t threads;
     bool is_out_of_memory;
     bool *is_claimed; /* by a node's position in the partition */

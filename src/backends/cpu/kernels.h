@@ -88,7 +88,7 @@ typedef struct ulna_runs {
     ptrdiff_t source_stride;
 } ulna_runs;
 
-enum { ULNA_MAX_DOT_DEPTH = 4, ULNA_MAX_VECTOR_BYTES = 64 };
+enum { ULNA_MAX_DOT_DEPTH = 4, ULNA_MAX_VECTOR_BYTES = 64, ULNA_MOST_PANEL_CHANNELS = 64 };
 
 /* Staging may write this many bytes past the end of a line, and products may read them. */
 enum { ULNA_STAGING_SLACK = 4 * ULNA_MAX_VECTOR_BYTES };
@@ -110,20 +110,17 @@ typedef struct ulna_staging {
     uint8_t flip; /* is xored into each byte, padding included */
 } ulna_staging;
 
-typedef enum ulna_staged_form {
-    ULNA_STAGED_FLOATS,
-    ULNA_STAGED_BYTES,       /* as the inputs of an integer product, in order */
-    ULNA_STAGED_INTERLEAVED, /* as a group for each byte, which holds that of several rows */
-    ULNA_STAGED_FORM_COUNT
-} ulna_staged_form;
+typedef void (*ulna_staging_kernel)(const ulna_staging *staging);
 
-typedef struct ulna_staging_kernels {
-    void (*stage[ULNA_STAGED_FORM_COUNT])(const ulna_staging *staging);
-} ulna_staging_kernels;
-
+/* A step holds `depth` inputs and as many weights: one float32, or two floats of 16 bits. */
 typedef struct ulna_float_product_kernels {
     ulna_panel_shape panels;
+    size_t depth;
     void (*multiply)(const ulna_product_block *block);
+    ulna_staging_kernel stage;
+    /* For a depth of 2: each target run holds steps for `size` channels, and is made from two
+     * source runs of float32. */
+    void (*pair_weights)(const ulna_runs *runs);
 } ulna_float_product_kernels;
 
 /* Turns int32 sums into floats where they lie:
@@ -152,6 +149,7 @@ typedef struct ulna_integer_product_kernels {
     size_t depth;
     bool inputs_are_signed;
     void (*multiply)(const ulna_product_block *block);
+    ulna_staging_kernel stage;
     /* Sums the first `length` inputs of each segment, for each row, and multiplies by the factor.
      * It writes whole vectors. */
     void (*sum_rows)(const ulna_product_block *block, size_t length, int32_t factor, int32_t *sums);
@@ -192,6 +190,8 @@ typedef struct ulna_depthwise_band {
 
 typedef struct ulna_integer_depthwise_kernels {
     void (*convolve)(const ulna_depthwise_band *band);
+    /* Makes a group of each byte, which holds that of several rows. */
+    ulna_staging_kernel stage;
 } ulna_integer_depthwise_kernels;
 
 /* Part of one output row of a float depthwise convolution. Strides count floats. Output pixel p
@@ -360,7 +360,7 @@ typedef struct ulna_kernels {
     size_t lanes; /* floats in a vector */
     const ulna_float_product_kernels *float_products;
     const ulna_integer_product_kernels *integer_products;
-    const ulna_staging_kernels *staging;
+
     const ulna_integer_depthwise_kernels *integer_depthwise;
     const ulna_depthwise_kernels *depthwise;
     const ulna_winograd_kernels *winograd;

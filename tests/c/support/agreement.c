@@ -69,6 +69,13 @@ static double extreme_real(cpu_trial *trial) {
     return one_in(trial, 2) ? magnitude : -magnitude;
 }
 
+static double usual_real(cpu_trial *trial) {
+    enum { BFLOAT16_STEPS = 256 };
+    const double real = random_real(trial, -trial->magnitude, trial->magnitude);
+    return trial->precision == ULNA_PRECISION_FP32 ? real
+                                                   : round(real * BFLOAT16_STEPS) / BFLOAT16_STEPS;
+}
+
 static void fill_randomly(cpu_trial *trial, const ulna_tensor *tensor) {
     const ulna_type_traits *traits = ulna_traits(tensor->type);
     const int64_t lowest = ulna_max(traits->lowest, INT32_MIN);
@@ -78,9 +85,7 @@ static void fill_randomly(cpu_trial *trial, const ulna_tensor *tensor) {
     for (size_t index = 0; index < count; index++) {
         if (traits->is_float) {
             ulna_tensor_set(tensor, index,
-                            trial->is_extreme
-                                ? extreme_real(trial)
-                                : random_real(trial, -trial->magnitude, trial->magnitude));
+                            trial->is_extreme ? extreme_real(trial) : usual_real(trial));
         } else {
             ulna_set_integer(tensor, index,
                              trial->is_extreme && !one_in(trial, 8)
@@ -163,9 +168,11 @@ static void run(const cpu_trial *trial, const ulna_model *model, const ulna_tens
         }
     }
     require(trial,
-            ulna_plan_create(
-                model, &(ulna_plan_options){.backends = backend, .disabled_rewrites = rewrites},
-                &plan, &error),
+            ulna_plan_create(model,
+                             &(ulna_plan_options){.backends = backend,
+                                                  .disabled_rewrites = rewrites,
+                                                  .precision = trial->precision},
+                             &plan, &error),
             &error);
     require(trial, ulna_session_create(plan, &session, &error), &error);
     const bool is_cpu = strcmp(backend, "cpu") == 0;

@@ -28,6 +28,9 @@ typedef struct cpu_trial {
     /* Random floats lie within this of 0; extreme ones include infinities, NaN and huge values. */
     double magnitude;
     bool is_extreme;
+    /* If it is reduced, random floats have no more bits than it keeps, so that it changes nothing.
+     */
+    ulna_precision precision;
     /* Floats agree within the layer bound in the L2 norm, or each within it. Integers are
      * identical, or within these steps. */
     bool compares_each;

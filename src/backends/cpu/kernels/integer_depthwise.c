@@ -1,5 +1,6 @@
 /* The 8-bit depthwise kernel. It takes a panel of channels along each row of a band. */
 #include "requantize.h"
+#include "staging.h"
 #include "tables.h"
 
 enum {
@@ -139,7 +140,7 @@ INLINE void convolve_panel(const ulna_depthwise_band *band, weight_place kept, s
 }
 
 INLINE void convolve_vectors(const ulna_depthwise_band *band, size_t vectors) {
-    if (DOT_DEPTH != ULNA_MAX_DOT_DEPTH || band->segment_count != HELD_SEGMENTS) {
+    if (DOT_DEPTH != sizeof(int32_t) || band->segment_count != HELD_SEGMENTS) {
         convolve_panel(band, IN_MEMORY, vectors);
     } else if (band->shared_weights == 0) {
         convolve_panel(band, HELD, vectors);
@@ -172,4 +173,10 @@ static void convolve(const ulna_depthwise_band *band) {
     }
 }
 
-const ulna_integer_depthwise_kernels TARGETED(integer_depthwise) = {convolve};
+static void stage(const ulna_staging *staging) {
+    stage_as(
+        (staged_form){DOT_DEPTH, VECTOR_BYTES * sizeof(int32_t), true, vgroups_store_interleaved},
+        staging);
+}
+
+const ulna_integer_depthwise_kernels TARGETED(integer_depthwise) = {convolve, stage};

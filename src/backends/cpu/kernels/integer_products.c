@@ -1,5 +1,6 @@
 /* The 8-bit matrix kernel, and what prepares and finishes its sums. */
 #include "requantize.h"
+#include "staging.h"
 #include "tables.h"
 #include "tiles.h"
 
@@ -137,6 +138,14 @@ static void multiply(const ulna_product_block *block) {
     run_tiles(&TILES, block);
 }
 
+INLINE void store_inputs(void *target, const vbytes *rows) {
+    vgroups_store_bytes(target, rows[0]);
+}
+
+static void stage(const ulna_staging *staging) {
+    stage_as((staged_form){1, VECTOR_BYTES * STEP_SIZE / DOT_DEPTH, true, store_inputs}, staging);
+}
+
 static void sum_rows(const ulna_product_block *given, size_t length, int32_t factor,
                      int32_t *sums) {
     const ulna_product_block block = *given;
@@ -234,6 +243,7 @@ const ulna_integer_product_kernels TARGETED(integer_products) = {
     .depth = DOT_DEPTH,
     .inputs_are_signed = DOT_INPUTS_ARE_SIGNED,
     .multiply = multiply,
+    .stage = stage,
     .sum_rows = sum_rows,
     .rescale = rescale,
     .widen = widen,

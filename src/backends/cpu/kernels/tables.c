@@ -5,7 +5,7 @@ const ulna_kernels TARGETED(kernels) = {
     .lanes = LANES,
     .float_products = &TARGETED(float_products),
     .integer_products = &TARGETED(integer_products),
-    .staging = &TARGETED(staging),
+
     .integer_depthwise = &TARGETED(integer_depthwise),
     .depthwise = &TARGETED(depthwise),
     .winograd = &TARGETED(winograd),

@@ -6,7 +6,7 @@
 
 extern const ulna_float_product_kernels TARGETED(float_products);
 extern const ulna_integer_product_kernels TARGETED(integer_products);
-extern const ulna_staging_kernels TARGETED(staging);
+
 extern const ulna_integer_depthwise_kernels TARGETED(integer_depthwise);
 extern const ulna_depthwise_kernels TARGETED(depthwise);
 extern const ulna_winograd_kernels TARGETED(winograd);

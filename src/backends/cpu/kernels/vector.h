@@ -124,6 +124,12 @@ INLINE vint vint_splat_from(const void *source) {
     return vint_splat(value);
 }
 
+INLINE vfloat vfloat_splat_from(const void *source) {
+    float value = 0;
+    memcpy(&value, source, sizeof value);
+    return vfloat_splat(value);
+}
+
 INLINE vint vint_lane_numbers(void) {
     static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return vint_load(numbers);

@@ -204,4 +204,25 @@ INLINE void vgroups_store_interleaved(void *target, const vbytes *rows) {
     _mm512_storeu_si512(next + 3, _mm512_unpackhi_epi16(high[0], high[1]));
 }
 
+#if defined(__AVX512BF16__)
+
+/* The three operations of reduced/products.c. This one stores the lanes as 16-bit floats. */
+INLINE void vfloat_store_reduced(void *target, vfloat values) {
+    _mm256_storeu_si256(target, (__m256i)_mm512_cvtneps_pbh(values));
+}
+
+/* Each lane holds both operands' own, as 16-bit floats. */
+INLINE vfloat vpairs_of(vfloat first, vfloat second) {
+    const vint lanes = vint_lane_numbers();
+    return (vfloat)_mm512_permutexvar_epi16((__m512i)(lanes | (lanes + 16) << 16),
+                                            (__m512i)_mm512_cvtne2ps_pbh(second, first));
+}
+
+INLINE vfloat vpairs_dot(vfloat inputs, vfloat weights, vfloat sums) {
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
+    return sums;
+}
+
+#endif
+
 #endif

@@ -41,6 +41,9 @@ static void multiply_rows(const ulna_part *part, const ulna_turns *turns, size_t
                       .columns = rows,
                       .channels = part->channels,
                       .image = input,
+                      .input_end =
+                          (const uint8_t *)input +
+                          rows * (size_t)part->convolution->geometry.input_channels * sizeof(float),
                       .output = output,
                       .scratch = turns->scratch};
     ulna_part_select_weights(part, turns->frame, set, &tile, NULL);

@@ -70,7 +70,7 @@ static void stage_columns(const ulna_part *part, const ulna_tile *tile,
         runs->target_stride *= (ptrdiff_t)runs->count;
         runs->count = 1;
     }
-    part->convolution->kernels->staging->stage[lines->form](&staging);
+    lines->stage(&staging);
 }
 
 void ulna_stage_lines(const ulna_part *part, const ulna_tile *tile, const ulna_band_axis *band,

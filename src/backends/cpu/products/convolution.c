@@ -146,6 +146,9 @@ static const ulna_method *method_of(const ulna_convolution *convolution) {
     if (ulna_suits_winograd(convolution)) {
         return &ulna_winograd_method;
     }
+    if (convolution->reduced_products != NULL) {
+        return &ulna_reduced_dense_method;
+    }
     return is_float ? &ulna_float_dense_method : &ulna_integer_dense_method;
 }
 
@@ -163,6 +166,9 @@ static ulna_part *make_part(ulna_compiler *compiler, const ulna_convolution *con
                     .input_size = convolution->finish == ULNA_FINISH_FLOATS ? sizeof(float) : 1,
                     .output_size = convolution->finish == ULNA_FINISH_BYTES ? 1 : sizeof(float)};
     const ulna_geometry *geometry = &part->convolution->geometry;
+    part->floats = part->method == &ulna_reduced_dense_method
+                       ? convolution->reduced_products
+                       : convolution->kernels->float_products;
     if (ulna_part_is_integer(part) &&
         (convolution->input.tensor.type == ULNA_INT8) !=
             convolution->kernels->integer_products->inputs_are_signed) {

@@ -36,6 +36,7 @@ typedef enum ulna_finish {
 
 typedef struct ulna_convolution {
     const ulna_kernels *kernels;
+    const ulna_float_product_kernels *reduced_products; /* NULL unless they suit it */
     const ulna_node *node; /* NULL unless it is a product of its own, with scales */
     const ulna_value *weights_value;
     ulna_geometry geometry;

@@ -113,10 +113,9 @@ static const uint32_t *offsets_of(const ulna_part *part, const ulna_tile *tile,
 }
 
 static bool can_read_input(const ulna_part *part, const ulna_dense_layout *layout) {
-    const bool is_in_form =
-        !ulna_part_is_integer(part) ||
-        (staged_size(layout) == 1 && part->input_flip == 0 && !part->uses_row_sums &&
-         layout->taps_a_segment * layout->depth % layout->group_depth == 0);
+    const bool is_in_form = staged_size(layout) == part->input_size && part->input_flip == 0 &&
+                            !part->uses_row_sums &&
+                            layout->taps_a_segment * layout->depth % layout->group_depth == 0;
     return is_in_form && (part->groups == 1 || layout->taps_a_segment == 1);
 }
 
@@ -223,7 +222,8 @@ static void stage_band(const ulna_part *part, const dense_plan *plan, const ulna
     const ulna_part_axis *depth = &part->axes[ULNA_DEPTH];
     const ulna_band_axis *rows = &plan->band[ULNA_HEIGHT];
     ulna_band_lines lines = {
-        .form = ulna_part_is_integer(part) ? ULNA_STAGED_BYTES : ULNA_STAGED_FLOATS,
+        .stage = ulna_part_is_integer(part) ? part->convolution->kernels->integer_products->stage
+                                            : part->floats->stage,
         .target = band,
         .pixel_size = plan->band_strides[ULNA_WIDTH],
         .line_size = plan->band_strides[ULNA_HEIGHT],
@@ -240,11 +240,25 @@ static void stage_band(const ulna_part *part, const dense_plan *plan, const ulna
     }
 }
 
+static const uint8_t *reduce_own_image(const ulna_part *part, const ulna_tile *tile,
+                                       uint8_t *band) {
+    static const uint32_t ONLY_ROW = 0;
+    const size_t size = tile->rows * tile->columns *
+                        (size_t)part->convolution->geometry.input_channels * sizeof(float);
+    part->floats->stage(&(ulna_staging){.runs = {band, tile->image, size, 1},
+                                        .limit = tile->image + size,
+                                        .height = 1,
+                                        .rows = &ONLY_ROW,
+                                        .lines = 1});
+    return band;
+}
+
 static void choose_input(const ulna_part *part, const dense_plan *plan, const ulna_tile *tile,
                          uint32_t *room, ulna_product_block *block) {
     block->segment_offsets = plan->band_segments;
+    uint8_t *band = (uint8_t *)tile->scratch + plan->band_offset;
     if (tile->has_own_image) {
-        block->input = tile->image;
+        block->input = part->floats->depth == 1 ? tile->image : reduce_own_image(part, tile, band);
         block->input_offsets = plan->band_pixels.offsets;
         return;
     }
@@ -254,7 +268,6 @@ static void choose_input(const ulna_part *part, const dense_plan *plan, const ul
         block->input_offsets = offsets_of(part, tile, &plan->input_pixels, room);
         return;
     }
-    uint8_t *band = (uint8_t *)tile->scratch + plan->band_offset;
     if (block->segment_count > 0) {
         stage_band(part, plan, tile, band);
     }
@@ -301,7 +314,7 @@ static void compute_dense(const ulna_part *part, const ulna_tile *tile) {
         .integers = &tile->integers};
     choose_input(part, plan, tile, lists + block.rows, &block);
     if (!ulna_part_is_integer(part)) {
-        kernels->float_products->multiply(&block);
+        part->floats->multiply(&block);
         return;
     }
     if (part->uses_row_sums && layout->segments > 0) {
@@ -319,5 +332,7 @@ static void compute_dense(const ulna_part *part, const ulna_tile *tile) {
 
 const ulna_method ulna_float_dense_method = {"dense-float", plan_dense, ulna_pack_dense,
                                              compute_dense};
+const ulna_method ulna_reduced_dense_method = {"dense-reduced", plan_dense, ulna_pack_dense,
+                                               compute_dense};
 const ulna_method ulna_integer_dense_method = {"dense-int8", plan_dense, ulna_pack_dense,
                                                compute_dense};

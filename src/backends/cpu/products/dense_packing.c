@@ -10,8 +10,8 @@ ulna_dense_layout ulna_dense_layout_of(const ulna_part *part) {
     const ulna_part_axis *width = &part->axes[ULNA_WIDTH];
     const bool is_integer = ulna_part_is_integer(part);
     ulna_dense_layout layout = {
-        .panels = is_integer ? kernels->integer_products->panels : kernels->float_products->panels,
-        .group_depth = is_integer ? kernels->integer_products->depth : 1,
+        .panels = is_integer ? kernels->integer_products->panels : part->floats->panels,
+        .group_depth = is_integer ? kernels->integer_products->depth : part->floats->depth,
         .depth = (size_t)(geometry->input_channels / geometry->groups),
         .taps_a_segment = width->dilation == 1 && !ulna_taps_are_sparse(width) ? width->size : 1};
     const size_t taps = part->axes[ULNA_DEPTH].size * part->axes[ULNA_HEIGHT].size * width->size;
@@ -96,6 +96,27 @@ static void pack_block(const weight_block *block) {
     }
 }
 
+/* Packs a few steps at a time as float32, and then rounds them into pairs. */
+static void pack_pairs(const weight_block *block) {
+    enum { DEPTHS = 32 };
+    float floats[DEPTHS][ULNA_MOST_PANEL_CHANNELS];
+    ulna_dense_layout single = *block->layout;
+    single.group_depth = 1;
+    weight_block own = *block;
+    own.layout = &single;
+    own.target = (uint8_t *)floats;
+    own.first_place = 0;
+    own.step_stride = sizeof floats[0];
+    for (size_t done = 0; done < block->layout->depth; done += DEPTHS) {
+        single.depth = ulna_min_size(DEPTHS, block->layout->depth - done);
+        own.source = block->source + done * block->part->convolution->layout.depth;
+        pack_block(&own);
+        block->part->floats->pair_weights(
+            &(ulna_runs){place_in(block, done), floats, block->channels, single.depth / 2,
+                         (ptrdiff_t)block->step_stride, sizeof floats[0]});
+    }
+}
+
 /* `block` comes with the run's channels, and with its source and target at the first tap. */
 static void pack_taps(weight_block block, size_t merged) {
     const ulna_part *part = block.part;
@@ -113,7 +134,7 @@ static void pack_taps(weight_block block, size_t merged) {
             block.is_missing ? first : first + (size_t)source_tap * part->convolution->layout.tap;
         block.target = target + number / layout->taps_a_segment * layout->steps * block.step_stride;
         block.first_place = number % layout->taps_a_segment * layout->depth;
-        pack_block(&block);
+        (part->floats->depth == 1 ? pack_block : pack_pairs)(&block);
     }
 }
 

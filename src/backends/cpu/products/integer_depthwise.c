@@ -19,7 +19,6 @@ enum {
     MOST_UNSLICED_CHANNELS = 256,
     SLICE_CHANNELS = 128,
     MOST_MERGED_PANELS = 3,
-    MOST_PANEL_CHANNELS = ULNA_DEPTHWISE_VECTORS * ULNA_MAX_VECTOR_BYTES / GROUP_SIZE,
 };
 
 typedef struct depthwise_plan {
@@ -198,14 +197,14 @@ static void pack_tap(const ulna_part *part, const ulna_packed_group *group, size
     const size_t panel = plan->panel;
     const int32_t bits = (int32_t)(CHAR_BIT * GROUP_SIZE / plan->depth);
     const int16_t highest = (int16_t)((1 << (bits - 1)) - 1);
-    int16_t rest[MOST_PANEL_CHANNELS];
+    int16_t rest[ULNA_MOST_PANEL_CHANNELS];
     read_tap(part, group->weights, start, tap, rest);
     for (size_t index = 0; index < panel; index++) {
         group->sums[start + index] += rest[index];
         rest[index] = (int16_t)(rest[index] - plan->shared);
     }
     for (size_t piece = 0; piece < plan->pieces; piece++) {
-        uint32_t shares[MOST_PANEL_CHANNELS];
+        uint32_t shares[ULNA_MOST_PANEL_CHANNELS];
         for (size_t index = 0; index < panel; index++) {
             const int16_t share = (int16_t)ulna_clamp(rest[index], -highest - 1, highest);
             shares[index] = (uint32_t)share & ((1U << bits) - 1);
@@ -284,7 +283,7 @@ static void convolve_phase(const ulna_part *part, const ulna_tile *tile, size_t 
 
 static void compute_depthwise(const ulna_part *part, const ulna_tile *tile) {
     const depthwise_plan *plan = part->details;
-    ulna_band_lines lines = {.form = ULNA_STAGED_INTERLEAVED,
+    ulna_band_lines lines = {.stage = part->convolution->kernels->integer_depthwise->stage,
                              .target = tile->scratch,
                              .pixel_size = plan->slice * GROUP_SIZE,
                              .line_size = plan->line_size,

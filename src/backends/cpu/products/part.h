@@ -70,6 +70,7 @@ typedef struct ulna_method {
 } ulna_method;
 
 extern const ulna_method ulna_float_dense_method;
+extern const ulna_method ulna_reduced_dense_method;
 extern const ulna_method ulna_integer_dense_method;
 extern const ulna_method ulna_float_depthwise_method;
 extern const ulna_method ulna_integer_depthwise_method;
@@ -80,6 +81,7 @@ bool ulna_suits_winograd(const ulna_convolution *convolution);
 struct ulna_part {
     const ulna_convolution *convolution;
     const ulna_method *method;
+    const ulna_float_product_kernels *floats;
     ulna_part_axis axes[ULNA_MAX_SPATIAL_RANK];
     size_t input_size;  /* of an element */
     uint8_t input_flip; /* gives a byte the signedness that the kernels take */
@@ -120,8 +122,8 @@ ulna_part *ulna_convolution_as_part(ulna_compiler *compiler, const ulna_convolut
 /* The channels of the part's next panel, in whole vectors. */
 static inline size_t ulna_panel_width(const ulna_part *part, size_t remaining_channels) {
     const ulna_kernels *kernels = part->convolution->kernels;
-    const ulna_panel_shape panels = ulna_part_is_integer(part) ? kernels->integer_products->panels
-                                                               : kernels->float_products->panels;
+    const ulna_panel_shape panels =
+        ulna_part_is_integer(part) ? kernels->integer_products->panels : part->floats->panels;
     return ulna_panel_vectors(panels, ulna_divide_up(remaining_channels, kernels->lanes)) *
            kernels->lanes;
 }
@@ -192,7 +194,7 @@ const uint32_t *ulna_list_band_sources(ulna_compiler *compiler, const ulna_part_
 
 /* Some lines of a band, each as wide as the tile needs. */
 typedef struct ulna_band_lines {
-    ulna_staged_form form;
+    ulna_staging_kernel stage;
     uint8_t *target;
     size_t pixel_size; /* in the target */
     size_t line_size;

@@ -10,6 +10,8 @@
 #include "ops/products.h"
 #include "ops/walk.h"
 
+enum { LEAST_REDUCED_DEPTH = 8 };
+
 /* The weights that one output sums over. */
 static size_t depth_of(const ulna_node *node) {
     const ulna_shape *weights = &ulna_input(node, ULNA_PRODUCT_WEIGHTS)->shape;
@@ -61,6 +63,10 @@ static int64_t largest_sum(const ulna_node *node) {
     return bound <= INT32_MAX || weights->data == NULL ? bound : UINT8_MAX * heaviest_channel(node);
 }
 
+static bool is_byte(const ulna_tensor *tensor) {
+    return tensor->type == ULNA_INT8 || tensor->type == ULNA_UINT8;
+}
+
 /* Whether int32 holds each sum with its bias, both before scaling and after. */
 static bool sums_fit(const ulna_node *node) {
     const ulna_tensor *bias = ulna_input(node, ULNA_PRODUCT_BIAS);
@@ -81,10 +87,6 @@ static bool sums_fit(const ulna_node *node) {
     const double largest = (double)largest_sum(node) + largest_bias;
     return largest <= INT32_MAX && (!is_byte(ulna_output(node, 0)) ||
                                     (float)largest * ulna_product_scale(node, coarsest) < 0x1p31F);
-}
-
-static bool is_byte(const ulna_tensor *tensor) {
-    return tensor->type == ULNA_INT8 || tensor->type == ULNA_UINT8;
 }
 
 /* Kernels address one image, or some rows of a matrix, by 32-bit offsets. */
@@ -246,6 +248,12 @@ ulna_convolution ulna_describe_product(ulna_compiler *compiler, const ulna_node 
         convolution.bias = ulna_cpu_read(compiler, node->inputs[ULNA_PRODUCT_BIAS]);
     }
     (node->op == ULNA_OP_MATMUL ? describe_matmul : describe_convolution)(compiler, &convolution);
+    /* With few input channels, rounding the inputs costs more than it saves. */
+    const int64_t depth = convolution.geometry.input_channels / convolution.geometry.groups;
+    if (depth >= LEAST_REDUCED_DEPTH && depth % 2 == 0 &&
+        ulna_product_kind_of(node) == ULNA_PRODUCT_REAL) {
+        convolution.reduced_products = compiler->reduced_products;
+    }
     return convolution;
 }
 

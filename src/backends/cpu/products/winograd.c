@@ -11,7 +11,7 @@ enum {
     TAPS = 3,
     LEAST_BLOCKS = 12,
     MOST_BLOCKS = 96,
-    MOST_PANEL_CHANNELS = 4 * ULNA_MAX_VECTOR_BYTES / sizeof(float),
+
     PACKED_DEPTHS = 16, /* input channels whose weights are transformed together */
     /* Planes a multiple of the page size apart would all share a few cache sets. */
     PLANE_GAP = ULNA_ALIGNMENT / sizeof(float),
@@ -46,10 +46,11 @@ static double cost_of(const ulna_convolution *convolution, size_t block) {
     const double blocks = (double)count_blocks(geometry, block);
     const double inputs = (double)geometry->input_channels;
     const double vectors = ceil((double)geometry->output_channels / lanes);
-    const double products = points * blocks * (inputs + (block == 1 ? 1 : 8)) * vectors / 2;
+    const double steps = block == 1 && convolution->reduced_products != NULL ? inputs / 2 : inputs;
+    const double products = points * blocks * (steps + (block == 1 ? 1 : 8)) * vectors / 2;
     const double transforms =
         block == 1 ? 0 : 3.5 * points * blocks * (ceil(inputs / lanes) + vectors);
-    const double weight_size = points * inputs * vectors * lanes * sizeof(float);
+    const double weight_size = points * steps * vectors * lanes * sizeof(float);
     return products + transforms + (weight_size > ULNA_SECOND_CACHE ? weight_size / 8 : 0);
 }
 
@@ -77,7 +78,7 @@ static size_t band_columns(const winograd_plan *plan, size_t columns) {
 /* The inputs' points stay in the second-level cache while the weights stream past them. */
 static void choose_tile(ulna_part *part, const winograd_plan *plan) {
     const size_t block_size =
-        plan->points * (plan->padded_depth + MOST_PANEL_CHANNELS / 2) * sizeof(float);
+        plan->points * (plan->padded_depth + ULNA_MOST_PANEL_CHANNELS / 2) * sizeof(float);
     const size_t least = part->packed_size > ULNA_SECOND_CACHE ? 2 * LEAST_BLOCKS : LEAST_BLOCKS;
     const size_t blocks = (size_t)ulna_clamp((int64_t)(ULNA_SECOND_CACHE / 2 / block_size),
                                              (int64_t)least, MOST_BLOCKS);
@@ -159,7 +160,7 @@ static void pack_panel(const ulna_part *part, const ulna_tensor *weights, size_t
                        size_t width, float *packed) {
     const winograd_plan *plan = part->details;
     const ulna_weight_layout *layout = &part->convolution->layout;
-    float taps[TAPS * TAPS][PACKED_DEPTHS * MOST_PANEL_CHANNELS];
+    float taps[TAPS * TAPS][PACKED_DEPTHS * ULNA_MOST_PANEL_CHANNELS];
     memset(taps, 0, sizeof taps);
     for (size_t depth = 0; depth < plan->depth; depth += PACKED_DEPTHS) {
         const size_t depths = ulna_min_size(PACKED_DEPTHS, plan->depth - depth);
@@ -201,7 +202,7 @@ static size_t spread_tile(const ulna_part *part, const ulna_tile *tile) {
                             .source_column = plan->depth,
                             .target = tile->scratch,
                             .target_column = plan->input_plane};
-    const ulna_band_lines lines = {.form = ULNA_STAGED_FLOATS,
+    const ulna_band_lines lines = {.stage = part->floats->stage,
                                    .target = (uint8_t *)band,
                                    .pixel_size = plan->depth * sizeof(float),
                                    .line_size = squares.source_row * sizeof(float),
@@ -248,7 +249,7 @@ static void gather_panel(const ulna_part *part, const ulna_tile *tile, size_t do
 }
 
 static void compute_winograd(const ulna_part *part, const ulna_tile *tile) {
-    static const float ZEROS[MOST_PANEL_CHANNELS];
+    static const float ZEROS[ULNA_MOST_PANEL_CHANNELS];
     static const ulna_float_epilogue PLAIN = {ZEROS, NULL, -INFINITY, INFINITY};
     static const uint32_t ONLY_SEGMENT = 0;
     const winograd_plan *plan = part->details;

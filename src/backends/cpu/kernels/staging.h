@@ -1,5 +1,16 @@
 /* Copying rows of an image, with their padding, into the forms that products take. */
-#include "tables.h"
+#ifndef ULNA_KERNELS_STAGING_H
+#define ULNA_KERNELS_STAGING_H
+
+#include "vector.h"
+
+/* A constant, so that `stage_as` is compiled for it. */
+typedef struct staged_form {
+    size_t rows;        /* that a line interleaves */
+    size_t vector_size; /* the bytes that a vector of each of those rows becomes */
+    bool is_of_bytes;
+    void (*store)(void *target, const vbytes *rows);
+} staged_form;
 
 /* The rows that one line takes. A row of padding is read from the image too, and then masked. */
 typedef struct line_rows {
@@ -10,25 +21,6 @@ typedef struct line_rows {
     bool has_pixels;
 } line_rows;
 
-INLINE size_t rows_of(ulna_staged_form form) {
-    return form == ULNA_STAGED_INTERLEAVED ? DOT_DEPTH : 1;
-}
-
-/* The bytes that a byte of the source becomes. */
-INLINE size_t growth_of(ulna_staged_form form) {
-    return form == ULNA_STAGED_FLOATS ? 1 : rows_of(form) * sizeof(int32_t) / DOT_DEPTH;
-}
-
-INLINE void store_form(ulna_staged_form form, uint8_t *target, const vbytes *rows) {
-    if (form == ULNA_STAGED_INTERLEAVED) {
-        vgroups_store_interleaved(target, rows);
-    } else if (form == ULNA_STAGED_BYTES) {
-        vgroups_store_bytes(target, rows[0]);
-    } else {
-        vbytes_store(target, rows[0]);
-    }
-}
-
 INLINE void fill(uint8_t *target, size_t size, vbytes padding) {
     for (size_t done = 0; done < size; done += VECTOR_BYTES) {
         vbytes_store(target + done, padding);
@@ -36,9 +28,9 @@ INLINE void fill(uint8_t *target, size_t size, vbytes padding) {
     }
 }
 
-INLINE line_rows find_rows(ulna_staged_form form, const ulna_staging *staging, size_t line) {
+INLINE line_rows find_rows(staged_form form, const ulna_staging *staging, size_t line) {
     line_rows found = {0};
-    UNROLLED for (size_t row = 0; row < rows_of(form); row++) {
+    UNROLLED for (size_t row = 0; row < form.rows; row++) {
         const size_t y = staging->top + staging->rows[line] + row * staging->dilation;
         const bool is_inside = y < staging->height;
         found.offsets[row] = is_inside ? y * staging->row_size : 0;
@@ -50,22 +42,22 @@ INLINE line_rows find_rows(ulna_staged_form form, const ulna_staging *staging, s
     return found;
 }
 
-INLINE void stage_vector(ulna_staged_form form, const line_rows *rows, const uint8_t *source,
+INLINE void stage_vector(staged_form form, const line_rows *rows, const uint8_t *source,
                          size_t size, uint8_t *target) {
     vbytes bytes[DOT_DEPTH];
-    UNROLLED for (size_t row = 0; row < rows_of(form); row++) {
+    UNROLLED for (size_t row = 0; row < form.rows; row++) {
         bytes[row] = vbytes_load_upto(source + rows->offsets[row], size);
-        if (form == ULNA_STAGED_INTERLEAVED) {
+        if (form.rows > 1) {
             bytes[row] &= rows->kept[row];
         }
-        if (form != ULNA_STAGED_FLOATS) {
+        if (form.is_of_bytes) {
             bytes[row] ^= rows->flipped[row];
         }
     }
-    store_form(form, target, bytes);
+    form.store(target, bytes);
 }
 
-INLINE void stage_runs(ulna_staged_form form, const ulna_staging *staging, const line_rows *rows,
+INLINE void stage_runs(staged_form form, const ulna_staging *staging, const line_rows *rows,
                        uint8_t *line) {
     const ulna_runs *runs = &staging->runs;
     for (ptrdiff_t run = 0; run < (ptrdiff_t)runs->count; run++) {
@@ -74,25 +66,25 @@ INLINE void stage_runs(ulna_staged_form form, const ulna_staging *staging, const
         const size_t room = (size_t)((const uint8_t *)staging->limit - source) - rows->furthest;
         const size_t whole = ulna_min_size(runs->size, room - room % VECTOR_BYTES);
         size_t done = 0;
-        for (; done < whole; done += VECTOR_BYTES) {
-            stage_vector(form, rows, source + done, VECTOR_BYTES, target + done * growth_of(form));
+        for (; done < whole; done += VECTOR_BYTES, target += form.vector_size) {
+            stage_vector(form, rows, source + done, VECTOR_BYTES, target);
         }
         if (done < runs->size) {
-            stage_vector(form, rows, source + done, runs->size - done,
-                         target + done * growth_of(form));
+            stage_vector(form, rows, source + done, runs->size - done, target);
         }
     }
 }
 
 /* Everything is written in rising order, because each store may spill past its place. */
-INLINE void stage(ulna_staged_form form, const ulna_staging *given) {
+INLINE void stage_as(staged_form form, const ulna_staging *given) {
     const ulna_staging staging = *given;
     vbytes same[DOT_DEPTH];
     UNROLLED for (size_t row = 0; row < DOT_DEPTH; row++) {
         same[row] = vbytes_splat(staging.padding ^ staging.flip);
     }
     uint8_t staged[ULNA_STAGING_SLACK];
-    store_form(form, staged, same);
+    memset(staged, 0, VECTOR_BYTES);
+    form.store(staged, same);
     const vbytes padding = vbytes_load(staged);
     const size_t size = staging.runs.count * (size_t)staging.runs.target_stride;
     for (size_t line = 0; line < staging.lines; line++) {
@@ -108,20 +100,4 @@ INLINE void stage(ulna_staged_form form, const ulna_staging *given) {
     }
 }
 
-static void stage_floats(const ulna_staging *staging) {
-    stage(ULNA_STAGED_FLOATS, staging);
-}
-
-static void stage_bytes(const ulna_staging *staging) {
-    stage(ULNA_STAGED_BYTES, staging);
-}
-
-static void stage_interleaved(const ulna_staging *staging) {
-    stage(ULNA_STAGED_INTERLEAVED, staging);
-}
-
-const ulna_staging_kernels TARGETED(staging) = {{
-    [ULNA_STAGED_FLOATS] = stage_floats,
-    [ULNA_STAGED_BYTES] = stage_bytes,
-    [ULNA_STAGED_INTERLEAVED] = stage_interleaved,
-}};
+#endif

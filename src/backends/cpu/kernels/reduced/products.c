@@ -1,0 +1,49 @@
+/* The matrix kernel for pairs of 16-bit floats, whose sums are still float32. It is compiled once
+ * for each format that some instruction set multiplies faster than float32. */
+#include "backends/cpu/kernels/float_tiles.h"
+#include "backends/cpu/kernels/staging.h"
+
+INLINE void multiply_step(tile_state *tile, size_t rows, size_t vectors, void *sums) {
+    take_step(vpairs_dot, tile, rows, vectors, sums);
+}
+
+INLINE void pair_tiles(const tile_column *column, size_t rows, size_t vectors) {
+    tiles_by(multiply_step, column, rows, vectors);
+}
+
+DEFINE_TILES(pair_tiles, FLOAT_TILE_MOST_VECTORS)
+
+static void wide_tile(const tile_column *column) {
+    pair_tiles(column, 1, WIDE_VECTORS);
+}
+
+static void multiply(const ulna_product_block *block) {
+    static const tile_set TILES = {
+        {TILE_VECTORS, FLOAT_TILE_MOST_VECTORS}, VECTOR_BYTES, TILE_TABLE(pair_tiles), wide_tile};
+    run_tiles(&TILES, block);
+}
+
+INLINE void store_inputs(void *target, const vbytes *rows) {
+    vfloat_store_reduced(target, (vfloat)rows[0]);
+}
+
+static void stage(const ulna_staging *staging) {
+    stage_as((staged_form){1, VECTOR_BYTES / 2, false, store_inputs}, staging);
+}
+
+static void pair_weights(const ulna_runs *given) {
+    const ulna_runs runs = *given;
+    for (ptrdiff_t run = 0; run < (ptrdiff_t)runs.count; run++) {
+        const uint8_t *source = (const uint8_t *)runs.source + 2 * run * runs.source_stride;
+        float *target = (float *)((uint8_t *)runs.target + run * runs.target_stride);
+        for (size_t done = 0; done < runs.size; done += LANES, source += VECTOR_BYTES) {
+            vfloat_store_upto(target + done,
+                              vpairs_of(vfloat_load_upto(source, runs.size - done),
+                                        vfloat_load_upto(source + runs.source_stride, runs.size - done)),
+                              runs.size - done);
+        }
+    }
+}
+
+const ulna_float_product_kernels TARGETED(reduced_products) = {
+    {TILE_VECTORS, FLOAT_TILE_MOST_VECTORS}, 2, multiply, stage, pair_weights};
