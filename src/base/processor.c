@@ -8,7 +8,7 @@
 
 #if defined(__x86_64__)
 
-static const char *const NAMES[ULNA_ISA_COUNT] = {"portable", "avx2", "avx512"};
+static const char *const NAMES[ULNA_ISA_COUNT] = {"portable", "avx2", "avx512", "avx512bf16"};
 
 /* The built-in also checks that the operating system saves the registers. */
 static ulna_instruction_set detect(void) {
@@ -18,7 +18,10 @@ static ulna_instruction_set detect(void) {
     const bool has_avx512 =
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
-    return has_avx512 ? ULNA_ISA_AVX512 : ULNA_ISA_AVX2;
+    if (!has_avx512) {
+        return ULNA_ISA_AVX2;
+    }
+    return __builtin_cpu_supports("avx512bf16") ? ULNA_ISA_AVX512_BF16 : ULNA_ISA_AVX512;
 }
 
 #elif defined(__aarch64__)

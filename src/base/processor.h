@@ -10,6 +10,7 @@ typedef enum ulna_instruction_set {
 #if defined(__x86_64__)
     ULNA_ISA_AVX2,   /* with FMA and F16C */
     ULNA_ISA_AVX512, /* F, BW, DQ, VL and VNNI */
+    ULNA_ISA_AVX512_BF16,
 #elif defined(__aarch64__)
     ULNA_ISA_NEON,
     ULNA_ISA_DOTPROD,
