@@ -66,11 +66,15 @@ INLINE vint vint_max(vint a, vint b) {
 #include "vector_armv7.h"
 #endif
 
-INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point, int32_t lowest) {
+INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point) {
     const int16x8_t zero = vdupq_n_s16((int16_t)zero_point);
     const int16x8_t low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(values[0]), values[1]), zero);
     const int16x8_t high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(values[2]), values[3]), zero);
-    return (vbytes)vmaxq_s8(vqmovn_high_s16(vqmovn_s16(low), high), vdupq_n_s8((int8_t)lowest));
+    return (vbytes)vqmovn_high_s16(vqmovn_s16(low), high);
+}
+
+INLINE vbytes vbytes_clamp(vbytes bytes, int8_t lowest, int8_t highest) {
+    return (vbytes)vminq_s8(vmaxq_s8((int8x16_t)bytes, vdupq_n_s8(lowest)), vdupq_n_s8(highest));
 }
 
 INLINE void vbytes_store_quarters(void *target, vbytes bytes, size_t first, size_t count) {
