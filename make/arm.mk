@@ -1,30 +1,74 @@
-# Building for Arm, and testing there under emulation.
+# Building for Arm, and testing there under emulation. See docs/arm.md.
 
-cross_packages := gcc-aarch64-linux-gnu libc6-dev-arm64-cross mmdebstrap qemu-user
-sysroot := build/sysroot-arm64
-for_aarch64 := -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64-linux-gnu.cmake -DULNA_STATIC_CLI=ON \
-               -DULNA_SYSROOT=$(abspath $(sysroot))
+# Each system that Ulna is built for: its toolchain file, Debian's name for it, and its compiler.
+toolchain.aarch64 := aarch64-linux-gnu
+toolchain.musl := aarch64-linux-musl
+toolchain.armv7 := arm-linux-gnueabihf
+architecture.aarch64 := arm64
+architecture.musl := arm64
+architecture.armv7 := armhf
+compiler.arm64 := gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+compiler.armhf := gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 
-.PHONY: cross build-aarch64 test-aarch64
-checks += test-aarch64
+# $(call for_arm,SYSTEM)
+for_arm = -DCMAKE_TOOLCHAIN_FILE=cmake/$(toolchain.$(1)).cmake -DULNA_STATIC_CLI=ON \
+          -DULNA_SYSROOT=$(abspath build/sysroot-$(architecture.$(1)))
 
-cross: $(sysroot)/.unpacked ## build build/aarch64/bin/ulna, statically linked, and its libraries
-	$(call compile,build/aarch64,$(for_aarch64))
+.PHONY: cross cross-armv7 build-aarch64 build-armv7 build-musl test-arm test-arm-fully \
+        test-thread-order
+checks += test-arm
 
-$(sysroot)/.unpacked: | cross-tools
-	scripts/make-sysroot.sh arm64 $(sysroot) libcmocka-dev $(cli_libraries)
+cross: build/sysroot-arm64/.unpacked ## build build/aarch64/bin/ulna, statically linked, and its libraries
+	$(call compile,build/aarch64,$(call for_arm,aarch64))
+
+cross-armv7: build/sysroot-armhf/.unpacked
+	$(call compile,build/armv7,$(call for_arm,armv7))
+
+.PRECIOUS: build/sysroot-%/.unpacked
+build/sysroot-%/.unpacked: | cross-tools-%
+	scripts/make-sysroot.sh $* $(@D) libcmocka-dev musl-dev $(cli_libraries)
 	@touch $@
 
-.PHONY: cross-tools
-cross-tools:
-	$(install) cmake ninja-build pkg-config $(cross_packages)
+.PHONY: cross-tools-arm64 cross-tools-armhf
+cross-tools-arm64 cross-tools-armhf: cross-tools-%:
+	$(install) cmake ninja-build pkg-config mmdebstrap qemu-user $(compiler.$*)
 
-build-aarch64: $(sysroot)/.unpacked
-	$(call compile,build/test/aarch64,$(strict) $(for_aarch64))
+build-aarch64 build-musl: build/sysroot-arm64/.unpacked
+build-armv7: build/sysroot-armhf/.unpacked
+build-aarch64 build-armv7: build-%:
+	$(call compile,build/test/$*,$(strict) $(call for_arm,$*))
 
-# On the oldest core, which has no instruction beyond ARMv8.0; then the kernels that need more.
-test-aarch64: export QEMU_CPU ?= cortex-a53
-test-aarch64: build-aarch64
-	$(ctest) build/test/aarch64
-	qemu-aarch64 build/test/aarch64/bin/ulna $(demo) | sed -n '/^Top classes/{n;p}' | grep star
-	QEMU_CPU=cortex-a76 ULNA_TEST_ISA=dotprod $(ctest) build/test/aarch64 -R test_cpu_
+# The sysroot's other libraries are glibc's, so this builds only what needs none of them.
+build-musl:
+	cmake -S . -B build/test/musl --log-level=WARNING $(strict) $(call for_arm,musl) \
+	    --no-warn-unused-cli -DCMOCKA_LIBRARY=unused
+	cmake --build build/test/musl --parallel $(JOBS) --target replay
+
+# $(call ctest_on,SYSTEM,CORE,PAGE SIZE,INSTRUCTION SET)
+ctest_on = QEMU_CPU=$(2) QEMU_PAGESIZE=$(3) ULNA_TEST_ISA=$(4) $(ctest) build/test/$(1)
+demo_names_star := $(demo) | sed -n '/^Top classes/{n;p}' | grep star
+arm_models = $(call pytest,gcc) --dist=loadgroup tests/python/arm_models.py
+
+# Each core tries the kernels that it would choose. The oldest of each width runs the other tests
+# too, and would stop at any instruction that it lacks.
+test-arm: build-aarch64 build-armv7 build-gcc
+	$(call ctest_on,aarch64,cortex-a53,4096,neon)
+	$(call ctest_on,aarch64,cortex-a76,16384,dotprod) -R test_cpu_
+	$(call ctest_on,armv7,cortex-a8,4096,neon)
+	qemu-aarch64 -cpu cortex-a53 build/test/aarch64/bin/ulna $(demo_names_star)
+	qemu-arm -cpu cortex-a8 build/test/armv7/bin/ulna $(demo_names_star)
+	$(arm_models) -m "not slow"
+
+test-arm-fully: test-arm build-musl test-thread-order
+	$(call ctest_on,aarch64,cortex-a53,4096,portable) -R test_cpu_
+	$(call ctest_on,armv7,cortex-a9$(comma)neon=off,4096,portable) -R test_cpu_
+	$(arm_models) -m slow
+
+comma := ,
+
+# Emulation on x86 never reorders memory as Arm does, but ThreadSanitizer judges by C11's rules.
+test-thread-order: test-tools
+	cmake -S . -B build/test/threads --log-level=WARNING $(strict) -DCMAKE_BUILD_TYPE=Debug \
+	    -DCMAKE_C_COMPILER=gcc -DCMAKE_C_FLAGS=-fsanitize=thread
+	cmake --build build/test/threads --parallel $(JOBS) --target test_base_threads
+	build/test/threads/tests/test_base_threads
