@@ -61,7 +61,7 @@ typedef struct ulna_node_report {
     const char *attributes;    /* such as "function=clamp beta=6" */
     size_t depth;              /* of IF and LOOP nodes around it */
     /* In a plan's report, the back end that takes it and why; "runtime" for views and control flow.
-     * The back end is NULL while the node's shapes are open, and both are in a model's report. */
+     * The back end is NULL while the node's shapes are open, and in a model's report. */
     const char *backend;
     const char *reason;
     uint64_t multiply_adds; /* 0 while its shapes are open */
@@ -89,7 +89,7 @@ ULNA_API void ulna_report_free(ulna_report *report);
 /* Whether a run can leave recurrent state or variables for the next. */
 ULNA_API bool ulna_model_is_stateful(const ulna_model *model);
 
-/* The size of a step's inputs and outputs, weights included: the least that it reads and writes. */
+/* The size of a step's inputs and outputs, with the weights that it lists among them. */
 ULNA_API uint64_t ulna_layer_bytes(const ulna_layer *layer);
 
 #ifdef __cplusplus
