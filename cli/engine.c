@@ -1,33 +1,11 @@
-/* Loading and planning a model as the command line asks. */
+/* Loading, planning and running a model. */
 #include "engine.h"
 
 #include <string.h>
 
-#include "command.h"
+#include "devices.h"
+#include "progress.h"
 #include "terminal.h"
-
-enum { MOST_THREADS = 1024 };
-
-struct poptOption ulna_cli_engine_options(engine *self) {
-    engine_options *options = &self->options;
-    const struct poptOption table[ENGINE_OPTION_COUNT + 1] = {
-        {"backends", 0, POPT_ARG_ARGV, &options->backends, 0,
-         "back ends in order of preference: cpu (the default), reference", "LIST"},
-        {"threads", 0, POPT_ARG_ARGV, &options->threads, 0,
-         "threads to use; by default one for each processor", "N"},
-        {"precision", 0, POPT_ARG_ARGV, &options->precision, 0,
-         "how few bits may hold float32 values: fp32 (the default), fp16, bf16, tf32", "P"},
-        {"shape", 0, POPT_ARG_ARGV, &options->shapes, 0,
-         "another shape for an input, such as image=1x320x320x3; may be repeated", "[NAME=]SHAPE"},
-        {"signature", 0, POPT_ARG_ARGV, &options->signature, 0,
-         "the signature to run; by default the main one", "NAME"},
-        {"disable-rewrites", 0, POPT_ARG_ARGV, &options->disabled_rewrites, 0,
-         "graph rewrites to leave out, or \"all\"", "LIST"},
-        POPT_TABLEEND,
-    };
-    memcpy(options->table, table, sizeof table);
-    return (struct poptOption){NULL, 0, POPT_ARG_INCLUDE_TABLE, options->table, 0, "The model:"};
-}
 
 const char *ulna_cli_split_input_name(const ulna_signature *signature, const char *text,
                                       size_t *index) {
@@ -58,41 +36,19 @@ char *ulna_cli_list_inputs(const ulna_signature *signature) {
     return g_string_free(list, false);
 }
 
-static void log_warning(void *user, ulna_log_level level, const char *message) {
-    (void)user;
-    if (level == ULNA_LOG_WARNING)
-        ulna_cli_complain("ulna: warning: %s", message);
-}
-
-static bool succeeded(ulna_status status, const ulna_error *failure, GError **error) {
-    return status == ULNA_OK || ulna_cli_fail(error, "%s", failure->message);
-}
-
-/* Reads the shape from the end of a --shape option. */
-static bool parse_shape(const char *option, ulna_shape *shape, GError **error) {
-    const char *equals = strrchr(option, '=');
-    g_auto(GStrv) dims = g_strsplit(equals ? equals + 1 : option, "x", -1);
+bool ulna_cli_parse_shape(const char *text, ulna_shape *shape, GError **error) {
+    const char *equals = strrchr(text, '=');
+    g_auto(GStrv) dims = g_strsplit(equals ? equals + 1 : text, "x", -1);
     for (shape->rank = 0; dims[shape->rank]; shape->rank++) {
         gint64 size = 0;
         if (shape->rank == ULNA_MAX_RANK ||
             !g_ascii_string_to_signed(dims[shape->rank], 10, 0, G_MAXINT32, &size, NULL))
             return ulna_cli_fail_usage(
                 error, "--shape takes up to %d sizes, as in NAME=1x3x320x320, not \"%s\"",
-                ULNA_MAX_RANK, option);
+                ULNA_MAX_RANK, text);
         shape->dims[shape->rank] = size;
     }
     return true;
-}
-
-static bool parse_precision(const char *name, ulna_precision *precision, GError **error) {
-    g_autoptr(GString) names = g_string_new(NULL);
-    for (*precision = 0; *precision < ULNA_PRECISION_COUNT; (*precision)++) {
-        if (!name || strcmp(name, ulna_precision_name(*precision)) == 0)
-            return true;
-        g_string_append_printf(names, "%s%s", *precision ? ", " : "",
-                               ulna_precision_name(*precision));
-    }
-    return ulna_cli_fail_usage(error, "\"%s\" is not a precision; those are %s", name, names->str);
 }
 
 static bool name_shape(const ulna_signature *signature, const char *option, ulna_tensor *shape,
@@ -109,7 +65,7 @@ static bool name_shape(const ulna_signature *signature, const char *option, ulna
 }
 
 static bool choose_signature(engine *self, GError **error) {
-    const char *wanted = ulna_cli_last(self->options.signature);
+    const char *wanted = self->settings.signature;
     g_autoptr(GString) names = g_string_new(NULL);
     const ulna_signature *signature = NULL;
     for (size_t i = 0; (signature = ulna_model_signature(self->model, i)); i++) {
@@ -122,46 +78,44 @@ static bool choose_signature(engine *self, GError **error) {
     return ulna_cli_fail(error, "the model has no signature \"%s\"; it has %s", wanted, names->str);
 }
 
-static bool load(engine *self, const char *path, GError **error) {
-    ulna_context_options options = {.size = sizeof options, .log = log_warning};
+bool ulna_cli_engine_load(engine *self, const char *path, GError **error) {
+    ulna_context_options options = self->settings.context;
+    options.size = sizeof options;
+    options.log = options.log ? options.log : ulna_cli_log_warning;
     ulna_error failure;
-    return ulna_cli_whole_number("--threads", self->options.threads, 1, MOST_THREADS,
-                                 &options.threads, error) &&
-           succeeded(ulna_context_create(&options, &self->context, &failure), &failure, error) &&
-           succeeded(ulna_model_load(self->context, path, &self->model, &failure), &failure,
-                     error) &&
+    ulna_cli_progress("Loading", 0, 0);
+    return ulna_cli_check(ulna_context_create(&options, &self->context, &failure), &failure,
+                          error) &&
+           ulna_cli_check(ulna_model_load(self->context, path, &self->model, &failure), &failure,
+                          error) &&
            choose_signature(self, error);
 }
 
-static bool plan(engine *self, ulna_tensor *shapes, size_t shape_count, GError **error) {
+bool ulna_cli_engine_plan(engine *self, GError **error) {
+    char *const *texts = self->settings.shapes;
+    ulna_plan_options *options = &self->settings.plan;
+    options->size = sizeof *options;
+    options->device_options = &self->settings.device;
+    options->input_shape_count = texts ? g_strv_length((char **)texts) : 0;
+    options->input_shapes = self->shapes = g_new0(ulna_tensor, options->input_shape_count);
     const ulna_signature *signature = ulna_model_signature(self->model, self->signature_index);
-    for (size_t i = 0; i < shape_count; i++)
-        if (!name_shape(signature, self->options.shapes[i], &shapes[i], error))
+    for (size_t i = 0; texts && texts[i]; i++)
+        if (!ulna_cli_parse_shape(texts[i], &self->shapes[i].shape, error) ||
+            !name_shape(signature, texts[i], &self->shapes[i], error))
             return false;
-    const ulna_plan_options options = {
-        .size = sizeof options,
-        .backends = ulna_cli_last(self->options.backends),
-        .disabled_rewrites = ulna_cli_last(self->options.disabled_rewrites),
-        .input_shapes = shapes,
-        .input_shape_count = shape_count,
-        .precision = self->precision,
-    };
     ulna_error failure;
-    if (!succeeded(ulna_plan_create(self->model, &options, &self->plan, &failure), &failure, error))
+    ulna_cli_progress("Planning", 0, 0);
+    if (!ulna_cli_check(ulna_plan_create(self->model, options, &self->plan, &failure), &failure,
+                        error))
         return false;
+    options->device = ulna_plan_device(self->plan);
     self->signature = ulna_plan_signature(self->plan, self->signature_index);
-    return succeeded(ulna_session_create(self->plan, &self->session, &failure), &failure, error);
+    return ulna_cli_check(ulna_session_create(self->plan, &self->session, &failure), &failure,
+                          error);
 }
 
-bool ulna_cli_engine_open(engine *self, const char *path, GError **error) {
-    size_t shape_count = self->options.shapes ? g_strv_length(self->options.shapes) : 0;
-    ulna_tensor *shapes = g_new0(ulna_tensor, shape_count);
-    bool done = parse_precision(ulna_cli_last(self->options.precision), &self->precision, error);
-    for (size_t i = 0; done && i < shape_count; i++)
-        done = parse_shape(self->options.shapes[i], &shapes[i].shape, error);
-    done = done && load(self, path, error) && plan(self, shapes, shape_count, error);
-    g_free(shapes);
-    return done;
+static ulna_device_buffer *const *buffers_in(const GPtrArray *list) {
+    return list ? (ulna_device_buffer *const *)list->pdata : NULL;
 }
 
 bool ulna_cli_engine_run(const engine *self, const ulna_tensor *inputs,
@@ -171,22 +125,33 @@ bool ulna_cli_engine_run(const engine *self, const ulna_tensor *inputs,
         .signature = self->signature_index,
         .on_layer = on_layer,
         .user = user,
+        .device_inputs = buffers_in(self->device_inputs),
+        .device_outputs = buffers_in(self->device_outputs),
     };
     ulna_error failure;
     ulna_status status =
         ulna_session_run(self->session, inputs, self->signature->input_count, &options, &failure);
-    return succeeded(status, &failure, error);
+    return ulna_cli_check(status, &failure, error);
+}
+
+bool ulna_cli_engine_move_to_device(engine *self, const ulna_tensor *inputs, GError **error) {
+    ulna_device *device = ulna_plan_device(self->plan);
+    bool done =
+        device || ulna_cli_fail(error, "the model runs on no device; give --backends opencl");
+    for (size_t i = 0; done && i < self->signature->input_count; i++)
+        done = ulna_cli_device_upload(device, &inputs[i], &self->device_inputs, error);
+    for (size_t i = 0; done && i < self->signature->output_count; i++)
+        done = ulna_cli_device_upload(device, ulna_session_output(self->session, i),
+                                      &self->device_outputs, error);
+    return done;
 }
 
 void ulna_cli_engine_clear(engine *self) {
     ulna_session_free(self->session);
+    g_clear_pointer(&self->device_inputs, g_ptr_array_unref);
+    g_clear_pointer(&self->device_outputs, g_ptr_array_unref);
     ulna_plan_free(self->plan);
     ulna_model_free(self->model);
     ulna_context_free(self->context);
-    g_strfreev(self->options.backends);
-    g_strfreev(self->options.threads);
-    g_strfreev(self->options.precision);
-    g_strfreev(self->options.shapes);
-    g_strfreev(self->options.signature);
-    g_strfreev(self->options.disabled_rewrites);
+    g_free(self->shapes);
 }

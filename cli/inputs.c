@@ -1,12 +1,12 @@
 /* Matching input files to a model's inputs, and reading them by their content. */
 #include "inputs.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "command.h"
 #include "engine.h"
 #include "files/npy.h"
+#include "progress.h"
 #include "tensors.h"
 #include "terminal.h"
 
@@ -29,17 +29,12 @@ struct poptOption ulna_cli_input_options(input_set *self) {
 
 static bool parse_channel_values(const char *option, const char *text, double values[COLOURS],
                                  GError **error) {
-    g_auto(GStrv) parts = g_strsplit(text, ",", -1);
-    guint count = g_strv_length(parts);
-    bool valid = count == 1 || count == COLOURS;
-    for (guint i = 0; valid && i < COLOURS; i++) {
-        const char *part = parts[i % count];
-        char *end = NULL;
-        values[i] = g_ascii_strtod(part, &end);
-        valid = end != part && *end == '\0' && isfinite(values[i]);
-    }
-    return valid || ulna_cli_fail_usage(error, "%s takes one number, or three as R,G,B, not \"%s\"",
-                                        option, text);
+    size_t count = ulna_cli_parse_reals(text, values, COLOURS);
+    if (count == 1)
+        values[2] = values[1] = values[0];
+    return count == 1 || count == COLOURS ||
+           ulna_cli_fail_usage(error, "%s takes one number, or three as R,G,B, not \"%s\"", option,
+                               text);
 }
 
 bool ulna_cli_inputs_check(input_set *self, GError **error) {
@@ -121,6 +116,33 @@ static bool match_files(char *const *files, const ulna_signature *signature, con
            ulna_cli_fail(error, "there are more files than the model has inputs: %s", inputs);
 }
 
+/* Files that people often have, whatever their names say. */
+static void refuse_file(const uint8_t *bytes, size_t size, GError **error) {
+    static const struct {
+        size_t offset;
+        const char *magic;
+        const char *remedy;
+    } kinds[] = {
+        {8, "WEBP", "a WebP picture: save it as PNG or JPEG"},
+        {4, "ftyphei", "a HEIC picture: save it as PNG or JPEG"},
+        {4, "ftypavif", "an AVIF picture: save it as PNG or JPEG"},
+        {0, "GIF8", "a GIF picture: save it as PNG"},
+        {0, "II*", "a TIFF picture: save it as PNG"},
+        {0, "PK\3\4", "a zip archive, such as a .npz file: save each array with numpy.save"},
+        {8, "WAVE", "a WAV sound: save its samples with numpy.save"},
+        {0, "version https://git-lfs", "a Git LFS pointer: fetch the file with `git lfs pull`"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+        size_t length = strlen(kinds[i].magic);
+        if (size >= kinds[i].offset + length &&
+            memcmp(bytes + kinds[i].offset, kinds[i].magic, length) == 0) {
+            ulna_cli_fail(error, "not a .npy, JPEG, PNG or BMP file, but %s", kinds[i].remedy);
+            return;
+        }
+    }
+    ulna_cli_fail(error, size ? "not a .npy, JPEG, PNG or BMP file" : "the file is empty");
+}
+
 /* Adds what was done to `steps`, which only a picture has. */
 static bool read_file(const char *path, const pixel_scaling *scaling, ulna_tensor *tensor,
                       GString *steps, GError **error) {
@@ -135,7 +157,7 @@ static bool read_file(const char *path, const pixel_scaling *scaling, ulna_tenso
     else if (ulna_cli_is_picture(bytes, size))
         done = ulna_cli_picture_input(bytes, size, scaling, tensor, steps, error);
     else
-        ulna_cli_fail(error, size ? "not a .npy, JPEG, PNG or BMP file" : "the file is empty");
+        refuse_file(bytes, size, error);
     g_prefix_error(error, "%s: ", path);
     return done;
 }
@@ -159,6 +181,7 @@ bool ulna_cli_inputs_read(input_set *self, const ulna_signature *signature, GErr
     self->tensors = g_memdup2(signature->inputs, self->count * sizeof *self->tensors);
     self->origins = g_new0(char *, self->count + 1);
     bool has_picture = false;
+    ulna_cli_progress("Reading the inputs", 0, 0);
     if (!(self->options.files ? read_all(self, signature, &has_picture, error)
                               : seed_all(self, error)))
         return false;
@@ -166,10 +189,14 @@ bool ulna_cli_inputs_read(input_set *self, const ulna_signature *signature, GErr
            ulna_cli_fail_usage(error, "--mean and --std apply to pictures, and no input is one");
 }
 
-void ulna_cli_say_inputs(const input_set *self) {
+void ulna_cli_report_inputs(const input_set *self, json_t *report) {
+    json_t *list = ulna_cli_json_list(report, "inputs");
     for (size_t i = 0; i < self->count; i++) {
         g_autofree char *tensor = ulna_cli_describe_tensor(&self->tensors[i]);
         ulna_cli_say("Input %s: %s", tensor, self->origins[i]);
+        json_t *entry = ulna_cli_json_tensor(&self->tensors[i]);
+        json_object_set_new(entry, "from", ulna_cli_json_text(self->origins[i]));
+        json_array_append_new(list, entry);
     }
 }
 

@@ -6,6 +6,7 @@
 #include <popt.h>
 #include <ulna/ulna.h>
 
+#include "json.h"
 #include "picture_input.h"
 
 enum { INPUT_OPTION_COUNT = 3 };
@@ -32,7 +33,7 @@ struct poptOption ulna_cli_input_options(input_set *self);
 bool ulna_cli_inputs_check(input_set *self, GError **error);
 
 bool ulna_cli_inputs_read(input_set *self, const ulna_signature *signature, GError **error);
-void ulna_cli_say_inputs(const input_set *self);
+void ulna_cli_report_inputs(const input_set *self, json_t *report);
 
 void ulna_cli_inputs_clear(input_set *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(input_set, ulna_cli_inputs_clear)

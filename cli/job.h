@@ -4,11 +4,12 @@
 #define ULNA_CLI_JOB_H
 
 #include "command.h"
-#include "engine.h"
+#include "engine_options.h"
 #include "inputs.h"
 
 typedef struct job {
     char *path;
+    engine_options options;
     engine model;
     input_set inputs;
     double load_milliseconds; /* to load and plan the model */
@@ -18,7 +19,8 @@ typedef struct job {
 bool ulna_cli_job_parse(job *self, const command *owner, const char *const *words,
                         struct poptOption *own_options, GError **error);
 
-bool ulna_cli_job_prepare(job *self, GError **error);
+/* Also reports the model and its inputs. */
+bool ulna_cli_job_prepare(job *self, json_t *report, GError **error);
 
 void ulna_cli_job_clear(job *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(job, ulna_cli_job_clear)

@@ -6,16 +6,22 @@
 #include <string.h>
 
 #include "command.h"
+#include "progress.h"
 #include "terminal.h"
 
-static const command *const commands[] = {&ulna_cli_run_command, &ulna_cli_bench_command};
+static const command *const commands[] = {
+    &ulna_cli_run_command,     &ulna_cli_bench_command,   &ulna_cli_inspect_command,
+    &ulna_cli_profile_command, &ulna_cli_compare_command, &ulna_cli_convert_command,
+    &ulna_cli_devices_command,
+};
 
 static void print_help(void) {
-    puts("Usage: ulna COMMAND MODEL [OPTION]...\nRuns neural networks.\n\nCommands:");
+    puts("Usage: ulna COMMAND [MODEL] [OPTION]...\nRuns neural networks.\n\nCommands:");
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        printf("  %-8s%s\n", commands[i]->name, commands[i]->summary);
+        printf("  %-9s%s\n", commands[i]->name, commands[i]->summary);
     puts("\nExamples:\n"
          "  ulna run mobilenet.tflite --input photo.jpg --labels labels.txt\n"
+         "  ulna inspect model.onnx --graph model.svg\n"
          "  ulna bench --help\n"
          "  ulna --version\n\n"
          "Exit status: 0 done, 1 failed, 2 wrong usage.");
@@ -58,8 +64,14 @@ int main(int count, char **words) {
     const char *first = count > 1 ? words[1] : NULL;
     const command *chosen = find_command(first);
     g_autoptr(GError) error = NULL;
-    bool done = chosen ? chosen->main((const char *const *)words + 1, &error)
+    json_auto_t *report = json_object();
+    bool done = chosen ? chosen->main((const char *const *)words + 1, report, &error)
                        : run_without_command(first, &error);
+    ulna_cli_progress(NULL, 0, 0);
+    if (!done)
+        json_object_set_new(report, "error", ulna_cli_json_text(error->message));
+    if (ulna_cli_is_silent)
+        ulna_cli_json_print(report);
     if (done && (fflush(stdout) != 0 || ferror(stdout)))
         done = ulna_cli_fail(&error, "cannot write to standard output: %s", g_strerror(errno));
     return done ? EXIT_SUCCESS : report_failure(error, chosen);

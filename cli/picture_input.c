@@ -3,44 +3,11 @@
 
 #include <math.h>
 
+#include "image_layout.h"
 #include "tensors.h"
 #include "terminal.h"
 
-typedef struct layout {
-    int32_t height_axis; /* the width's follows it */
-    size_t channels;
-    bool is_channels_last;
-} layout;
-
-static bool is_channel_count(int64_t size) {
-    return size == 1 || size == COLOURS;
-}
-
-/* Knows [H,W], [H,W,C] and [C,H,W], after any number of leading axes that may be 1. */
-static bool find_layout(const ulna_shape *shape, layout *found) {
-    int32_t rank = shape->rank;
-    if (rank < 2)
-        return false;
-    int32_t first_axis = rank - 3;
-    if (rank > 2 && is_channel_count(shape->dims[rank - 1])) {
-        *found = (layout){rank - 3, (size_t)shape->dims[rank - 1], true};
-    } else if (rank > 2 && is_channel_count(shape->dims[rank - 3])) {
-        *found = (layout){rank - 2, (size_t)shape->dims[rank - 3], false};
-    } else {
-        *found = (layout){rank - 2, 1, false};
-        first_axis = rank - 2;
-    }
-    for (int32_t axis = 0; axis < first_axis; axis++)
-        if (shape->dims[axis] != 1 && shape->dims[axis] != ULNA_UNKNOWN)
-            return false;
-    /* A single row is a batch of one vector, such as a sound. */
-    for (int32_t axis = found->height_axis; axis <= found->height_axis + 1; axis++)
-        if (shape->dims[axis] == 0 || shape->dims[axis] == 1)
-            return false;
-    return rank > 2 || shape->dims[0] != ULNA_UNKNOWN;
-}
-
-static void settle_shape(ulna_shape *shape, const layout *axes, const picture *image) {
+static void settle_shape(ulna_shape *shape, const image_layout *axes, const picture *image) {
     for (int32_t axis = 0; axis < shape->rank; axis++) {
         if (shape->dims[axis] != ULNA_UNKNOWN)
             continue;
@@ -70,7 +37,8 @@ static double nearest_held(const ulna_tensor *input, double value) {
 
 /* An integer input's range tells what its model expects. A float one tells nothing, so the habits
  * of the frameworks that use each layout stand in. */
-static pixel_scaling default_scaling(const ulna_tensor *input, const layout *axes, GString *steps) {
+static pixel_scaling default_scaling(const ulna_tensor *input, const image_layout *axes,
+                                     GString *steps) {
     double low = 0;
     double high = UINT8_MAX;
     const char *remark = "";
@@ -115,16 +83,14 @@ static double grey_of(const uint8_t *pixel) {
     return (299 * pixel[0] + 587 * pixel[1] + 114 * pixel[2]) / 1000.0;
 }
 
-static void fill(const ulna_tensor *tensor, const layout *axes, const picture *image,
+static void fill(const ulna_tensor *tensor, const image_layout *axes, const picture *image,
                  const pixel_scaling *scaling) {
     size_t area = image->width * image->height;
     for (size_t place = 0; place < area; place++) {
         const uint8_t *pixel = image->pixels + place * COLOURS;
         for (size_t channel = 0; channel < axes->channels; channel++) {
             double level = axes->channels == 1 ? grey_of(pixel) : pixel[channel];
-            size_t index =
-                axes->is_channels_last ? place * axes->channels + channel : channel * area + place;
-            ulna_tensor_set(tensor, index,
+            ulna_tensor_set(tensor, element_of(axes, area, place, channel),
                             (level - scaling->mean[channel]) / scaling->std[channel]);
         }
     }
@@ -132,8 +98,8 @@ static void fill(const ulna_tensor *tensor, const layout *axes, const picture *i
 
 bool ulna_cli_picture_input(const uint8_t *bytes, size_t size, const pixel_scaling *scaling,
                             ulna_tensor *tensor, GString *steps, GError **error) {
-    layout axes = {0};
-    if (!find_layout(&tensor->shape, &axes)) {
+    image_layout axes = {0};
+    if (!ulna_cli_find_layout(&tensor->shape, &axes)) {
         g_autofree char *input = ulna_cli_describe_tensor(tensor);
         return ulna_cli_fail(
             error, "input %s is not one picture of 1 or 3 channels; give it a .npy file", input);

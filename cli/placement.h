@@ -3,23 +3,16 @@
 #define ULNA_CLI_PLACEMENT_H
 
 #include "engine.h"
+#include "json.h"
 
-typedef struct backend_share {
-    char *backend;
-    size_t layers;
-} backend_share;
+/* Counts a layer in a JSON object, whose keys are back ends in order of first use. */
+void ulna_cli_count_layer(json_t *counts, const char *backend);
 
-typedef struct placement {
-    GArray *shares; /* of backend_share, in order of first use */
-} placement;
+/* Runs once, counting and showing progress. `on_layer` may be NULL. */
+bool ulna_cli_run_placed(const engine *model, const ulna_tensor *inputs, json_t *counts,
+                         ulna_layer_callback on_layer, void *user, GError **error);
 
-/* Runs once, counting. */
-bool ulna_cli_run_placed(const engine *model, const ulna_tensor *inputs, placement *self,
-                         GError **error);
-
-void ulna_cli_say_placement(const engine *model, const placement *self);
-
-void ulna_cli_placement_clear(placement *self);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(placement, ulna_cli_placement_clear)
+/* The counts, and the processor and device. */
+void ulna_cli_report_placement(const engine *model, json_t *counts, json_t *report);
 
 #endif

@@ -1,17 +1,14 @@
-/* A run's outputs: shown, classified and saved. */
+/* A run's outputs: shown and classified. */
 #ifndef ULNA_CLI_RESULTS_H
 #define ULNA_CLI_RESULTS_H
 
-#include <glib.h>
-#include <ulna/ulna.h>
+#include "json.h"
 
-/* A line for each output: its values or, if they are many, their range. */
-void ulna_cli_say_outputs(const ulna_session *session);
+/* Each output's values or, if they are many, their range. */
+void ulna_cli_report_outputs(const ulna_session *session, json_t *report);
 
 /* The best classes of the first output that has a score for each of the labels. */
-bool ulna_cli_say_classes(const ulna_session *session, char *const *labels, GError **error);
-
-/* Writes output_0.npy, output_1.npy and so on. No file there changes until all are written. */
-bool ulna_cli_save_outputs(const ulna_session *session, const char *folder, GError **error);
+bool ulna_cli_report_classes(const ulna_session *session, char *const *labels, json_t *report,
+                             GError **error);
 
 #endif

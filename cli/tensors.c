@@ -1,6 +1,8 @@
 /* Tensors whose data the program owns. */
 #include "tensors.h"
 
+#include <math.h>
+
 #include "terminal.h"
 
 bool ulna_cli_allocate(ulna_tensor *tensor, GError **error) {
@@ -17,4 +19,15 @@ bool ulna_cli_allocate(ulna_tensor *tensor, GError **error) {
 bool ulna_cli_is_float(ulna_type type) {
     return type == ULNA_FLOAT32 || type == ULNA_FLOAT16 || type == ULNA_BFLOAT16 ||
            type == ULNA_FLOAT64;
+}
+
+value_summary ulna_cli_summarize(const ulna_tensor *tensor) {
+    value_summary summary = {NAN, NAN};
+    for (size_t i = 0, count = ulna_shape_count(&tensor->shape); i < count; i++) {
+        double value = ulna_tensor_get(tensor, i);
+        summary.lowest = fmin(summary.lowest, value);
+        summary.highest = fmax(summary.highest, value);
+        summary.nan_count += isnan(value) != 0;
+    }
+    return summary;
 }

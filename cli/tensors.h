@@ -11,4 +11,13 @@ bool ulna_cli_allocate(ulna_tensor *tensor, GError **error);
 
 bool ulna_cli_is_float(ulna_type type);
 
+/* Of real numbers. The ends leave out NaN, and are NaN only if nothing else is there. */
+typedef struct value_summary {
+    double lowest;
+    double highest;
+    size_t nan_count;
+} value_summary;
+
+value_summary ulna_cli_summarize(const ulna_tensor *tensor);
+
 #endif

@@ -13,7 +13,4 @@ picture_decoder ulna_cli_decode_jpeg;
 picture_decoder ulna_cli_decode_png;
 picture_decoder ulna_cli_decode_bmp;
 
-/* Allocates the pixels of a picture whose other fields are set, unless it is unreasonably large. */
-bool ulna_cli_allocate_picture(picture *image, GError **error);
-
 #endif

@@ -1,4 +1,5 @@
-/* PNG, through libpng. Its simplified interface would apply gamma, and hides the Exif block. */
+/* PNG, through libpng. In reading, its simplified interface would apply gamma, and hides the Exif
+ * block. */
 #include "files/decoders.h"
 
 #include <png.h>
@@ -73,4 +74,18 @@ bool ulna_cli_decode_png(const uint8_t *bytes, size_t size, picture *image, GByt
                      : ulna_cli_fail(error, "not enough memory");
     png_destroy_read_struct(&decoder, &info, NULL);
     return done;
+}
+
+GString *ulna_cli_encode_png(const picture *image, GError **error) {
+    png_image description = {.version = PNG_IMAGE_VERSION,
+                             .width = (png_uint_32)image->width,
+                             .height = (png_uint_32)image->height,
+                             .format = image->channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB};
+    png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(description);
+    g_autoptr(GString) file = g_string_sized_new(size);
+    if (!png_image_write_to_memory(&description, file->str, &size, 0, image->pixels, 0, NULL)) {
+        ulna_cli_fail(error, "cannot make a PNG file: %s", description.message);
+        return NULL;
+    }
+    return g_string_set_size(g_steal_pointer(&file), size);
 }
