@@ -315,7 +315,13 @@ static ulna_value *build_normalization(cpu_trial *trial) {
     const ulna_normalize_attributes normalize = {
         (ulna_normalization)(trial->seed % 3), first,
         (int32_t)random_integer(trial, first, shape->rank - 1), 1e-3F};
-    const ulna_shape channels = {1, {one_in(trial, 3) ? 1 : shape->dims[shape->rank - 1]}};
+    ulna_shape channels = {1, {one_in(trial, 3) ? 1 : shape->dims[shape->rank - 1]}};
+    if (one_in(trial, 2)) {
+        channels = *shape;
+        for (int32_t axis = 0; axis < shape->rank; axis++) {
+            channels.dims[axis] = one_in(trial, 2) ? 1 : shape->dims[axis];
+        }
+    }
     ulna_value *scale =
         one_in(trial, 3) ? NULL : random_parameter(trial, (ulna_tensor){0}, channels);
     ulna_value *bias =
@@ -327,7 +333,27 @@ static ulna_value *build_normalization(cpu_trial *trial) {
 
 static void normalizations_agree(void **state) {
     (void)state;
-    run_trials(60, build_normalization);
+    run_trials(120, build_normalization);
+}
+
+static ulna_value *build_fourier(cpu_trial *trial) {
+    const int64_t length = RANDOM_CHOICE(trial, 1, 2, 8, 15, 49, 128, 400, 512);
+    const ulna_shape shape = {3,
+                              {random_integer(trial, 1, 40),
+                               one_in(trial, 2) ? length : random_integer(trial, 1, 2 * length),
+                               random_integer(trial, 1, 2)}};
+    const ulna_attributes attributes = {
+        .fourier = {.axis = 1, .inverse = one_in(trial, 3), .one_sided = one_in(trial, 2)}};
+    trial->kernel = "fourier";
+    return ulna_emit(trial->builder, ULNA_OP_FOURIER, &attributes,
+                     ULNA_VALUES(random_input(trial, (ulna_tensor){0}, shape),
+                                 ulna_emit_integers(trial->builder, &length, 1)),
+                     NULL);
+}
+
+static void fourier_transforms_agree(void **state) {
+    (void)state;
+    run_trials(40, build_fourier);
 }
 
 static ulna_value *build_resize(cpu_trial *trial) {
@@ -371,6 +397,7 @@ int main(void) {
         cmocka_unit_test(the_largest_few_are_the_same),
         cmocka_unit_test(softmaxes_agree),
         cmocka_unit_test(normalizations_agree),
+        cmocka_unit_test(fourier_transforms_agree),
         cmocka_unit_test(resizes_agree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -59,6 +59,7 @@ static bool (*const LAYERS[ULNA_OP_COUNT])(ulna_compiler *compiler) = {
     [ULNA_OP_NORMALIZE] = ulna_cpu_compile_normalize,
     [ULNA_OP_LOCAL_NORMALIZE] = ulna_cpu_compile_local_normalize,
     [ULNA_OP_CUMULATE] = ulna_cpu_compile_cumulate,
+    [ULNA_OP_FOURIER] = ulna_cpu_compile_fourier,
     [ULNA_OP_TOP_K] = ulna_cpu_compile_top_k,
     [ULNA_OP_RECURRENCE] = ulna_cpu_compile_recurrence,
     [ULNA_OP_INTEGER_LSTM] = ulna_cpu_compile_recurrence,

@@ -46,7 +46,7 @@ void ulna_reader_start(ulna_reader *reader, const ulna_kernels *kernels,
     reader->repeated_from = 0;
 }
 
-static size_t source_index(const ulna_broadcast *broadcast, size_t index) {
+size_t ulna_broadcast_index(const ulna_broadcast *broadcast, size_t index) {
     size_t source = 0;
     for (int32_t axis = 0; axis < broadcast->rank - 1; axis++) {
         source += index % broadcast->axes[axis].count * broadcast->axes[axis].stride;
@@ -81,7 +81,7 @@ static const void *get_run(ulna_reader *reader, size_t source, size_t count) {
 /* The period is laid out again and again, once, and each block is a window on that. */
 static const void *get_repeating(ulna_reader *reader, size_t period, size_t first, size_t count) {
     const size_t phase = first % period;
-    const size_t source = source_index(reader->broadcast, first - phase);
+    const size_t source = ulna_broadcast_index(reader->broadcast, first - phase);
     if (reader->repeated == 0 || reader->repeated_from != source) {
         decode(reader, source, period, reader->values);
         reader->repeated = period;
@@ -107,7 +107,7 @@ static const void *get_by_runs(ulna_reader *reader, size_t first, size_t count) 
          done += run, run = inner.count) {
         const size_t length = ulna_min_size(run, count - done);
         unsigned char *values = reader->values + done * reader->size;
-        decode(reader, source_index(reader->broadcast, first + done),
+        decode(reader, ulna_broadcast_index(reader->broadcast, first + done),
                inner.stride == 0 ? 1 : length, values);
         if (inner.stride == 0) {
             repeat_first(reader, values, length);
@@ -124,7 +124,7 @@ const void *ulna_reader_get(ulna_reader *reader, size_t first, size_t count) {
     }
     if (first % inner.count + count <= inner.count) {
         return inner.stride == 0 ? get_repeating(reader, 1, first, count)
-                                 : get_run(reader, source_index(broadcast, first), count);
+                                 : get_run(reader, ulna_broadcast_index(broadcast, first), count);
     }
     if (inner.stride == 1 && 2 * inner.count * reader->size <= sizeof reader->values) {
         const size_t repetition = inner.count * broadcast->axes[1].count;

@@ -24,6 +24,9 @@ static inline bool ulna_broadcast_is_dense(const ulna_broadcast *broadcast) {
     return broadcast->rank == 1 && broadcast->axes[0].stride == 1;
 }
 
+/* The tensor's element that stands at a place of the broadcast shape. */
+size_t ulna_broadcast_index(const ulna_broadcast *broadcast, size_t index);
+
 /* Lets the workload's output take the tensor's memory, if each element is read only for itself. */
 void ulna_broadcast_allow_reuse(ulna_compiler *compiler, const ulna_broadcast *broadcast);
 

@@ -1,6 +1,8 @@
 /* Running a chain of element-wise steps. */
 #include "backends/cpu/chain.h"
 
+#include <math.h>
+
 #include "ops/elementwise.h"
 
 typedef struct chain_state {
@@ -9,6 +11,7 @@ typedef struct chain_state {
     uint16_t encoded[ULNA_BLOCK];
     const ulna_chain *chain;
     ulna_tensor target;
+    bool combines_bytes;
     size_t origin;
     size_t first; /* of the block */
     size_t count;
@@ -90,12 +93,60 @@ static void run_block(chain_state *state) {
     }
 }
 
+static bool is_quantized_bytes(const ulna_tensor *tensor) {
+    return (tensor->type == ULNA_INT8 || tensor->type == ULNA_UINT8) &&
+           tensor->quantization.count == 1;
+}
+
+static bool is_dense_bytes(const ulna_broadcast *operand) {
+    return is_quantized_bytes(&operand->slot.tensor) && ulna_broadcast_is_dense(operand);
+}
+
+/* Residual adds and gates, which are most of what 8-bit networks do element by element. */
+static bool combines_bytes(const ulna_chain *chain) {
+    const ulna_step *steps = chain->steps;
+    const bool only_clamps = chain->step_count == 2 && steps[1].kind == ULNA_STEP_UNARY &&
+                             steps[1].unary.function == ULNA_CLAMP &&
+                             steps[1].unary.alpha <= steps[1].unary.beta;
+    return is_quantized_bytes(&chain->target.tensor) && chain->operand_count == 2 &&
+           (chain->step_count == 1 || only_clamps) && steps[0].kind == ULNA_STEP_BINARY &&
+           (steps[0].binary == ULNA_ADD || steps[0].binary == ULNA_MULTIPLY) &&
+           (is_dense_bytes(&chain->operands[0]) || is_dense_bytes(&chain->operands[1]));
+}
+
+static void combine_bytes(chain_state *state, size_t first, size_t length) {
+    const ulna_chain *chain = state->chain;
+    const size_t dense = is_dense_bytes(&chain->operands[0]) ? 0 : 1;
+    ulna_reader *reader = &state->readers[1 - dense];
+    ulna_tensor bytes = state->readers[dense].tensor;
+    ulna_tensor target = state->target;
+    const bool is_direct = is_dense_bytes(reader->broadcast) && reader->tensor.type == bytes.type;
+    ulna_tensor other = is_direct ? reader->tensor : (ulna_tensor){.type = ULNA_FLOAT32};
+    const ulna_unary_attributes clamp =
+        chain->step_count == 2 ? chain->steps[1].unary
+                               : (ulna_unary_attributes){ULNA_CLAMP, -INFINITY, INFINITY};
+    const ulna_byte_arithmetic arithmetic = {
+        chain->steps[0].binary == ULNA_MULTIPLY, &bytes, &other, &target, clamp.alpha, clamp.beta};
+    for (size_t done = first, count = 0; done < first + length; done += count) {
+        count = is_direct ? length : ulna_min_size(ULNA_BLOCK, first + length - done);
+        bytes.data = (uint8_t *)state->readers[dense].tensor.data + done;
+        other.data = is_direct ? (uint8_t *)reader->tensor.data + done
+                               : (void *)ulna_reader_get(reader, done, count);
+        target.data = (uint8_t *)state->target.data + done;
+        chain->kernels->coding->combine(&arithmetic, count);
+    }
+}
+
 static void run_elements(chain_state *state, size_t first, size_t length) {
     const ulna_chain *chain = state->chain;
     if (chain->table != NULL) {
         chain->kernels->coding->look_up(chain->table,
                                         (const uint8_t *)state->readers[0].tensor.data + first,
                                         length, (uint8_t *)state->target.data + first);
+        return;
+    }
+    if (state->combines_bytes) {
+        combine_bytes(state, first, length);
         return;
     }
     for (size_t done = 0; done < length; done += ULNA_BLOCK) {
@@ -115,6 +166,7 @@ static void merge_if_adjacent(size_t *length, ulna_span *span) {
 void ulna_chain_run(const ulna_chain *chain, const ulna_frame *frame, ulna_chain_range range) {
     chain_state state;
     state.chain = chain;
+    state.combines_bytes = combines_bytes(chain);
     state.origin = range.origin;
     state.target = ulna_slot_tensor(&chain->target, frame);
     ulna_reader_start(&state.readers[0], chain->kernels, &chain->operands[0], frame, ULNA_FLOAT32);

@@ -252,11 +252,23 @@ typedef struct ulna_winograd_kernels {
 
 /* ---- Elements ---- */
 
+/* Quantised bytes plus or times another operand, clamped and encoded as bytes, in one pass. Each
+ * tensor's data starts at the first element concerned. */
+typedef struct ulna_byte_arithmetic {
+    bool multiplies;
+    const ulna_tensor *bytes;
+    const ulna_tensor *other; /* of the same type, or float32 */
+    const ulna_tensor *target;
+    float lowest;
+    float highest;
+} ulna_byte_arithmetic;
+
 /* These follow ulna_tensor_get and ulna_tensor_set, for `count` elements from `first`. */
 typedef struct ulna_coding_kernels {
     void (*decode)(const ulna_tensor *tensor, size_t first, size_t count, float *values);
     void (*encode)(const ulna_tensor *tensor, size_t first, size_t count, const float *values);
     void (*look_up)(const uint8_t table[256], const uint8_t *bytes, size_t count, uint8_t *results);
+    void (*combine)(const ulna_byte_arithmetic *arithmetic, size_t count);
 } ulna_coding_kernels;
 
 typedef void (*ulna_unary_kernel)(const ulna_unary_attributes *unary, const float *x, size_t count,
@@ -308,9 +320,12 @@ typedef struct ulna_fold {
     ulna_span windows;
     ulna_span taps[ULNA_MAX_SPATIAL_RANK];
     size_t channels;
-    void *results;
-    size_t result_stride; /* between windows, in elements */
+    void *results; /* window after window */
 } ulna_fold;
+
+typedef struct ulna_reduction_kernels {
+    void (*fold)(const ulna_fold *fold);
+} ulna_reduction_kernels;
 
 /* Lines of `length` floats. With a stride of 1 they follow one another; with more, they lie side by
  * side and each steps by that stride. */
@@ -321,16 +336,55 @@ typedef struct ulna_float_lines {
     size_t stride;
 } ulna_float_lines;
 
-typedef struct ulna_reduction_kernels {
-    void (*fold)(const ulna_fold *fold);
+/* Rows of floats become (x - mean) * factor * scale + offset. The first two come by row or by
+ * column. Scales are by column, and may be NULL. Offsets come as the scales do or, with none, as
+ * the means. */
+typedef struct ulna_standardizing {
+    const float *values;
+    float *results;
+    size_t rows;
+    size_t length;
+    bool is_by_row;
+    const float *means;
+    const float *factors;
+    const float *scales;
+    const float *offsets;
+} ulna_standardizing;
+
+enum { ULNA_MOST_SEARCHED_BYTES = 1 << 23 };
+
+typedef struct ulna_line_kernels {
     void (*softmax)(const ulna_float_lines *lines, const ulna_softmax_attributes *softmax,
                     float *results);
     /* Each line's mean (0 unless `centered`), and its sum of squared distances from that. */
     void (*moments)(const ulna_float_lines *lines, bool centered, float *means, float *squares);
+    void (*standardize)(const ulna_standardizing *job);
     /* The index of each line's extreme. NaN counts as above any number. */
     void (*find_extremes)(const ulna_float_lines *lines, const ulna_arg_reduce_attributes *search,
                           int32_t *indices);
-} ulna_reduction_kernels;
+    /* The same for runs of int8 or uint8. */
+    void (*find_extreme_bytes)(const ulna_runs *runs, ulna_type type,
+                               const ulna_arg_reduce_attributes *search, int32_t *indices);
+} ulna_line_kernels;
+
+/* ---- Fourier transforms ---- */
+
+enum { ULNA_MOST_RADIX = 7 };
+
+/* One pass of Stockham's transform, on a line for each lane. A point is two vectors: the real parts
+ * and the imaginary. Passes before it have taken factors whose product is `done`. */
+typedef struct ulna_fourier_pass {
+    const float *source;
+    float *target;
+    const float *roots; /* every power of the length's root of unity, as two floats */
+    size_t length;
+    size_t done;
+    size_t radix;
+} ulna_fourier_pass;
+
+typedef struct ulna_fourier_kernels {
+    void (*pass)(const ulna_fourier_pass *pass);
+} ulna_fourier_kernels;
 
 /* ---- Data movement ---- */
 
@@ -369,6 +423,8 @@ typedef struct ulna_kernels {
     const ulna_integer_kernels *integers;
     const ulna_fixed_point_kernels *fixed_point;
     const ulna_reduction_kernels *reductions;
+    const ulna_line_kernels *lines;
+    const ulna_fourier_kernels *fourier;
     const ulna_movement_kernels *movement;
 } ulna_kernels;
 

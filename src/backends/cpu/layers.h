@@ -18,6 +18,7 @@ bool ulna_cpu_compile_arg_reduce(ulna_compiler *compiler);
 bool ulna_cpu_compile_normalize(ulna_compiler *compiler);
 bool ulna_cpu_compile_local_normalize(ulna_compiler *compiler);
 bool ulna_cpu_compile_cumulate(ulna_compiler *compiler);
+bool ulna_cpu_compile_fourier(ulna_compiler *compiler);
 bool ulna_cpu_compile_top_k(ulna_compiler *compiler);
 bool ulna_cpu_compile_recurrence(ulna_compiler *compiler);
 

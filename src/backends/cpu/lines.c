@@ -25,7 +25,7 @@ typedef struct line_turn {
     size_t first_element;
 } line_turn;
 
-static line_turn read_turn(const line_plan *plan, const ulna_turns *turns, size_t number) {
+static line_turn place_turn(const line_plan *plan, const ulna_turns *turns, size_t number) {
     const size_t turns_a_block = ulna_divide_up(plan->lines_a_block, plan->lines_a_turn);
     const size_t place = number % turns_a_block * plan->lines_a_turn;
     line_turn turn = {{turns->scratch,
@@ -33,6 +33,11 @@ static line_turn read_turn(const line_plan *plan, const ulna_turns *turns, size_
                        plan->lines.length, plan->lines.stride},
                       number / turns_a_block * plan->lines_a_block + place};
     turn.first_element = ulna_line_element(&plan->lines, turn.first_line, 0);
+    return turn;
+}
+
+static line_turn read_turn(const line_plan *plan, const ulna_turns *turns, size_t number) {
+    line_turn turn = place_turn(plan, turns, number);
     const ulna_tensor source = ulna_slot_tensor(&plan->source, turns->frame);
     if (source.type == ULNA_FLOAT32) {
         turn.lines.values = (const float *)source.data + turn.first_element;
@@ -50,7 +55,10 @@ static line_plan plan_lines(ulna_compiler *compiler, ulna_slot source, int32_t a
     plan.lines =
         ulna_lines_through(shape, ulna_axis(axis, shape->rank), ulna_axis(axis, shape->rank));
     if (plan.lines.stride == 1) {
-        plan.lines_a_turn = ulna_divide_up(TURN_ELEMENTS, plan.lines.length);
+        const size_t lines = ulna_divide_up(TURN_ELEMENTS, plan.lines.length);
+        plan.lines_a_turn = 2 * lines > compiler->kernels->lanes
+                                ? ulna_round_up(lines, compiler->kernels->lanes)
+                                : lines;
         plan.lines_a_block = plan.lines.count;
     } else {
         plan.source = ulna_cpu_as_floats(compiler, &plan.source);
@@ -86,7 +94,7 @@ static void run_softmax(const void *state, const ulna_turns *turns) {
         const line_turn turn = read_turn(plan, turns, number);
         float *results = target.type == ULNA_FLOAT32 ? (float *)target.data + turn.first_element
                                                      : turns->scratch;
-        plan->kernels->reductions->softmax(&turn.lines, &plan->attributes.softmax, results);
+        plan->kernels->lines->softmax(&turn.lines, &plan->attributes.softmax, results);
         if (target.type != ULNA_FLOAT32) {
             plan->kernels->coding->encode(&target, turn.first_element,
                                           turn.lines.count * turn.lines.length, results);
@@ -110,20 +118,36 @@ bool ulna_cpu_compile_softmax(ulna_compiler *compiler) {
     return true;
 }
 
+static line_turn search_turn(const line_plan *plan, const ulna_turns *turns, size_t number,
+                             int32_t *indices) {
+    const ulna_tensor *source = &plan->source.tensor;
+    const ulna_arg_reduce_attributes *search = &plan->attributes.arg_reduce;
+    if ((source->type != ULNA_INT8 && source->type != ULNA_UINT8) || ulna_is_quantized(source) ||
+        plan->lines.length > ULNA_MOST_SEARCHED_BYTES) {
+        const line_turn turn = read_turn(plan, turns, number);
+        plan->kernels->lines->find_extremes(&turn.lines, search, indices);
+        return turn;
+    }
+    const line_turn turn = place_turn(plan, turns, number);
+    const uint8_t *bytes = ulna_slot_data(&plan->source, turns->frame);
+    plan->kernels->lines->find_extreme_bytes(&(ulna_runs){.source = bytes + turn.first_element,
+                                                          .size = turn.lines.length,
+                                                          .count = turn.lines.count},
+                                             source->type, search, indices);
+    return turn;
+}
+
 static void run_search(const void *state, const ulna_turns *turns) {
     const line_plan *plan = state;
     const ulna_tensor target = ulna_slot_tensor(&plan->target, turns->frame);
     int32_t *indices = (int32_t *)turns->scratch + floats_a_turn(plan);
     for (size_t number = turns->first; number < turns->end; number++) {
-        const line_turn turn = read_turn(plan, turns, number);
-        plan->kernels->reductions->find_extremes(&turn.lines, &plan->attributes.arg_reduce,
-                                                 indices);
-        for (size_t line = 0; line < turn.lines.count; line++) {
-            if (target.type == ULNA_INT64) {
-                ((int64_t *)target.data)[turn.first_line + line] = indices[line];
-            } else {
-                ulna_set_integer(&target, turn.first_line + line, indices[line]);
-            }
+        const line_turn turn = search_turn(plan, turns, number, indices);
+        for (size_t line = 0; target.type == ULNA_INT64 && line < turn.lines.count; line++) {
+            ((int64_t *)target.data)[turn.first_line + line] = indices[line];
+        }
+        for (size_t line = 0; target.type != ULNA_INT64 && line < turn.lines.count; line++) {
+            ulna_set_integer(&target, turn.first_line + line, indices[line]);
         }
     }
 }

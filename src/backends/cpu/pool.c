@@ -75,12 +75,9 @@ static void pool_run(const pool_plan *plan, const ulna_turns *turns, ulna_pixel 
     ulna_tensor target = ulna_slot_tensor(&plan->target, turns->frame);
     pooled_run run = {target.type == ULNA_FLOAT32 ? (float *)target.data + first : turns->scratch,
                       first, pixels * channels, 1, 1};
-    ulna_fold fold = {plan->function,
-                      plan->source.tensor.type,
+    ulna_fold fold = {plan->function, plan->source.tensor.type,
                       .windows = {pixels, (size_t)geometry->axes[ULNA_WIDTH].stride * channels},
-                      .channels = channels,
-                      .results = run.values,
-                      .result_stride = channels};
+                      .channels = channels, .results = run.values};
     size_t stride = channels;
     for (size_t index = ULNA_MAX_SPATIAL_RANK; index-- > 0;) {
         const ulna_window_axis *axis = &geometry->axes[index];

@@ -4,11 +4,11 @@
 #include "backends/cpu/layers.h"
 #include "backends/cpu/movement.h"
 
-enum { CHUNK_ROWS = 256, CHUNK_ELEMENTS = 8192, SLICE_CHANNELS = 512 };
+enum { CHUNK_ROWS = 256, CHUNK_ELEMENTS = 8192, SLICE_CHANNELS = 512, MOST_SHORT_LENGTH = 4 };
 
 /* Folds [outer, length, inner] to [outer, chunks, inner]. */
 typedef struct fold_plan {
-    const ulna_reduction_kernels *kernels;
+    const ulna_kernels *kernels;
     ulna_fold_function function;
     ulna_slot source;
     ulna_slot target;
@@ -28,7 +28,7 @@ static void fold_chunks(const void *state, const ulna_turns *turns) {
         const size_t row = turn / plan->slices % plan->chunks * plan->chunk;
         const size_t first =
             (turn / plan->slices / plan->chunks * plan->length + row) * plan->inner + channel;
-        plan->kernels->fold(&(ulna_fold){
+        plan->kernels->reductions->fold(&(ulna_fold){
             .function = plan->function,
             .type = type,
             .source = (const uint8_t *)ulna_slot_data(&plan->source, turns->frame) +
@@ -37,8 +37,29 @@ static void fold_chunks(const void *state, const ulna_turns *turns) {
             .taps = {{1}, {1}, {ulna_min_size(plan->chunk, plan->length - row), plan->inner}},
             .channels = plan->inner == 1 ? 0 : ulna_min_size(SLICE_CHANNELS, plan->inner - channel),
             .results = (float *)ulna_slot_data(&plan->target, turns->frame) +
-                       turn / plan->slices * plan->inner + channel,
-            .result_stride = plan->inner});
+                       turn / plan->slices * plan->inner + channel});
+    }
+}
+
+/* Lines of a few floats would leave most lanes idle, so they are first turned to lie side by side.
+ */
+static void fold_short_lines(const void *state, const ulna_turns *turns) {
+    const fold_plan *plan = state;
+    const float *source = ulna_slot_data(&plan->source, turns->frame);
+    float *results = ulna_slot_data(&plan->target, turns->frame);
+    for (size_t first = turns->first; first < turns->end; first += SLICE_CHANNELS) {
+        const size_t count = ulna_min_size(SLICE_CHANNELS, turns->end - first);
+        plan->kernels->movement->transpose(
+            &(ulna_runs){turns->scratch, source + first * plan->length, plan->length, count,
+                         SLICE_CHANNELS * sizeof(float), (ptrdiff_t)(plan->length * sizeof(float))},
+            sizeof(float));
+        plan->kernels->reductions->fold(&(ulna_fold){plan->function,
+                                                     ULNA_FLOAT32,
+                                                     turns->scratch,
+                                                     {1},
+                                                     {{1}, {1}, {plan->length, SLICE_CHANNELS}},
+                                                     count,
+                                                     results + first});
     }
 }
 
@@ -47,8 +68,7 @@ static ulna_slot fold_axis(ulna_compiler *compiler, ulna_fold_function function,
                            size_t length, size_t inner) {
     const size_t outer = ulna_shape_count(&source.tensor.shape) / length / inner;
     do {
-        fold_plan plan = {compiler->kernels->reductions, function, source, .length = length,
-                          .inner = inner};
+        fold_plan plan = {compiler->kernels, function, source, .length = length, .inner = inner};
         plan.chunk = ulna_min_size(length, inner == 1 ? CHUNK_ELEMENTS : CHUNK_ROWS);
         plan.chunks = ulna_divide_up(length, plan.chunk);
         plan.slices = ulna_divide_up(inner, SLICE_CHANNELS);
@@ -57,9 +77,14 @@ static ulna_slot fold_axis(ulna_compiler *compiler, ulna_fold_function function,
             &(ulna_shape){1, {(int64_t)(outer * plan.chunks * inner)}});
         const size_t cycles =
             8 + plan.chunk * ulna_min_size(inner, SLICE_CHANNELS) / compiler->kernels->lanes;
-        ulna_cpu_add_stage(compiler,
-                           (ulna_stage){fold_chunks, ulna_cpu_keep(compiler, &plan, sizeof plan),
-                                        outer * plan.chunks * plan.slices, cycles});
+        const fold_plan *kept = ulna_cpu_keep(compiler, &plan, sizeof plan);
+        const bool is_short =
+            inner == 1 && length <= MOST_SHORT_LENGTH && source.tensor.type == ULNA_FLOAT32;
+        ulna_cpu_add_stage(compiler, is_short
+                                         ? (ulna_stage){fold_short_lines, kept, outer, 1,
+                                                        length * SLICE_CHANNELS * sizeof(float)}
+                                         : (ulna_stage){fold_chunks, kept,
+                                                        outer * plan.chunks * plan.slices, cycles});
         source = plan.target;
         length = plan.chunks;
     } while (length > 1);

@@ -4,7 +4,7 @@
 #include "backends/cpu/movement.h"
 #include "ops/taps.h"
 
-enum { TURN_ELEMENTS = 4096 };
+enum { TURN_ELEMENTS = 2048 };
 
 /* From [outer, input, inner] to [outer, output, inner]. */
 typedef struct resize_pass {
@@ -24,8 +24,9 @@ typedef struct resize_pass {
 static void resize_turn(const resize_pass *pass, const ulna_turns *turns, size_t turn) {
     const size_t pieces = ulna_divide_up(pass->inner, pass->piece);
     const size_t bands = ulna_divide_up(pass->output, pass->rows_a_turn);
-    const size_t column = turn % pieces * pass->piece;
-    const size_t row = turn / pieces % bands * pass->rows_a_turn;
+    /* Rows come first, since neighbours read the same pieces of the source. */
+    const size_t row = turn % bands * pass->rows_a_turn;
+    const size_t column = turn / bands % pieces * pass->piece;
     const size_t outer = turn / pieces / bands;
     const size_t rows = ulna_min_size(pass->rows_a_turn, pass->output - row);
     const size_t count = ulna_min_size(pass->piece, pass->inner - column);

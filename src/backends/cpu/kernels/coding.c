@@ -84,27 +84,109 @@ INLINE vint quantize(quantizer to, vfloat x) {
                         : vint_from_nearest(steps);
 }
 
-static void encode_bytes(const ulna_tensor *tensor, uint8_t *target, size_t count,
-                         const float *values) {
-    const quantizer to = quantizer_of(tensor);
+/* Gives the reals from that element on, of which `count` exist if that is less than a vector. */
+typedef vfloat (*real_source)(const void *job, size_t first, size_t count);
+
+INLINE void store_bytes(real_source reals, const void *job, const ulna_tensor *tensor, quantizer to,
+                        uint8_t *target, size_t count) {
     const uint8_t flip = tensor->type == ULNA_UINT8 ? 0x80 : 0;
     const int32_t zero_point = ulna_zero_point(tensor, 0) - flip;
     vint steps[4] = {{0}};
     size_t done = 0;
     for (; done + VECTOR_BYTES <= count; done += VECTOR_BYTES) {
         UNROLLED for (size_t index = 0; index < 4; index++) {
-            steps[index] = quantize(to, vfloat_load(values + done + index * LANES));
+            steps[index] = quantize(to, reals(job, done + index * LANES, LANES));
         }
         vbytes_store(target + done, vbytes_narrow(steps, zero_point) ^ flip);
     }
     if (done < count) {
-        UNROLLED for (size_t index = 0; index < 4; index++) {
-            const size_t first = done + index * LANES;
-            if (first < count) {
-                steps[index] = quantize(to, vfloat_load_upto(values + first, count - first));
-            }
+        vint last[4] = {{0}};
+        for (size_t first = done; first < count; first += LANES) {
+            last[(first - done) / LANES] = quantize(to, reals(job, first, count - first));
         }
-        vbytes_store_part(target + done, vbytes_narrow(steps, zero_point) ^ flip, count - done);
+        vbytes_store_part(target + done, vbytes_narrow(last, zero_point) ^ flip, count - done);
+    }
+}
+
+INLINE vfloat read_floats(const void *values, size_t first, size_t count) {
+    return vfloat_load_upto((const float *)values + first, count);
+}
+
+static void encode_bytes(const ulna_tensor *tensor, uint8_t *target, size_t count,
+                         const float *values) {
+    quantizer to = quantizer_of(tensor);
+    if (to.truncates) {
+        store_bytes(read_floats, values, tensor, to, target, count);
+    } else {
+        to.truncates = false;
+        store_bytes(read_floats, values, tensor, to, target, count);
+    }
+}
+
+typedef struct operand {
+    ulna_type type;
+    const void *data;
+    int32_t zero_point;
+    float scale;
+} operand;
+
+typedef struct combination {
+    bool multiplies;
+    operand operands[2];
+} combination;
+
+INLINE vfloat read_operand(const operand *own, size_t first, size_t count) {
+    if (own->type == ULNA_FLOAT32) {
+        return read_floats(own->data, first, count);
+    }
+    const vint stored = vint_load_widened(own->type, (const uint8_t *)own->data + first, count);
+    return vfloat_from_int(stored - own->zero_point) * own->scale;
+}
+
+INLINE vfloat read_combined(const void *job, size_t first, size_t count) {
+    const combination *own = job;
+    const vfloat a = read_operand(&own->operands[0], first, count);
+    const vfloat b = read_operand(&own->operands[1], first, count);
+    return own->multiplies ? a * b : a + b;
+}
+
+INLINE operand operand_of(const ulna_tensor *tensor, ulna_type type) {
+    return (operand){type, tensor->data, ulna_zero_point(tensor, 0), ulna_scale(tensor, 0)};
+}
+
+/* Scaling keeps order, so the clamp can wait until after it. */
+INLINE void combine_as(const ulna_byte_arithmetic *arithmetic, size_t count, bool multiplies,
+                       ulna_type type, ulna_type other_type) {
+    const combination job = {
+        multiplies,
+        {operand_of(arithmetic->bytes, type), operand_of(arithmetic->other, other_type)}};
+    const quantizer whole = quantizer_of(arithmetic->target);
+    const vfloat bounds =
+        vfloat_clamp((vfloat){arithmetic->lowest, arithmetic->highest} * whole.inverse_scale,
+                     whole.lowest, whole.highest);
+    store_bytes(read_combined, &job, arithmetic->target,
+                (quantizer){whole.inverse_scale, bounds[0], bounds[1]}, arithmetic->target->data,
+                count);
+}
+
+INLINE void combine_type(const ulna_byte_arithmetic *arithmetic, size_t count, ulna_type type) {
+    const bool with_floats = arithmetic->other->type == ULNA_FLOAT32;
+    if (arithmetic->multiplies && with_floats) {
+        combine_as(arithmetic, count, true, type, ULNA_FLOAT32);
+    } else if (arithmetic->multiplies) {
+        combine_as(arithmetic, count, true, type, type);
+    } else if (with_floats) {
+        combine_as(arithmetic, count, false, type, ULNA_FLOAT32);
+    } else {
+        combine_as(arithmetic, count, false, type, type);
+    }
+}
+
+static void combine(const ulna_byte_arithmetic *arithmetic, size_t count) {
+    if (arithmetic->bytes->type == ULNA_INT8) {
+        combine_type(arithmetic, count, ULNA_INT8);
+    } else {
+        combine_type(arithmetic, count, ULNA_UINT8);
     }
 }
 
@@ -162,4 +244,4 @@ static void look_up(const uint8_t table[256], const uint8_t *bytes, size_t count
     }
 }
 
-const ulna_coding_kernels TARGETED(coding) = {decode, encode, look_up};
+const ulna_coding_kernels TARGETED(coding) = {decode, encode, look_up, combine};

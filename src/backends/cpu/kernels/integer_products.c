@@ -1,4 +1,5 @@
 /* The 8-bit matrix kernel, and what prepares and finishes its sums. */
+#include "folding.h"
 #include "requantize.h"
 #include "staging.h"
 #include "tables.h"
@@ -172,7 +173,10 @@ static void sum_rows(const ulna_product_block *given, size_t length, int32_t fac
                 }
             }
         }
-        vint_store(sums + first, vint_sum_each(lanes) * factor);
+        vfloat words[LANES];
+        memcpy(words, lanes, sizeof words);
+        vint_store(sums + first,
+                   (vint)fold_each((folding){ULNA_FOLD_SUM, ULNA_INT32}, words, LANES) * factor);
     }
 }
 

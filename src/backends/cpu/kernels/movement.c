@@ -2,7 +2,7 @@
 #include "tables.h"
 #include "vector.h"
 
-enum { LONG_RUN = 1024, TRANSPOSE_BLOCK = 16 };
+enum { LONG_RUN = 1024, TRANSPOSE_BLOCK = 16, WORD_SIZE = 4, MOST_PLANES = 4 };
 
 /* Runs of at least `width` bytes, in moves of that width of which the last may overlap. */
 INLINE void copy_in_moves(ulna_runs runs, const int32_t *indices, size_t size, size_t width) {
@@ -61,14 +61,31 @@ static void fill(const ulna_runs *runs) {
     }
 }
 
+/* Every second word. It leaves the last few, since the word after them may not exist. */
+static void copy_even_words(ulna_runs *runs) {
+    for (; runs->count > LANES; runs->count -= LANES) {
+        const uint8_t *source = runs->source;
+        vfloat_store(runs->target,
+                     vfloat_shuffle(vfloat_load(source), vfloat_load(source + VECTOR_BYTES),
+                                    2 * vint_lane_numbers()));
+        runs->source = source + 2 * VECTOR_BYTES;
+        runs->target = (uint8_t *)runs->target + VECTOR_BYTES;
+    }
+}
+
 static void copy(const ulna_runs *runs) {
     const bool is_element =
         runs->size == 1 || runs->size == 2 || runs->size == 4 || runs->size == 8;
     if (runs->source_stride == 0 && runs->target_stride == (ptrdiff_t)runs->size && is_element) {
         fill(runs);
-    } else {
-        copy_runs(*runs, NULL);
+        return;
     }
+    ulna_runs rest = *runs;
+    if (rest.size == WORD_SIZE && rest.target_stride == WORD_SIZE &&
+        rest.source_stride == 2 * WORD_SIZE) {
+        copy_even_words(&rest);
+    }
+    copy_runs(rest, NULL);
 }
 
 static void gather(const ulna_runs *runs, const int32_t *indices) {
@@ -77,7 +94,31 @@ static void gather(const ulna_runs *runs, const int32_t *indices) {
     }
 }
 
-/* Transposes go in squares whose rows are 16 bytes, which every instruction set shuffles well. */
+/* Words are transposed in squares of whole vectors. */
+INLINE void transpose_vectors(ulna_runs square, size_t size) {
+    (void)size;
+    vfloat rows[LANES];
+    const uint8_t *source = square.source;
+    UNROLLED for (size_t row = 0; row < LANES; row++, source += square.source_stride) {
+        rows[row] = vfloat_load(source);
+        KEEP_AS_IS(source);
+    }
+    UNROLLED for (size_t round = 0; round < LANE_BITS; round++) {
+        UNROLLED for (size_t row = 0; row < LANES; row++) {
+            const size_t bit = (size_t)1 << round;
+            if ((row & bit) == 0) {
+                exchange_lanes(&rows[row], &rows[row | bit], bit);
+            }
+        }
+    }
+    uint8_t *target = square.target;
+    UNROLLED for (size_t row = 0; row < LANES; row++, target += square.target_stride) {
+        vfloat_store(target, rows[row]);
+        KEEP_AS_IS(target);
+    }
+}
+
+/* Smaller ones have rows of 16 bytes, which every instruction set shuffles well. */
 enum { SQUARE_BYTES = 16 };
 typedef uint8_t square_row __attribute__((vector_size(SQUARE_BYTES)));
 
@@ -101,14 +142,11 @@ INLINE square_row zip(square_row a, square_row b, size_t size, size_t half) {
 #endif
 }
 
-/* If the source has too few rows, the last is repeated. */
 INLINE void transpose_square(ulna_runs square, size_t size) {
     const size_t side = SQUARE_BYTES / size;
     square_row rows[SQUARE_BYTES];
     UNROLLED for (size_t row = 0; row < side; row++) {
-        memcpy(&rows[row],
-               (const uint8_t *)square.source +
-                   (ptrdiff_t)ulna_min_size(row, square.count - 1) * square.source_stride,
+        memcpy(&rows[row], (const uint8_t *)square.source + (ptrdiff_t)row * square.source_stride,
                SQUARE_BYTES);
     }
     const int rounds = __builtin_ctzl(side);
@@ -145,8 +183,8 @@ static void transpose_elements(ulna_runs rows, size_t element_size) {
 }
 
 /* The last square in each direction may overlap the one before. */
-INLINE void transpose_in_squares(ulna_runs rows, size_t size) {
-    const size_t side = SQUARE_BYTES / size;
+INLINE void transpose_in_squares(void (*transpose)(ulna_runs, size_t), size_t side, ulna_runs rows,
+                                 size_t size) {
     ulna_runs square = rows;
     square.count = side;
     for (size_t next_column = 0; next_column < rows.size; next_column += side) {
@@ -157,71 +195,135 @@ INLINE void transpose_in_squares(ulna_runs rows, size_t size) {
                 (uint8_t *)rows.target + (ptrdiff_t)column * rows.target_stride + row * size;
             square.source =
                 (const uint8_t *)rows.source + (ptrdiff_t)row * rows.source_stride + column * size;
-            transpose_square(square, size);
+            transpose(square, size);
         }
     }
 }
 
-/* Two or three planes of words become pixels. Each store spills into the next pixel, which is
- * written after it, so the last few are left to be moved one by one. */
-static void interleave_planes(ulna_runs rows) {
-    for (; rows.size > 4; rows.size -= 4) {
-        transpose_square(rows, 4);
-        rows.source = (const uint8_t *)rows.source + SQUARE_BYTES;
-        rows.target = (uint8_t *)rows.target + 4 * rows.target_stride;
+/* Of the words in one vector of each plane, the one that a lane of an output vector takes. */
+INLINE size_t regrouped_word(size_t planes, bool makes_pixels, size_t vector, size_t lane) {
+    const size_t word = vector * LANES + lane;
+    return makes_pixels ? word % planes * LANES + word / planes : lane * planes + vector;
+}
+
+/* Each shuffle brings in the words of one more input. */
+INLINE vfloat regroup(const vfloat *inputs, size_t planes, bool makes_pixels, size_t vector) {
+    vfloat picked = inputs[0];
+    UNROLLED for (size_t input = 1; input < planes; input++) {
+        vint order = {0};
+        UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
+            const size_t word = regrouped_word(planes, makes_pixels, vector, lane);
+            order[lane] = (int32_t)(word / LANES == input ? LANES + word % LANES
+                                    : input == 1          ? word % LANES
+                                                          : lane);
+        }
+        picked = vfloat_shuffle(picked, inputs[input], order);
     }
-    transpose_elements(rows, 4);
+    return picked;
+}
+
+/* A few planes of words become pixels, or pixels become planes, a vector of each plane at a time.
+ */
+INLINE void regroup_planes(ulna_runs rows, size_t planes, bool makes_pixels) {
+    const size_t pixels = makes_pixels ? rows.size : rows.count;
+    for (size_t next = 0; next < pixels; next += LANES) {
+        const size_t pixel = ulna_min_size(next, pixels - LANES);
+        const uint8_t *source =
+            (const uint8_t *)rows.source + pixel * (makes_pixels ? 1 : planes) * WORD_SIZE;
+        uint8_t *target = (uint8_t *)rows.target + pixel * (makes_pixels ? planes : 1) * WORD_SIZE;
+        vfloat vectors[MOST_PLANES];
+        UNROLLED for (size_t index = 0; index < planes; index++) {
+            vectors[index] =
+                vfloat_load(source + (ptrdiff_t)index * (makes_pixels ? rows.source_stride
+                                                                      : (ptrdiff_t)VECTOR_BYTES));
+        }
+        UNROLLED for (size_t index = 0; index < planes; index++) {
+            vfloat_store(target + (ptrdiff_t)index *
+                                      (makes_pixels ? (ptrdiff_t)VECTOR_BYTES : rows.target_stride),
+                         regroup(vectors, planes, makes_pixels, index));
+        }
+    }
+}
+
+/* Returns false unless one side is of pixels with a few words. */
+INLINE bool try_planes(const ulna_runs *rows, size_t planes) {
+    const ptrdiff_t pixel_size = (ptrdiff_t)(planes * WORD_SIZE);
+    if (rows->count == planes && rows->target_stride == pixel_size && rows->size >= LANES) {
+        regroup_planes(*rows, planes, true);
+        return true;
+    }
+    if (rows->size == planes && rows->source_stride == pixel_size && rows->count >= LANES) {
+        regroup_planes(*rows, planes, false);
+        return true;
+    }
+    return false;
+}
+
+static void transpose_band(ulna_runs band, size_t element_size) {
+    const size_t side_size = ulna_min_size(band.count, band.size) * element_size;
+    if (side_size >= VECTOR_BYTES && element_size == WORD_SIZE) {
+        transpose_in_squares(transpose_vectors, LANES, band, WORD_SIZE);
+    } else if (side_size < SQUARE_BYTES || element_size > WORD_SIZE) {
+        transpose_elements(band, element_size);
+    } else if (element_size == WORD_SIZE) {
+        transpose_in_squares(transpose_square, SQUARE_BYTES / WORD_SIZE, band, WORD_SIZE);
+    } else if (element_size == 2) {
+        transpose_in_squares(transpose_square, SQUARE_BYTES / 2, band, 2);
+    } else {
+        transpose_in_squares(transpose_square, SQUARE_BYTES, band, 1);
+    }
 }
 
 /* In bands of source rows, so that each cache line on both sides is used whole while it is held. */
 static void transpose(const ulna_runs *rows, size_t element_size) {
+    if (element_size == WORD_SIZE &&
+        (try_planes(rows, 2) || try_planes(rows, 3) || try_planes(rows, MOST_PLANES))) {
+        return;
+    }
     const size_t band_rows = rows->size < TRANSPOSE_BLOCK
-                                 ? LONG_RUN / 4
-                                 : TRANSPOSE_BLOCK * ulna_max_size(4 / element_size, 1);
-    for (size_t first = 0; first < rows->count; first += band_rows) {
-        ulna_runs band = *rows;
-        band.count = ulna_min_size(band_rows, rows->count - first);
+                                 ? LONG_RUN / WORD_SIZE
+                                 : TRANSPOSE_BLOCK * ulna_max_size(WORD_SIZE / element_size, 1);
+    ulna_runs band = *rows;
+    for (size_t first = 0; first < rows->count; first += band.count) {
+        /* The last band takes what would be too few rows for a square. */
+        band.count = rows->count - first < 2 * band_rows ? rows->count - first : band_rows;
         band.source = (const uint8_t *)rows->source + (ptrdiff_t)first * rows->source_stride;
         band.target = (uint8_t *)rows->target + first * element_size;
-        const bool has_squares =
-            ulna_min_size(band.count, band.size) * element_size >= SQUARE_BYTES;
-        if (has_squares && element_size == 4) {
-            transpose_in_squares(band, 4);
-        } else if (has_squares && element_size == 2) {
-            transpose_in_squares(band, 2);
-        } else if (has_squares && element_size == 1) {
-            transpose_in_squares(band, 1);
-        } else if (element_size == 4 && (band.count == 2 || band.count == 3) &&
-                   band.target_stride == 4 * (ptrdiff_t)band.count) {
-            interleave_planes(band);
-        } else {
-            transpose_elements(band, element_size);
-        }
+        transpose_band(band, element_size);
     }
 }
 
-INLINE void blend_rows(ulna_row_blend blend, size_t taps) {
-    for (size_t row = 0; row < blend.rows; row++) {
-        const int32_t *restrict indices = blend.indices + row * taps;
-        const float *restrict weights = blend.weights + row * taps;
-        for (size_t done = 0; done < blend.count; done += LANES) {
-            vfloat sum = {0};
-            for (size_t tap = 0; tap < taps; tap++) {
-                const vfloat value =
-                    vfloat_load_upto(blend.source + (size_t)indices[tap] * blend.row_length + done,
-                                     blend.count - done);
-                sum = vfloat_fma(value, vfloat_splat(weights[tap]), sum);
-            }
-            vfloat_store_upto(blend.results + row * blend.count + done, sum, blend.count - done);
+/* Adds two taps to the results or, if they are the first, stores their sum. */
+INLINE void blend_pair(const ulna_row_blend *blend, size_t tap, size_t other, bool is_first,
+                       float *results) {
+    const float *first = blend->source + (size_t)blend->indices[tap] * blend->row_length;
+    const float *second = blend->source + (size_t)blend->indices[other] * blend->row_length;
+    const vfloat first_weight = vfloat_splat(blend->weights[tap]);
+    const vfloat second_weight = vfloat_splat(blend->weights[other]);
+    for (size_t done = 0; done < blend->count; done += LANES) {
+        const size_t rest = blend->count - done;
+        vfloat sum = vfloat_load_upto(first + done, rest) * first_weight;
+        if (other != tap) {
+            sum = vfloat_fma(vfloat_load_upto(second + done, rest), second_weight, sum);
         }
+        vfloat_store_upto(results + done,
+                          is_first ? sum : sum + vfloat_load_upto(results + done, rest), rest);
     }
 }
 
 static void blend(const ulna_row_blend *given) {
-    if (given->taps == 2) {
-        blend_rows(*given, 2);
-    } else {
-        blend_rows(*given, given->taps);
+    const ulna_row_blend own = *given;
+    for (size_t row = 0; row < own.rows; row++) {
+        float *results = own.results + row * own.count;
+        const size_t first = row * own.taps;
+        const size_t last = first + own.taps - 1;
+        if (own.taps == 2) {
+            blend_pair(&own, first, first + 1, true, results);
+            continue;
+        }
+        for (size_t tap = first; tap <= last; tap += 2) {
+            blend_pair(&own, tap, ulna_min_size(tap + 1, last), tap == first, results);
+        }
     }
 }
 

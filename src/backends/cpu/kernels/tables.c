@@ -14,5 +14,7 @@ const ulna_kernels TARGETED(kernels) = {
     .integers = &TARGETED(integers),
     .fixed_point = &TARGETED(fixed_point),
     .reductions = &TARGETED(reductions),
+    .lines = &TARGETED(lines),
+    .fourier = &TARGETED(fourier),
     .movement = &TARGETED(movement),
 };

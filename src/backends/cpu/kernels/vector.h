@@ -131,8 +131,11 @@ INLINE vfloat vfloat_splat_from(const void *source) {
 }
 
 INLINE vint vint_lane_numbers(void) {
-    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return vint_load(numbers);
+    vint numbers = {0};
+    UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
+        numbers[lane] = (int32_t)lane;
+    }
+    return numbers;
 }
 
 INLINE vint vint_first_lanes(size_t count) {
@@ -180,29 +183,32 @@ INLINE vint vint_select(vint mask, vint if_set, vint if_clear) {
     return (vint)vfloat_select(mask, (vfloat)if_set, (vfloat)if_clear);
 }
 
-/* Lane i becomes the sum of all the lanes of vector i. It overwrites the vectors. */
-INLINE vfloat sum_each(bool are_integers, vfloat vectors[LANES]) {
-    UNROLLED for (size_t distance = LANES / 2; distance > 0; distance /= 2) {
-        const vint is_upper = (vint_lane_numbers() & (int32_t)distance) != 0;
-        UNROLLED for (size_t index = 0; index < distance; index++) {
-            const vfloat lower = vectors[index];
-            const vfloat upper = vectors[index + distance];
-            const vfloat own = vfloat_select(is_upper, upper, lower);
-            const vint other =
-                vint_swap_lanes((vint)vfloat_select(is_upper, lower, upper), distance);
-            vectors[index] = are_integers ? (vfloat)((vint)own + other) : own + (vfloat)other;
-        }
+/* Lane i takes lane order[i] of `a` followed by `b`. The order is constant. */
+INLINE vfloat vfloat_shuffle(vfloat a, vfloat b, vint order) {
+#if defined(__clang__)
+    /* Clang has no shuffle by a vector of indices, but finds one in this loop. */
+    vfloat result = {0};
+    UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
+        const size_t from = (size_t)order[lane] % (2 * LANES);
+        result[lane] = from < LANES ? a[from] : b[from - LANES];
     }
-    return vectors[0];
+    return result;
+#else
+    return __builtin_shuffle(a, b, order);
+#endif
 }
 
-INLINE vint vint_sum_each(const vint vectors[LANES]) {
-    vfloat words[LANES];
-    UNROLLED for (size_t index = 0; index < LANES; index++) {
-        words[index] = (vfloat)vectors[index];
-    }
-    return (vint)sum_each(true, words);
+/* Swaps the lanes of `lower` whose numbers have that bit with those of `upper` whose numbers lack
+ * it. */
+INLINE void exchange_lanes(vfloat *lower, vfloat *upper, size_t bit) {
+    const vint lanes = vint_lane_numbers();
+    const vint order = lanes + (((lanes & (int32_t)bit) != 0) & (int32_t)(LANES - bit));
+    const vfloat first = vfloat_shuffle(*lower, *upper, order);
+    *upper = vfloat_shuffle(*lower, *upper, order + (int32_t)bit);
+    *lower = first;
 }
+
+#define LANE_BITS ((size_t)__builtin_ctz(LANES))
 
 INLINE bool vint_any(vint mask) {
     int32_t any = 0;

@@ -70,8 +70,8 @@ static void attend(const void *state, const ulna_turns *turns) {
                           (sources.input * rows + row) * (size_t)first->geometry.input_channels,
                       count, scores);
         ulna_chain_run_on(plan->chains[SCORES], turns->frame, scores, first_score, count * length);
-        first->kernels->reductions->softmax(&(ulna_float_lines){scores, count, length, 1},
-                                            &plan->softmax, scores);
+        first->kernels->lines->softmax(&(ulna_float_lines){scores, count, length, 1},
+                                       &plan->softmax, scores);
         ulna_chain_run_on(plan->chains[VALUES], turns->frame, scores, first_score, count * length);
         const ulna_part *second = plan->parts[VALUES];
         multiply_rows(second, turns, ulna_batch_of(second->convolution, batch).weights, scores,
