@@ -66,6 +66,9 @@ typedef struct ulna_product_block {
 typedef struct ulna_panel_shape {
     size_t usual_vectors;
     size_t most_vectors;
+    /* Reorders a packed panel of bytes or 16-bit floats as the multiply reads it. NULL for float32.
+     */
+    void (*arrange)(void *panel, size_t vectors, size_t segments, size_t steps);
 } ulna_panel_shape;
 
 /* The width of the next panel. It avoids ending on a lone vector, which would load more than it

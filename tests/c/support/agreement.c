@@ -69,11 +69,13 @@ static double extreme_real(cpu_trial *trial) {
     return one_in(trial, 2) ? magnitude : -magnitude;
 }
 
+/* A reduced precision holds these exactly. Float16 holds the sum of a block of their products too.
+ */
 static double usual_real(cpu_trial *trial) {
-    enum { BFLOAT16_STEPS = 256 };
+    enum { BFLOAT16_STEPS = 256, FLOAT16_STEPS = 4 };
     const double real = random_real(trial, -trial->magnitude, trial->magnitude);
-    return trial->precision == ULNA_PRECISION_FP32 ? real
-                                                   : round(real * BFLOAT16_STEPS) / BFLOAT16_STEPS;
+    const double steps = trial->precision == ULNA_PRECISION_FP16 ? FLOAT16_STEPS : BFLOAT16_STEPS;
+    return trial->precision == ULNA_PRECISION_FP32 ? real : round(real * steps) / steps;
 }
 
 static void fill_randomly(cpu_trial *trial, const ulna_tensor *tensor) {

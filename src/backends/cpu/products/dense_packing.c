@@ -172,6 +172,9 @@ void ulna_pack_dense(const ulna_part *part, const ulna_packed_group *group) {
             kernels->integer_products->finish_panel((int8_t *)packed, width / kernels->lanes, steps,
                                                     flip, group->sums + start);
         }
+        if (layout.panels.arrange != NULL) {
+            layout.panels.arrange(packed, width / kernels->lanes, layout.segments, layout.steps);
+        }
         if (layout.has_nibbles) {
             join_nibbles(packed, steps * block.step_stride, next);
         }
