@@ -28,10 +28,27 @@ static ulna_instruction_set detect(void) {
 
 #include <sys/auxv.h>
 
-static const char *const NAMES[ULNA_ISA_COUNT] = {"portable", "neon", "dotprod"};
+/* The kernel's bits in its two words, some of which older C libraries do not name. */
+enum {
+    HAS_FLOAT16 = 1 << 9 | 1 << 10,
+    HAS_ROUNDING_MULTIPLY = 1 << 12,
+    HAS_DOT_PRODUCT = 1 << 20,
+    HAS_I8MM = 1 << 13,
+    HAS_BFLOAT16 = 1 << 14,
+};
 
+static const char *const NAMES[ULNA_ISA_COUNT] = {"portable", "neon", "dotprod", "i8mm"};
+
+static bool has_all(unsigned long word, unsigned long bits) {
+    return (getauxval(word) & bits) == bits;
+}
+
+/* The kernel reports only what every core has, so a thread may move between them. */
 static ulna_instruction_set detect(void) {
-    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? ULNA_ISA_DOTPROD : ULNA_ISA_NEON;
+    if (!has_all(AT_HWCAP, HAS_FLOAT16 | HAS_ROUNDING_MULTIPLY | HAS_DOT_PRODUCT)) {
+        return ULNA_ISA_NEON;
+    }
+    return has_all(AT_HWCAP2, HAS_I8MM | HAS_BFLOAT16) ? ULNA_ISA_I8MM : ULNA_ISA_DOTPROD;
 }
 
 #elif defined(__arm__)

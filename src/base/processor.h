@@ -13,7 +13,8 @@ typedef enum ulna_instruction_set {
     ULNA_ISA_AVX512_BF16,
 #elif defined(__aarch64__)
     ULNA_ISA_NEON,
-    ULNA_ISA_DOTPROD,
+    ULNA_ISA_DOTPROD, /* with float16 arithmetic */
+    ULNA_ISA_I8MM,    /* with bfloat16 */
 #elif defined(__arm__)
     ULNA_ISA_NEON,
 #endif

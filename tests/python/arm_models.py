@@ -37,7 +37,7 @@ class Machine:
 MACHINES = {
     "cortex-a53": Machine("aarch64", AARCH64, "cortex-a53", "neon"),
     "cortex-a76": Machine("aarch64", AARCH64, "cortex-a76", "dotprod", 16384),
-    "max": Machine("aarch64", AARCH64, "max", "dotprod", 65536),
+    "max": Machine("aarch64", AARCH64, "max", "i8mm", 65536),
     "armv7": Machine("armv7", ARMV7, "cortex-a8", "neon"),
     "musl": Machine("musl", AARCH64, "cortex-a76", "dotprod"),
 }

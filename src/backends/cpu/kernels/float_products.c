@@ -4,23 +4,22 @@
 #include "staging.h"
 #include "tables.h"
 
-INLINE void multiply_step(tile_state *tile, size_t rows, size_t vectors, void *sums) {
-    take_step(vfloat_fma, tile, rows, vectors, sums);
-}
-
 INLINE void float_tiles(const tile_column *column, size_t rows, size_t vectors) {
-    tiles_by(multiply_step, column, rows, vectors);
+    tiles_by(ULNA_FLOAT32, column, rows, vectors);
 }
 
-DEFINE_TILES(float_tiles, FLOAT_TILE_MOST_VECTORS)
+DEFINE_TILES(float_tiles, ULNA_FLOAT32, FLOAT_TILE_MOST_VECTORS)
 
 static void wide_tile(const tile_column *column) {
     float_tiles(column, 1, WIDE_VECTORS);
 }
 
 static void multiply(const ulna_product_block *block) {
-    static const tile_set TILES = {
-        {TILE_VECTORS, FLOAT_TILE_MOST_VECTORS}, VECTOR_BYTES, TILE_TABLE(float_tiles), wide_tile};
+    static const tile_set TILES = {ULNA_FLOAT32,
+                                   {TILE_VECTORS, FLOAT_TILE_MOST_VECTORS},
+                                   VECTOR_BYTES,
+                                   TILE_TABLE(float_tiles),
+                                   wide_tile};
     run_tiles(&TILES, block);
 }
 

@@ -24,25 +24,7 @@ INLINE void finish(const tile_column *column, size_t first_row, size_t rows, siz
     store_words(column, first_row, rows, vectors, sums);
 }
 
-/* For steps of either kind, which travel as floats. */
-INLINE void take_step(vfloat (*multiply_add)(vfloat, vfloat, vfloat), tile_state *tile, size_t rows,
-                      size_t vectors, void *registers) {
-    vfloat *sums = registers;
-    vfloat weights[WIDE_VECTORS];
-    UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-        weights[vector] = vfloat_load(tile_weights(tile, VECTOR_BYTES, vectors, vector));
-    }
-    UNROLLED for (size_t row = 0; row < rows; row++) {
-        const vfloat input = vfloat_splat_from(tile->input + tile->offsets[row]);
-        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-            sums[row * vectors + vector] =
-                multiply_add(input, weights[vector], sums[row * vectors + vector]);
-        }
-    }
-    tile->weights += tile_panel_vectors(vectors) * VECTOR_BYTES;
-}
-
-INLINE void tiles_by(step_function step, const tile_column *given, size_t rows, size_t vectors) {
+INLINE void tiles_by(ulna_type type, const tile_column *given, size_t rows, size_t vectors) {
     /* Copies, which the compiler knows that no store can change. */
     const ulna_float_epilogue epilogue = *given->block->floats;
     ulna_product_block block = *given->block;
@@ -57,7 +39,7 @@ INLINE void tiles_by(step_function step, const tile_column *given, size_t rows, 
         UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
             sums[index] = vfloat_load(bias + index % vectors * LANES);
         }
-        accumulate(step, column, row, rows, vectors, sums);
+        accumulate(type, column, row, rows, vectors, sums);
         finish(column, row, rows, vectors, sums);
     }
 }

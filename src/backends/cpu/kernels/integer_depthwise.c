@@ -20,7 +20,7 @@ typedef struct panel {
     vint bias[PANEL];
     vfloat scales[PANEL];
     vgroups held[HELD_SEGMENTS][PANEL];
-    vgroups shared;
+    vgroups shared[PANEL];
 } panel;
 
 INLINE void finish(const panel *own, size_t vectors, const vint *sums, uint8_t *output) {
@@ -51,16 +51,24 @@ INLINE void finish(const panel *own, size_t vectors, const vint *sums, uint8_t *
     }
 }
 
+#if !defined(HAS_VDOT_EACH)
+INLINE void vdot_each(vint *sums, const vgroups *inputs, const vgroups *weights, size_t count) {
+    UNROLLED for (size_t index = 0; index < count; index++) {
+        sums[index] = vdot(sums[index], inputs[index], weights[index]);
+    }
+}
+#endif
+
 INLINE void add_segment(const panel *own, const uint8_t *const *inputs, size_t offset,
                         const vgroups *weights, bool adds_shared, size_t places, size_t vectors,
                         vint *sums) {
     UNROLLED for (size_t place = 0; place < places; place++) {
+        vgroups groups[PANEL];
         UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-            const vgroups input = vgroups_load(inputs[vector] + offset);
-            vint *sum = &sums[place * vectors + vector];
-            *sum =
-                vdot(adds_shared ? vdot(*sum, input, own->shared) : *sum, input, weights[vector]);
+            groups[vector] = vgroups_load(inputs[vector] + offset);
         }
+        vdot_each(sums + place * vectors, groups, own->shared, vectors * adds_shared);
+        vdot_each(sums + place * vectors, groups, weights, vectors);
         offset += own->band.input_place;
     }
 }
@@ -115,7 +123,9 @@ INLINE void convolve_panel(const ulna_depthwise_band *band, weight_place kept, s
     }
     if (kept != IN_MEMORY) {
         memcpy(held_offsets, band->segment_offsets, sizeof held_offsets);
-        own.shared = vgroups_splat(&band->shared_weights);
+        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+            own.shared[vector] = vgroups_splat(&band->shared_weights);
+        }
         UNROLLED for (size_t index = 0; index < HELD_SEGMENTS * PANEL; index++) {
             own.held[index / PANEL][index % PANEL] =
                 vgroups_load((const uint8_t *)band->weights + index * VECTOR_BYTES);

@@ -5,8 +5,6 @@
 #include "tables.h"
 #include "tiles.h"
 
-#define WEIGHT_VECTOR_SIZE (LANES * DOT_DEPTH)
-
 /* For a tile whose last vector is not whole. Its bytes lie row after row, `pitch` apart. */
 INLINE void store_ragged(const tile_column *column, size_t first_row, size_t rows, size_t pitch,
                          const uint8_t *bytes) {
@@ -80,23 +78,6 @@ INLINE void add_row_sums(const tile_column *column, size_t first_row, size_t row
     }
 }
 
-INLINE void multiply_step(tile_state *tile, size_t rows, size_t vectors, void *registers) {
-    vint *sums = registers;
-    vgroups weights[WIDE_VECTORS];
-    UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-        weights[vector] =
-            vgroups_load_weights(tile_weights(tile, WEIGHT_VECTOR_SIZE, vectors, vector));
-    }
-    UNROLLED for (size_t row = 0; row < rows; row++) {
-        const vgroups input = vgroups_splat(tile->input + tile->offsets[row]);
-        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-            sums[row * vectors + vector] =
-                vdot(sums[row * vectors + vector], input, weights[vector]);
-        }
-    }
-    tile->weights += tile_panel_vectors(vectors) * WEIGHT_VECTOR_SIZE;
-}
-
 INLINE void integer_tiles(const tile_column *given, size_t rows, size_t vectors) {
     /* Copies, which the compiler knows that no store can change. */
     const ulna_integer_epilogue epilogue = *given->block->integers;
@@ -111,7 +92,7 @@ INLINE void integer_tiles(const tile_column *given, size_t rows, size_t vectors)
         UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
             sums[index] = vint_load(bias + index % vectors * LANES);
         }
-        accumulate(multiply_step, column, first_row, rows, vectors, sums);
+        accumulate(ULNA_INT8, column, first_row, rows, vectors, sums);
         if (block.row_sums != NULL) {
             add_row_sums(column, first_row, rows, vectors, sums);
         }
@@ -127,15 +108,18 @@ INLINE void integer_tiles(const tile_column *given, size_t rows, size_t vectors)
     }
 }
 
-DEFINE_TILES(integer_tiles, TILE_VECTORS)
+DEFINE_TILES(integer_tiles, ULNA_INT8, DOT_TILE_VECTORS)
 
 static void wide_tile(const tile_column *column) {
     integer_tiles(column, 1, WIDE_VECTORS);
 }
 
 static void multiply(const ulna_product_block *block) {
-    static const tile_set TILES = {
-        {TILE_VECTORS, TILE_VECTORS}, WEIGHT_VECTOR_SIZE, TILE_TABLE(integer_tiles), wide_tile};
+    static const tile_set TILES = {ULNA_INT8,
+                                   {DOT_TILE_VECTORS, DOT_TILE_VECTORS},
+                                   WEIGHT_VECTOR_SIZE,
+                                   TILE_TABLE(integer_tiles),
+                                   wide_tile};
     run_tiles(&TILES, block);
 }
 
@@ -242,8 +226,12 @@ static void finish_panel(int8_t *panel, size_t vectors, size_t steps, uint8_t fl
     }
 }
 
+static void arrange(void *panel, size_t vectors, size_t segments, size_t steps) {
+    arrange_steps(ULNA_INT8, panel, vectors, segments, steps);
+}
+
 const ulna_integer_product_kernels TARGETED(integer_products) = {
-    .panels = {TILE_VECTORS, TILE_VECTORS},
+    .panels = {DOT_TILE_VECTORS, DOT_TILE_VECTORS, arrange},
     .depth = DOT_DEPTH,
     .inputs_are_signed = DOT_INPUTS_ARE_SIGNED,
     .multiply = multiply,

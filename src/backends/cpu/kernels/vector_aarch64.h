@@ -3,11 +3,8 @@
 #define ULNA_KERNELS_VECTOR_AARCH64_H
 
 enum {
-#if defined(__ARM_FEATURE_DOTPROD)
+    REGISTERS = 32,
     TILE_SUMS = 24,
-#else
-    TILE_SUMS = 20, /* a vector of groups takes two registers */
-#endif
     TILE_VECTORS = 4,
     FLOAT_TILE_MOST_VECTORS = 4,
 };
@@ -46,6 +43,35 @@ INLINE vbytes vbytes_look_up(const uint8_t table[256], vbytes indices) {
         results = vqtbx4q_u8(results, vld1q_u8_x4(table + first), indices - (uint8_t)first);
     }
     return results;
+}
+
+#if defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
+
+#define REDUCED_TYPE ULNA_BFLOAT16
+
+INLINE uint16x4_t vfloat_reduce(vfloat values) {
+    uint16x4_t reduced;
+    __asm__("bfcvtn %0.4h, %1.4s" : "=w"(reduced) : "w"(values));
+    return reduced;
+}
+
+#else
+
+#define REDUCED_TYPE ULNA_FLOAT16
+
+INLINE uint16x4_t vfloat_reduce(vfloat values) {
+    return vreinterpret_u16_f16(vcvt_f16_f32(values));
+}
+
+#endif
+
+INLINE void vfloat_store_reduced(void *target, vfloat values) {
+    vst1_u8(target, vreinterpret_u8_u16(vfloat_reduce(values)));
+}
+
+INLINE vfloat vpairs_of(vfloat first, vfloat second) {
+    const uint16x4x2_t pairs = vzip_u16(vfloat_reduce(first), vfloat_reduce(second));
+    return (vfloat)vcombine_u16(pairs.val[0], pairs.val[1]);
 }
 
 #endif

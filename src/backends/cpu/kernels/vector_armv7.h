@@ -6,6 +6,7 @@
 #include "vector_fallbacks.h"
 
 enum {
+    REGISTERS = 16,
     TILE_SUMS = 8,
     TILE_VECTORS = 2,
     FLOAT_TILE_MOST_VECTORS = 2,

@@ -206,6 +206,8 @@ INLINE void vgroups_store_interleaved(void *target, const vbytes *rows) {
 
 #if defined(__AVX512BF16__)
 
+#define REDUCED_TYPE ULNA_BFLOAT16
+
 /* The three operations of reduced/products.c. This one stores the lanes as 16-bit floats. */
 INLINE void vfloat_store_reduced(void *target, vfloat values) {
     _mm256_storeu_si256(target, (__m256i)_mm512_cvtneps_pbh(values));

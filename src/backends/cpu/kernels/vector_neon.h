@@ -8,6 +8,10 @@ enum { DOT_DEPTH = 4, DOT_INPUTS_ARE_SIGNED = true };
 
 #define KEEP_IN_REGISTER(vector) ((void)0)
 
+/* Small cores issue in order, and a compiler that is short of registers strings dependent
+ * instructions together. This has the value made before that of the next such point. */
+#define KEEP_ORDER(vector) __asm__ volatile("" : : "w"(vector))
+
 INLINE vfloat vfloat_load_part(const void *source, size_t count) {
     const float *values = source;
     float32x4_t value = vld1q_lane_f32(values, vdupq_n_f32(0), 0);
@@ -61,8 +65,10 @@ INLINE vint vint_max(vint a, vint b) {
 }
 
 #if defined(__aarch64__)
+#include "multiplies_aarch64.h"
 #include "vector_aarch64.h"
 #else
+#include "multiplies_armv7.h"
 #include "vector_armv7.h"
 #endif
 
@@ -93,45 +99,53 @@ INLINE vint vint_swap_lanes(vint x, size_t distance) {
     return distance == 1 ? vrev64q_s32(x) : vextq_s32(x, x, 2);
 }
 
+/* Without the dot product, this holds the first two bytes of every group and then the last two. */
+typedef vint vgroups;
+
+INLINE vgroups vgroups_load(const void *source) {
 #if defined(__ARM_FEATURE_DOTPROD)
-
-typedef int8x16_t vgroups;
-
-INLINE vgroups vgroups_load(const void *source) {
-    return vld1q_s8(source);
-}
-
-INLINE vgroups vgroups_splat(const void *source) {
-    return (int8x16_t)vint_splat_from(source);
-}
-
-INLINE vint vdot(vint sums, vgroups inputs, vgroups weights) {
-    return vdotq_s32(sums, inputs, weights);
-}
-
+    return vint_load(source);
+#elif defined(__aarch64__)
+    const uint8x16_t parted = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return (vgroups)vqtbl1q_u8(vbytes_load(source), parted);
 #else
-
-/* The first two bytes of every group, and the last two. */
-typedef int16x4x2_t vgroups;
-
-INLINE vgroups vgroups_load(const void *source) {
-    return vld2_s16(source);
+    const int16x4x2_t halves = vld2_s16(source);
+    return (vgroups)vcombine_s16(halves.val[0], halves.val[1]);
+#endif
 }
 
 INLINE vgroups vgroups_splat(const void *source) {
-    int16_t halves[2];
-    memcpy(halves, source, sizeof halves);
-    return (vgroups){{vdup_n_s16(halves[0]), vdup_n_s16(halves[1])}};
+    const vint groups = vint_splat_from(source);
+    return vgroups_load(&groups);
+}
+
+/* Up to four dot products, with no instruction waiting for the one before it. */
+#define HAS_VDOT_EACH
+INLINE void vdot_each(vint *sums, const vgroups *inputs, const vgroups *weights, size_t count) {
+    UNROLLED for (size_t index = 0; index < count; index++) {
+        KEEP_ORDER(inputs[index]);
+    }
+#if defined(__ARM_FEATURE_DOTPROD)
+    UNROLLED for (size_t index = 0; index < count; index++) {
+        MULTIPLY("sdot %0.4s, %1.16b, %2.16b", sums[index], inputs[index], "w", weights[index]);
+    }
+#else
+    UNROLLED for (size_t half = 0; half < 2; half++) {
+        int16x8_t products[4];
+        UNROLLED for (size_t index = 0; index < count; index++) {
+            products[index] = multiply_bytes(inputs[index], weights[index], half);
+        }
+        UNROLLED for (size_t index = 0; index < count; index++) {
+            sums[index] = add_products(sums[index], products[index]);
+        }
+    }
+#endif
 }
 
 INLINE vint vdot(vint sums, vgroups inputs, vgroups weights) {
-    UNROLLED for (size_t half = 0; half < 2; half++) {
-        sums = vpadalq_s16(sums, vmull_s8((int8x8_t)inputs.val[half], (int8x8_t)weights.val[half]));
-    }
+    vdot_each(&sums, &inputs, &weights, 1);
     return sums;
 }
-
-#endif
 
 INLINE vgroups vgroups_load_weights(const void *source) {
     return vgroups_load(source);

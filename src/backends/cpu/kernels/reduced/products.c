@@ -3,23 +3,22 @@
 #include "backends/cpu/kernels/float_tiles.h"
 #include "backends/cpu/kernels/staging.h"
 
-INLINE void multiply_step(tile_state *tile, size_t rows, size_t vectors, void *sums) {
-    take_step(vpairs_dot, tile, rows, vectors, sums);
-}
-
 INLINE void pair_tiles(const tile_column *column, size_t rows, size_t vectors) {
-    tiles_by(multiply_step, column, rows, vectors);
+    tiles_by(REDUCED_TYPE, column, rows, vectors);
 }
 
-DEFINE_TILES(pair_tiles, FLOAT_TILE_MOST_VECTORS)
+DEFINE_TILES(pair_tiles, REDUCED_TYPE, DOT_TILE_VECTORS)
 
 static void wide_tile(const tile_column *column) {
     pair_tiles(column, 1, WIDE_VECTORS);
 }
 
 static void multiply(const ulna_product_block *block) {
-    static const tile_set TILES = {
-        {TILE_VECTORS, FLOAT_TILE_MOST_VECTORS}, VECTOR_BYTES, TILE_TABLE(pair_tiles), wide_tile};
+    static const tile_set TILES = {REDUCED_TYPE,
+                                   {DOT_TILE_VECTORS, DOT_TILE_VECTORS},
+                                   VECTOR_BYTES,
+                                   TILE_TABLE(pair_tiles),
+                                   wide_tile};
     run_tiles(&TILES, block);
 }
 
@@ -37,13 +36,18 @@ static void pair_weights(const ulna_runs *given) {
         const uint8_t *source = (const uint8_t *)runs.source + 2 * run * runs.source_stride;
         float *target = (float *)((uint8_t *)runs.target + run * runs.target_stride);
         for (size_t done = 0; done < runs.size; done += LANES, source += VECTOR_BYTES) {
-            vfloat_store_upto(target + done,
-                              vpairs_of(vfloat_load_upto(source, runs.size - done),
-                                        vfloat_load_upto(source + runs.source_stride, runs.size - done)),
-                              runs.size - done);
+            vfloat_store_upto(
+                target + done,
+                vpairs_of(vfloat_load_upto(source, runs.size - done),
+                          vfloat_load_upto(source + runs.source_stride, runs.size - done)),
+                runs.size - done);
         }
     }
 }
 
+static void arrange(void *panel, size_t vectors, size_t segments, size_t steps) {
+    arrange_steps(REDUCED_TYPE, panel, vectors, segments, steps);
+}
+
 const ulna_float_product_kernels TARGETED(reduced_products) = {
-    {TILE_VECTORS, FLOAT_TILE_MOST_VECTORS}, 2, multiply, stage, pair_weights};
+    {DOT_TILE_VECTORS, DOT_TILE_VECTORS, arrange}, 2, multiply, stage, pair_weights};

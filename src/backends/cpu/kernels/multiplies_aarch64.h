@@ -1,0 +1,94 @@
+/* The multiplies of AArch64's product kernels. Sums of every type travel as vint.
+ *
+ * Each is one instruction that keeps its place and its sum's register. As intrinsics, GCC 12 makes
+ * a lane that is used twice into a register of its own, and then has too few.
+ */
+#ifndef ULNA_KERNELS_MULTIPLIES_AARCH64_H
+#define ULNA_KERNELS_MULTIPLIES_AARCH64_H
+
+enum { PENDING_PRODUCTS = 4 };
+
+#define MULTIPLY(instruction, sum, x, kind, y)                                                     \
+    __asm__ volatile(instruction : "+w"(sum) : "w"(x), kind(y))
+
+/* The lane is constant once inlined, but must be a literal to compile without optimisation. */
+#define LANE_CASE(lane, instruction, ...)                                                          \
+    case lane:                                                                                     \
+        MULTIPLY(instruction "[" #lane "]", __VA_ARGS__);                                          \
+        break;
+#define FOUR_LANES(...)                                                                            \
+    LANE_CASE(0, __VA_ARGS__)                                                                      \
+    LANE_CASE(1, __VA_ARGS__) LANE_CASE(2, __VA_ARGS__) LANE_CASE(3, __VA_ARGS__)
+#define EIGHT_LANES(...)                                                                           \
+    FOUR_LANES(__VA_ARGS__)                                                                        \
+    LANE_CASE(4, __VA_ARGS__)                                                                      \
+    LANE_CASE(5, __VA_ARGS__) LANE_CASE(6, __VA_ARGS__) LANE_CASE(7, __VA_ARGS__)
+#define AT_LANE(lane, CASES, ...)                                                                  \
+    switch (lane) { CASES(__VA_ARGS__) default : __builtin_unreachable(); }
+
+/* Adds the products of the weights with one lane of the inputs. */
+INLINE vint multiply_lane(ulna_type type, vint sum, vint weights, vint inputs, size_t lane) {
+    if (type == ULNA_FLOAT32) {
+        AT_LANE(lane, FOUR_LANES, "fmla %0.4s, %1.4s, %2.s", sum, weights, "w", inputs)
+    }
+#if defined(__ARM_FEATURE_DOTPROD)
+    if (type == ULNA_INT8) {
+        AT_LANE(lane, FOUR_LANES, "sdot %0.4s, %1.16b, %2.4b", sum, weights, "w", inputs)
+    }
+#endif
+#if defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
+    if (type == ULNA_BFLOAT16) {
+        AT_LANE(lane, FOUR_LANES, "bfdot %0.4s, %1.8h, %2.2h", sum, weights, "w", inputs)
+    }
+#elif defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC)
+    if (type == ULNA_FLOAT16) {
+        /* Only the first 16 registers can give a lane of 16 bits. */
+        AT_LANE(lane, EIGHT_LANES, "fmla %0.8h, %1.8h, %2.h", sum, weights, "x", inputs)
+    }
+#endif
+    return sum;
+}
+
+INLINE vint multiply_pairs(ulna_type type, vint sum, vint inputs, vint weights) {
+#if defined(__ARM_FEATURE_MATMUL_INT8)
+    if (type == ULNA_INT8) {
+        MULTIPLY("smmla %0.4s, %1.16b, %2.16b", sum, inputs, "w", weights);
+    } else {
+        MULTIPLY("bfmmla %0.4s, %1.8h, %2.8h", sum, inputs, "w", weights);
+    }
+    return sum;
+#else
+    (void)type, (void)sum, (void)inputs, (void)weights;
+    __builtin_unreachable();
+#endif
+}
+
+/* Repeats them across a register, and moves the pointer past them. */
+INLINE vint take_two_bytes(const uint8_t **source) {
+    vint bytes;
+    __asm__ volatile("ld1r {%0.8h}, [%1], #2" : "=w"(bytes), "+r"(*source) : : "memory");
+    return bytes;
+}
+
+/* The products of the bytes in one half of each. */
+INLINE int16x8_t multiply_bytes(vint x, vint y, size_t half) {
+    int16x8_t products;
+    if (half == 0) {
+        __asm__ volatile("smull %0.8h, %1.8b, %2.8b" : "=w"(products) : "w"(x), "w"(y));
+    } else {
+        __asm__ volatile("smull2 %0.8h, %1.16b, %2.16b" : "=w"(products) : "w"(x), "w"(y));
+    }
+    return products;
+}
+
+INLINE vint add_products(vint sum, int16x8_t products) {
+    __asm__ volatile("sadalp %0.4s, %1.8h" : "+w"(sum) : "w"(products));
+    return sum;
+}
+
+INLINE vfloat widen_float16(vint halves, size_t half) {
+    const float16x8_t values = vreinterpretq_f16_s32(halves);
+    return half == 0 ? vcvt_f32_f16(vget_low_f16(values)) : vcvt_high_f32_f16(values);
+}
+
+#endif

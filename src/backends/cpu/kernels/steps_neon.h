@@ -1,0 +1,173 @@
+/* A tile's way through its steps on Neon, and the order of weights that this needs.
+ *
+ * The leading steps of every segment go a vector at a time. The rest follow one by one.
+ */
+#ifndef ULNA_KERNELS_STEPS_NEON_H
+#define ULNA_KERNELS_STEPS_NEON_H
+
+#include "turns_neon.h"
+
+enum {
+    /* Pairing a tile's inputs takes as long as multiplying them by half a vector of channels. */
+    DOT_TILE_VECTORS = HAS_MATRIX_MULTIPLY ? 6 : TILE_VECTORS,
+    /* Float16 sums are added to the float32 ones after so many steps, of two products each. */
+    FLOAT16_BLOCK_STEPS = 32,
+};
+
+INLINE bool multiplies_long(ulna_type type) {
+    return type == ULNA_INT8 && goes_by_halves(type);
+}
+
+/* Each row takes its sums and, but for long multiplies, a register of inputs. */
+INLINE size_t tile_height(ulna_type type, size_t vectors) {
+    const size_t rows = multiplies_long(type)
+                            ? (REGISTERS - 2 - PENDING_PRODUCTS - TILE_VECTORS) / vectors
+                            : (REGISTERS - 2) / (vectors + 1);
+    const size_t height = ulna_min_size(ulna_min_size(rows, TILE_SUMS / vectors), MOST_ROWS);
+    return goes_in_pairs(type) ? height - height % 2 : height;
+}
+
+/* Pairing the sums and parting them again costs as much as a single turn would save. */
+INLINE size_t leading_steps(ulna_type type, size_t segments, size_t steps) {
+    const size_t leading = multiplies_long(type) ? 0 : steps - steps % LANES;
+    return goes_in_pairs(type) && segments * leading <= LANES ? 0 : leading;
+}
+
+/* A step's first halves come to lie before its second ones. */
+INLINE void part_halves(uint16_t *step, size_t vectors) {
+    uint16x4x2_t halves[MOST_VECTORS];
+    for (size_t vector = 0; vector < vectors; vector++) {
+        halves[vector] = vld2_u16(step + 2 * vector * LANES);
+    }
+    for (size_t vector = 0; vector < vectors; vector++) {
+        vst1_u16(step + vector * LANES, halves[vector].val[0]);
+        vst1_u16(step + (vectors + vector) * LANES, halves[vector].val[1]);
+    }
+}
+
+/* Each channel's weights for a step come to lie beside those for the next. */
+INLINE void pair_steps(int32_t *step, size_t vectors) {
+    for (int32_t *first = step; first < step + vectors * LANES; first += LANES) {
+        const int32x4x2_t channels =
+            vzipq_s32(vint_load(first), vint_load(first + vectors * LANES));
+        vint_store(first, channels.val[0]);
+        vint_store(first + vectors * LANES, channels.val[1]);
+    }
+}
+
+INLINE void arrange_steps(ulna_type type, void *panel, size_t vectors, size_t segments,
+                          size_t steps) {
+    const size_t paired = goes_in_pairs(type) ? leading_steps(type, segments, steps) : 0;
+    for (size_t segment = 0; segment < segments; segment++) {
+        int32_t *first = (int32_t *)panel + segment * steps * vectors * LANES;
+        for (size_t step = 0; step < paired; step += 2) {
+            pair_steps(first + step * vectors * LANES, vectors);
+        }
+        for (size_t step = 0; goes_by_halves(type) && step < steps; step++) {
+            part_halves((uint16_t *)(first + step * vectors * LANES), vectors);
+        }
+    }
+}
+
+/* Some steps of every segment, and how many of them a turn takes. */
+typedef struct pass {
+    ulna_type type;
+    size_t first;
+    size_t count;
+    size_t turn;
+    size_t rows;
+    size_t vectors;
+} pass;
+
+INLINE void take_turns(pass own, size_t steps, tile_column *column, tile_state *tile, vint *sums) {
+    const uint8_t *end = tile->input + steps * STEP_SIZE;
+    const size_t ahead_step = ulna_min_size(column->ahead_step * own.turn, CACHE_LINE);
+    const uint8_t *sources[MOST_ROWS];
+    UNROLLED for (size_t row = 0; row < own.rows; row++) {
+        sources[row] = tile->input + tile->offsets[row];
+    }
+    do {
+        if (multiplies_long(own.type)) {
+            multiply_long(tile, sources, own.rows, own.vectors, sums);
+        } else if (goes_in_pairs(own.type) && own.turn == LANES) {
+            multiply_in_pairs(own.type, tile, own.rows, own.vectors, sums);
+        } else {
+            multiply_by_lanes(own.type, tile, own.turn, own.rows, own.vectors, sums);
+        }
+        tile->weights += own.turn * tile_panel_vectors(own.vectors) * VECTOR_BYTES;
+        tile->input += own.turn * STEP_SIZE;
+        KEEP_AS_IS(tile->input);
+        /* No panel follows one of a single vector. */
+        if (own.vectors != WIDE_VECTORS && own.vectors > 1) {
+            prefetch(column->ahead);
+            column->ahead += ahead_step;
+        }
+    } while (tile->input != end);
+}
+
+/* The float32 sums stay in memory, which leaves the registers to the block's own. */
+INLINE void take_float16_blocks(pass own, tile_column *column, tile_state *tile, vint *totals) {
+    const size_t columns = columns_of(own.type, own.vectors);
+    for (size_t done = 0; done < own.count; done += FLOAT16_BLOCK_STEPS) {
+        vint sums[TILE_SUMS] = {{0}};
+        take_turns(own, ulna_min_size(own.count - done, FLOAT16_BLOCK_STEPS), column, tile, sums);
+        __asm__("" : : "r"(totals) : "memory");
+        UNROLLED for (size_t index = 0; index < own.rows * own.vectors; index++) {
+            const size_t vector = index % own.vectors;
+            const vint both = sums[index / own.vectors * columns + vector / 2];
+            totals[index] = (vint)((vfloat)totals[index] + widen_float16(both, vector % 2));
+        }
+        __asm__("" : : "r"(totals) : "memory");
+    }
+}
+
+INLINE void take_pass(pass own, tile_column *column, tile_state tile, vint *sums) {
+    const ulna_product_block *block = column->block;
+    const size_t step_size = tile_panel_vectors(own.vectors) * VECTOR_BYTES;
+    tile.weights += own.first * step_size;
+    for (size_t segment = 0; segment < block->segment_count; segment++) {
+        tile.input =
+            (const uint8_t *)block->input + block->segment_offsets[segment] + own.first * STEP_SIZE;
+        if (own.type == ULNA_FLOAT16) {
+            take_float16_blocks(own, column, &tile, sums);
+        } else {
+            take_turns(own, own.count, column, &tile, sums);
+        }
+        tile.weights += (block->steps - own.count) * step_size;
+    }
+}
+
+/* Turns rows of sums into pairs, or back. An odd row has a spare one for its partner. */
+INLINE void swap_pairs(size_t rows, size_t vectors, vint *sums) {
+    UNROLLED for (size_t row = 0; row < rows; row += 2) {
+        UNROLLED for (size_t index = row * vectors; index < (row + 1) * vectors; index++) {
+            swap_halves(&sums[index], &sums[index + vectors]);
+        }
+    }
+}
+
+INLINE void accumulate(ulna_type type, tile_column *column, size_t first_row, size_t rows,
+                       size_t vectors, void *registers) {
+    const tile_state tile = start_tile(column, first_row, rows);
+    const size_t steps = column->block->steps;
+    const size_t leading = leading_steps(type, column->block->segment_count, steps);
+    const size_t paired_rows = goes_in_pairs(type) ? rows : 0;
+    const size_t count = (rows + paired_rows % 2) * vectors;
+    vint sums[TILE_SUMS];
+    UNROLLED for (size_t index = 0; index < count; index++) {
+        sums[index] = index < rows * vectors ? vint_load((vint *)registers + index) : (vint){0};
+    }
+    if (leading > 0) {
+        swap_pairs(paired_rows, vectors, sums);
+        take_pass((pass){type, 0, leading, LANES, rows, vectors}, column, tile, sums);
+        swap_pairs(paired_rows, vectors, sums);
+    }
+    if (leading < steps) {
+        take_pass((pass){type, leading, steps - leading, 1, rows, vectors}, column, tile, sums);
+    }
+    UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
+        vint_store((vint *)registers + index, sums[index]);
+    }
+}
+
+#endif
