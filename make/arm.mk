@@ -15,7 +15,7 @@ for_arm = -DCMAKE_TOOLCHAIN_FILE=cmake/$(toolchain.$(1)).cmake -DULNA_STATIC_CLI
           -DULNA_SYSROOT=$(abspath build/sysroot-$(architecture.$(1)))
 
 .PHONY: cross cross-armv7 build-aarch64 build-armv7 build-musl test-arm test-arm-fully \
-        test-thread-order
+        test-thread-order pipeline
 checks += test-arm
 
 cross: build/sysroot-arm64/.unpacked ## build build/aarch64/bin/ulna, statically linked, and its libraries
@@ -54,10 +54,12 @@ arm_models = $(call pytest,gcc) --dist=loadgroup tests/python/arm_models.py
 test-arm: build-aarch64 build-armv7 build-gcc
 	$(call ctest_on,aarch64,cortex-a53,4096,neon)
 	$(call ctest_on,aarch64,cortex-a76,16384,dotprod) -R test_cpu_
+	$(call ctest_on,aarch64,max,65536,i8mm) -R test_cpu_
 	$(call ctest_on,armv7,cortex-a8,4096,neon)
 	qemu-aarch64 -cpu cortex-a53 build/test/aarch64/bin/ulna $(demo_names_star)
 	qemu-arm -cpu cortex-a8 build/test/armv7/bin/ulna $(demo_names_star)
 	$(arm_models) -m "not slow"
+	$(call model_loops,build/test/aarch64)
 
 test-arm-fully: test-arm build-musl test-thread-order
 	$(call ctest_on,aarch64,cortex-a53,4096,portable) -R test_cpu_
@@ -65,6 +67,15 @@ test-arm-fully: test-arm build-musl test-thread-order
 	$(arm_models) -m slow
 
 comma := ,
+
+# $(call model_loops,FOLDER)
+define model_loops
+$(install) llvm-19
+$(venv)/python -m bench.pipeline $(1)
+endef
+
+pipeline: cross $(venv)/bench.group ## model the Arm kernels' inner loops with llvm-mca
+	$(call model_loops,build/aarch64)
 
 # Emulation on x86 never reorders memory as Arm does, but ThreadSanitizer judges by C11's rules.
 test-thread-order: test-tools
