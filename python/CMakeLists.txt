@@ -6,6 +6,8 @@ set(package_folder ${CMAKE_CURRENT_BINARY_DIR}/ulna)
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 Python_add_library(ulna_python MODULE ${sources})
 target_link_libraries(ulna_python PRIVATE ulna_static Python::NumPy)
+# Debian's python3-numpy puts its own, older headers among Python's, so ours must come first.
+target_include_directories(ulna_python SYSTEM BEFORE PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 # The library's symbols stay private, so that another libulna in the process cannot replace them.
 target_link_options(ulna_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(ulna_python PROPERTIES
