@@ -127,3 +127,11 @@ PyObject *ulna_py_describe(const ulna_tensor *tensor) {
                          PyArray_DescrFromType(NUMPY_TYPES[tensor->type]),
                          describe_quantization(&tensor->quantization));
 }
+
+static PyObject *describe_item(const void *tensor) {
+    return ulna_py_describe(tensor);
+}
+
+PyObject *ulna_py_describe_all(const ulna_tensor *tensors, size_t count) {
+    return ULNA_PY_LIST(tensors, count, describe_item);
+}

@@ -11,6 +11,10 @@ PyObject *ulna_py_text(const char *text) {
     return PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)strlen(bytes), "backslashreplace");
 }
 
+PyObject *ulna_py_optional_text(const char *text) {
+    return text != NULL ? ulna_py_text(text) : Py_NewRef(Py_None);
+}
+
 static const char *exception_name(ulna_status status) {
     switch (status) {
     case ULNA_INVALID_ARGUMENT:
@@ -23,12 +27,16 @@ static const char *exception_name(ulna_status status) {
         return "OutOfMemoryError";
     case ULNA_SYSTEM_ERROR:
         return "SystemCallError";
+    case ULNA_DEVICE_ERROR:
+        return "DeviceError";
+    case ULNA_CANCELLED:
+        return "CancelledError";
     default:
         return "Error";
     }
 }
 
-void ulna_py_raise(const ulna_error *error) {
+static void raise_error(const ulna_error *error) {
     PyObject *errors = PyImport_ImportModule("ulna._errors");
     if (errors == NULL) {
         return;
@@ -42,18 +50,36 @@ void ulna_py_raise(const ulna_error *error) {
     Py_DECREF(errors);
 }
 
+bool ulna_py_check(ulna_status status, const ulna_error *error) {
+    if (status != ULNA_OK && !PyErr_Occurred()) {
+        raise_error(error);
+    }
+    return status == ULNA_OK;
+}
+
 bool ulna_py_refuse(const char *format, ...) {
     ulna_error error = {.status = ULNA_INVALID_ARGUMENT};
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(error.message, sizeof error.message, format, arguments);
     va_end(arguments);
-    ulna_py_raise(&error);
+    raise_error(&error);
     return false;
 }
 
 bool ulna_py_put(PyObject *list, size_t index, PyObject *item) {
     return item != NULL && PyList_SetItem(list, (Py_ssize_t)index, item) == 0;
+}
+
+PyObject *ulna_py_list(const void *items, size_t count, size_t size,
+                       PyObject *(*describe)(const void *item)) {
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t index = 0; list != NULL && index < count; index++) {
+        if (!ulna_py_put(list, index, describe((const char *)items + index * size))) {
+            Py_CLEAR(list);
+        }
+    }
+    return list;
 }
 
 static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
@@ -82,6 +108,13 @@ static PyMethodDef functions[] = {
     {"create_session", ulna_py_create_session, METH_O, NULL},
     {"run", (PyCFunction)(void (*)(void))ulna_py_run, METH_FASTCALL, NULL},
     {"reset", ulna_py_reset, METH_O, NULL},
+    {"survey", ulna_py_survey, METH_O, NULL},
+    {"convert", ulna_py_convert, METH_VARARGS, NULL},
+    {"report", ulna_py_report, METH_VARARGS, NULL},
+    {"compare", ulna_py_compare, METH_VARARGS, NULL},
+    {"list_devices", ulna_py_list_devices, METH_NOARGS, NULL},
+    {"create_buffer", ulna_py_create_buffer, METH_VARARGS, NULL},
+    {"copy_buffer", ulna_py_copy_buffer, METH_VARARGS, NULL},
     {NULL},
 };
 

@@ -1,6 +1,7 @@
 /* Loading and planning a model, and describing the result. */
 #include "binding.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -20,7 +21,8 @@ static void free_plan(ulna_py_plan *plan) {
         ulna_model_free(plan->model);
         ulna_context_free(plan->context);
     }
-    Py_XDECREF(plan->source);
+    PyMem_Free((void *)plan->options.input_shapes);
+    Py_XDECREF(plan->recipe);
     Py_XDECREF(plan->warnings);
     PyMem_Free(plan);
 }
@@ -58,34 +60,59 @@ static bool issue_warnings(PyObject *messages) {
 }
 
 bool ulna_py_conclude(ulna_py_plan *plan, ulna_status status, const ulna_error *error) {
-    if (status == ULNA_OK) {
-        return PyList_Size(plan->warnings) == 0 || issue_warnings(plan->warnings);
-    }
-    /* A layer callback's own exception says more than the cancellation that it caused. */
+    return ulna_py_check(status, error) && !PyErr_Occurred() &&
+           (PyList_Size(plan->warnings) == 0 || issue_warnings(plan->warnings));
+}
+
+/* An exception stays set until the run returns. */
+static void pass_progress(void *user, size_t done, size_t total) {
+    const ulna_py_plan *plan = user;
+    const PyGILState_STATE state = PyGILState_Ensure();
     if (!PyErr_Occurred()) {
-        ulna_py_raise(error);
+        Py_XDECREF(
+            PyObject_CallFunction(plan->on_progress, "nn", (Py_ssize_t)done, (Py_ssize_t)total));
     }
-    return false;
+    PyGILState_Release(state);
 }
 
 /* ---- Creating ---- */
 
-/* Its strings are borrowed from the call's arguments. */
-typedef struct recipe {
-    const char *path; /* or NULL, with the model in `bytes` */
-    const char *bytes;
-    size_t size;
-    size_t threads;
-    ulna_plan_options options;
-} recipe;
-
-static bool read_precision(const char *name, ulna_precision *precision) {
-    for (*precision = 0; *precision < ULNA_PRECISION_COUNT; (*precision)++) {
-        if (strcmp(name, ulna_precision_name(*precision)) == 0) {
-            return true;
+/* The place of a name in a list that ends where `name_of` gives NULL, or -1. */
+static int find_name(PyObject *object, const char *kind, const char *(*name_of)(int)) {
+    const char *name = PyUnicode_AsUTF8AndSize(object, NULL);
+    char choices[ULNA_MESSAGE_SIZE / 2] = "";
+    for (int index = 0; name != NULL && name_of(index) != NULL; index++) {
+        if (strcmp(name, name_of(index)) == 0) {
+            return index;
         }
+        const size_t length = strlen(choices);
+        (void)snprintf(choices + length, sizeof choices - length, "%s%s", index == 0 ? "" : ", ",
+                       name_of(index));
     }
-    return ulna_py_refuse("'%s' is not a precision; those are fp32, fp16, bf16, tf32", name);
+    if (name != NULL) {
+        ulna_py_refuse("'%s' is not a %s; those are %s", name, kind, choices);
+    }
+    return -1;
+}
+
+static const char *precision_name(int index) {
+    return ulna_precision_name((ulna_precision)index);
+}
+
+static const char *tuning_name(int index) {
+    return ulna_tuning_name((ulna_tuning)index);
+}
+
+int ulna_py_read_precision(PyObject *name, void *precision) {
+    const int index = find_name(name, "precision", precision_name);
+    *(ulna_precision *)precision = (ulna_precision)index;
+    return index >= 0;
+}
+
+static int read_tuning(PyObject *name, void *tuning) {
+    const int index = find_name(name, "level of tuning", tuning_name);
+    *(ulna_tuning *)tuning = (ulna_tuning)index;
+    return index >= 0;
 }
 
 static bool read_input_shape(PyObject *pair, ulna_tensor *tensor) {
@@ -121,75 +148,65 @@ static ulna_tensor *read_input_shapes(PyObject *pairs) {
     return tensors;
 }
 
-static ulna_status load(ulna_py_plan *plan, const recipe *wanted, ulna_error *error) {
+static ulna_status load(ulna_py_plan *plan, const ulna_py_source *source, size_t threads,
+                        ulna_error *error) {
     const ulna_context_options options = {
-        .size = sizeof options, .threads = wanted->threads, .log = keep_warning, .log_user = plan};
+        .size = sizeof options, .threads = threads, .log = keep_warning, .log_user = plan};
     ulna_status status = ulna_context_create(&options, &plan->context, error);
-    if (status != ULNA_OK) {
-        return status;
+    if (status == ULNA_OK) {
+        status = ulna_py_load(plan->context, source, &plan->model, error);
     }
-    if (wanted->path != NULL) {
-        status = ulna_model_load(plan->context, wanted->path, &plan->model, error);
-    } else {
-        status =
-            ulna_model_load_bytes(plan->context, wanted->bytes, wanted->size, &plan->model, error);
+    if (status == ULNA_OK) {
+        status = ulna_plan_create(plan->model, &plan->options, &plan->plan, error);
     }
-    if (status != ULNA_OK) {
-        return status;
+    if (status == ULNA_OK) {
+        plan->options.device = ulna_plan_device(plan->plan); /* A comparison shares it. */
     }
-    return ulna_plan_create(plan->model, &wanted->options, &plan->plan, error);
+    return status;
 }
 
-static bool load_without_gil(ulna_py_plan *plan, const recipe *wanted) {
+static bool follow_recipe(ulna_py_plan *plan) {
+    ulna_plan_options *options = &plan->options;
+    ulna_device_options *device = &plan->device_options;
+    *options = (ulna_plan_options){.size = sizeof *options, .device_options = device};
+    *device = (ulna_device_options){.size = sizeof *device, .user = plan};
+    ulna_py_source source;
+    Py_ssize_t threads = 0;
+    PyObject *pairs = NULL;
+    if (!PyArg_ParseTuple(plan->recipe, "O&nzO&zO!zzzO&O", ulna_py_read_source, &source, &threads,
+                          &options->backends, ulna_py_read_precision, &options->precision,
+                          &options->disabled_rewrites, &PyTuple_Type, &pairs, &device->device,
+                          &device->cache_folder, &device->features, read_tuning, &device->tuning,
+                          &plan->on_progress)) {
+        return false;
+    }
+    device->on_progress = plan->on_progress == Py_None ? NULL : pass_progress;
+    options->input_shape_count = (size_t)PyTuple_Size(pairs);
+    options->input_shapes = read_input_shapes(pairs);
+    if (options->input_shapes == NULL) {
+        return false;
+    }
     ulna_error error;
     PyThreadState *thread = PyEval_SaveThread();
-    const ulna_status status = load(plan, wanted, &error);
+    const ulna_status status = load(plan, &source, (size_t)threads, &error);
     PyEval_RestoreThread(thread);
     return ulna_py_conclude(plan, status, &error);
 }
 
-static PyObject *create(PyObject *source, const recipe *wanted) {
+PyObject *ulna_py_create_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     ulna_py_plan *plan = PyMem_Malloc(sizeof *plan);
     if (plan == NULL) {
         return PyErr_NoMemory();
     }
-    *plan =
-        (ulna_py_plan){.source = Py_NewRef(source), .warnings = PyList_New(0), .process = getpid()};
+    *plan = (ulna_py_plan){
+        .recipe = Py_NewRef(arguments), .warnings = PyList_New(0), .process = getpid()};
     PyObject *capsule = NULL;
-    if (plan->warnings != NULL && load_without_gil(plan, wanted)) {
+    if (plan->warnings != NULL && follow_recipe(plan)) {
         capsule = PyCapsule_New(plan, CAPSULE_NAME, destroy_capsule);
     }
     if (capsule == NULL) {
         free_plan(plan);
     }
-    return capsule;
-}
-
-PyObject *ulna_py_create_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    recipe wanted = {.options.size = sizeof wanted.options};
-    PyObject *source = NULL;
-    PyObject *pairs = NULL;
-    const char *precision = NULL;
-    int is_path = 0;
-    Py_ssize_t threads = 0;
-    if (!PyArg_ParseTuple(arguments, "SpnzszO!", &source, &is_path, &threads,
-                          &wanted.options.backends, &precision, &wanted.options.disabled_rewrites,
-                          &PyTuple_Type, &pairs) ||
-        !read_precision(precision, &wanted.options.precision) ||
-        (is_path && !PyArg_Parse(source, "y", &wanted.path))) {
-        return NULL;
-    }
-    ulna_tensor *input_shapes = read_input_shapes(pairs);
-    if (input_shapes == NULL) {
-        return NULL;
-    }
-    wanted.bytes = PyBytes_AsString(source);
-    wanted.size = (size_t)PyBytes_Size(source);
-    wanted.threads = (size_t)threads;
-    wanted.options.input_shapes = input_shapes;
-    wanted.options.input_shape_count = (size_t)PyTuple_Size(pairs);
-    PyObject *capsule = create(source, &wanted);
-    PyMem_Free(input_shapes);
     return capsule;
 }
 
@@ -230,6 +247,10 @@ PyObject *ulna_py_describe_plan(PyObject *Py_UNUSED(module), PyObject *capsule) 
             Py_CLEAR(signatures);
         }
     }
-    return Py_BuildValue("nsN", (Py_ssize_t)ulna_context_threads(plan->context),
-                         ulna_context_instruction_set(plan->context), signatures);
+    const ulna_device *device = ulna_plan_device(plan->plan);
+    return Py_BuildValue("nsNN", (Py_ssize_t)ulna_context_threads(plan->context),
+                         ulna_context_instruction_set(plan->context),
+                         device == NULL ? Py_NewRef(Py_None)
+                                        : ulna_py_describe_device(ulna_device_describe(device)),
+                         signatures);
 }

@@ -5,7 +5,10 @@ outputs = session.run(None, {session.get_inputs()[0].name: image})
 """
 
 from ulna import _native
+from ulna._devices import Device, DeviceArray, devices
 from ulna._errors import (
+    CancelledError,
+    DeviceError,
     Error,
     FallbackWarning,
     InvalidArgumentError,
@@ -14,8 +17,20 @@ from ulna._errors import (
     SystemCallError,
     UnsupportedError,
 )
+from ulna._files import Port, Survey, convert, survey
 from ulna._layers import Layer
 from ulna._native import rewrite_names
+from ulna._onnxruntime import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    ModelMetadata,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
+from ulna._reports import Deviation, Difference, Node, Report
 from ulna._session import InferenceSession
 from ulna._signatures import Feed
 from ulna._tensors import Quantization, Tensor, TensorInfo
@@ -23,18 +38,39 @@ from ulna._tensors import Quantization, Tensor, TensorInfo
 __version__ = _native.version()
 
 __all__ = [
+    "CancelledError",
+    "Deviation",
+    "Device",
+    "DeviceArray",
+    "DeviceError",
+    "Difference",
     "Error",
+    "ExecutionMode",
     "FallbackWarning",
     "Feed",
+    "GraphOptimizationLevel",
     "InferenceSession",
     "InvalidArgumentError",
     "InvalidModelError",
     "Layer",
+    "ModelMetadata",
+    "Node",
     "OutOfMemoryError",
+    "Port",
     "Quantization",
+    "Report",
+    "RunOptions",
+    "SessionOptions",
+    "Survey",
     "SystemCallError",
     "Tensor",
     "TensorInfo",
     "UnsupportedError",
+    "convert",
+    "devices",
+    "get_available_providers",
+    "get_device",
     "rewrite_names",
+    "set_default_logger_severity",
+    "survey",
 ]

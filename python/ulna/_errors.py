@@ -28,8 +28,16 @@ class SystemCallError(Error, OSError):
     """The operating system refused a file or a thread."""
 
 
+class DeviceError(Error, RuntimeError):
+    """There is no such OpenCL device, or it or its driver failed."""
+
+
+class CancelledError(Error):
+    """The run's options had `terminate` set."""
+
+
 class FallbackWarning(RuntimeWarning):
-    """A layer runs on a back end that was not asked for."""
+    """Ulna does other than was asked, as when a layer runs on a back end that was not listed."""
 
 
 def issue_warnings(messages: list[str]) -> None:

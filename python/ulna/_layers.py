@@ -26,6 +26,7 @@ class Layer:
     kernel: str
     nanoseconds: int
     multiply_adds: int
+    nbytes: int
     inputs: list[Tensor]
     outputs: list[Tensor]
 

@@ -6,28 +6,44 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from ulna import _native
-from ulna._errors import InvalidArgumentError
+from ulna._devices import Device, DeviceArray, buffer_of, on_host
+from ulna._errors import CancelledError, DeviceError, InvalidArgumentError
+from ulna._files import Model, source_of, survey_source
 from ulna._layers import Layer, observer_for
-from ulna._signatures import Feed, Signature, index_signatures
+from ulna._onnxruntime import (
+    GraphOptimizationLevel,
+    ModelMetadata,
+    Providers,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+    warn_of_unmet_wishes,
+)
+from ulna._reports import Difference, Report, comparer_for
+from ulna._signatures import Feed, Signature, check_apart, index_signatures
 from ulna._tensors import TensorInfo
 
 
 class _Recipe(NamedTuple):
     """The arguments of `_native.create_plan`: all that another process needs to make the plan."""
 
-    source: bytes
-    is_path: bool
+    source: _native.Source
     threads: int
     backends: str | None
     precision: str
     disabled_rewrites: str | None
     input_shapes: tuple[tuple[str, tuple[int | None, ...]], ...]
+    device: str | None
+    cache_folder: str | None
+    device_features: str | None
+    tuning: str
+    on_progress: Callable[[int, int], object] | None
 
 
 def _joined(names: str | Iterable[str] | None) -> str | None:
@@ -39,47 +55,68 @@ class InferenceSession:
 
     A path is mapped into memory: while the session lives, replace the file only by renaming.
 
-    Threads may share a session; their runs take turns. `copy.copy` gives a session that runs beside
-    this one on the same weights. A copy, an unpickled session and one in a forked child all start
-    from the model's first recurrent state.
+    Threads may share a session. Their runs overlap, unless the model keeps recurrent state: then
+    they take turns. A copy, an unpickled session and one in a forked child all start from the
+    model's first state.
 
     Args:
+        sess_options, providers, provider_options: as ONNX Runtime takes them.
         backends: in order of preference; "cpu" by default.
         threads: the caller's included; by default one for each processor that the process may use.
         precision: how few bits may hold float32 values: "fp32", "fp16", "bf16" or "tf32".
         disabled_rewrites: names from `rewrite_names()`, or "all".
         input_shapes: shapes by input name, in place of the model's own. A dimension given as None
             may change from run to run.
+        device: for "opencl": a place in `devices()`, a kind such as "gpu", or part of a name.
+        cache_folder: where its compiled programs and tuning are kept; "" for nowhere.
+        device_features: changes to what is chosen for the device.
+        tuning: how hard a first run tunes its kernels: "none", "rapid", "normal" or "exhaustive".
+        on_progress: called as (done, total) while it does.
     """
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | bytes | bytearray | memoryview,
+        path_or_bytes: Model,
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
         backends: str | Iterable[str] | None = None,
         threads: int | None = None,
         precision: str = "fp32",
         disabled_rewrites: str | Iterable[str] | None = None,
         input_shapes: Mapping[str, Iterable[int | None]] | None = None,
+        device: int | str | None = None,
+        cache_folder: str | os.PathLike[str] | None = None,
+        device_features: str | Iterable[str] | None = None,
+        tuning: str = "none",
+        on_progress: Callable[[int, int], object] | None = None,
     ) -> None:
-        if threads is not None and threads < 0:
-            raise InvalidArgumentError(f"{threads} threads were asked for")
-        if isinstance(model, str | os.PathLike):
-            source, is_path = os.fsencode(Path(model).absolute()), True
-        else:
-            source, is_path = model if type(model) is bytes else bytes(memoryview(model)), False
-        shapes = tuple((name, tuple(shape)) for name, shape in (input_shapes or {}).items())
-        self.__setstate__(
-            _Recipe(
-                source,
-                is_path,
-                threads or 0,
-                _joined(backends),
-                precision,
-                _joined(disabled_rewrites),
-                shapes,
+        options = SessionOptions() if sess_options is None else sess_options
+        if not isinstance(options, SessionOptions):
+            raise InvalidArgumentError(
+                f"sess_options must be a ulna.SessionOptions, not {type(options).__name__}"
             )
+        warn_of_unmet_wishes(options, providers)
+        threads = options.intra_op_num_threads if threads is None else threads
+        if threads < 0:
+            raise InvalidArgumentError(f"{threads} threads were asked for")
+        if options.graph_optimization_level is GraphOptimizationLevel.ORT_DISABLE_ALL:
+            disabled_rewrites = "all"
+        recipe = _Recipe(
+            source_of(path_or_bytes),
+            threads,
+            _joined(backends),
+            precision,
+            _joined(disabled_rewrites),
+            tuple((name, tuple(shape)) for name, shape in (input_shapes or {}).items()),
+            None if device is None else str(device),
+            None if cache_folder is None else os.fspath(cache_folder),
+            _joined(device_features),
+            tuning,
+            on_progress,
         )
+        self.__setstate__(recipe)
 
     @property
     def threads(self) -> int:
@@ -89,6 +126,18 @@ class InferenceSession:
     def instruction_set(self) -> str:
         """What `cpu` uses, such as "avx2"; ULNA_MAX_ISA caps it when the session is made."""
         return self._instruction_set
+
+    @property
+    def device(self) -> Device | None:
+        """What `opencl` runs on, if the session uses that."""
+        return self._device
+
+    def get_providers(self) -> list[str]:
+        return get_available_providers()
+
+    def get_modelmeta(self) -> ModelMetadata:
+        """An ONNX file's metadata, which is read from the file again."""
+        return ModelMetadata(survey_source(self._recipe.source).metadata)
 
     def get_inputs(self, signature: str | None = None) -> list[TensorInfo]:
         return list(self._signatures[signature].inputs.tensors)
@@ -110,15 +159,19 @@ class InferenceSession:
         self,
         output_names: Sequence[str] | None,
         input_feed: Feed,
+        run_options: RunOptions | None = None,
         *,
         signature: str | None = None,
+        out: Feed | None = None,
         on_layer: Callable[[Layer], object] | None = None,
     ) -> list[NDArray[Any]]:
-        """Runs once, and returns new arrays: those named, or all in the file's order.
+        """Runs once, and returns the outputs named, or all in the file's order.
 
         Args:
             input_feed: array-likes of the inputs' own types, in a dict by name or a list in order.
             signature: a name from `get_signatures()`; the main one by default.
+            out: arrays to write outputs into and return, by name or in the order of the result.
+                The other outputs are new arrays.
             on_layer: called after each layer. An exception from it ends the run, and is raised.
         """
         chosen = self._signatures[signature]
@@ -127,47 +180,115 @@ class InferenceSession:
             raise InvalidArgumentError(f"output names are given as a list: [{output_names!r}]")
         positions = None if output_names is None else [find[name] for name in output_names]
         outputs = None
-        if on_layer is None:
+        if on_layer is None and out is None and run_options is None:
             # The usual call goes straight to C: for a tiny model each frame here counts.
             session = self._session or self._reopen()
-            outputs = _native.run(
-                session, chosen.index, chosen.inputs.names, input_feed, None, True
-            )
+            outputs = _native.run(session, chosen.index, chosen.inputs.names, input_feed)
         if outputs is None:
             observer = None if on_layer is None else observer_for(on_layer)
-            outputs = self._run(chosen, input_feed, observer, True)
+            targets = chosen.targets(out, positions)
+            outputs = self._run(chosen, input_feed, targets, observer, True, run_options)
         return [outputs[position] for position in positions] if positions else outputs
 
     def profile(self, input_feed: Feed, *, signature: str | None = None) -> list[Layer]:
         """Runs once, and returns the layers without their data, whose copying upsets the caches."""
         layers: list[Layer] = []
-        self._run(self._signatures[signature], input_feed, observer_for(layers.append), False)
+        chosen = self._signatures[signature]
+        self._run(chosen, input_feed, chosen.targets(None, None), observer_for(layers.append))
         return layers
+
+    def report(self, *, signature: str | None = None, rewritten: bool = True) -> Report:
+        """The graph after or before the rewrites, with where each node runs and why."""
+        index = self._signatures[signature].index
+        return Report.of(_native.report(self._current_plan(), index, rewritten))
+
+    def compare(
+        self,
+        input_feed: Feed,
+        *,
+        baseline: str | Iterable[str] = "reference",
+        baseline_precision: str = "fp32",
+        tolerance: float | None = None,
+        signature: str | None = None,
+    ) -> list[Difference]:
+        """Holds this session's back ends and precision against others: each step, then each output.
+
+        It starts from the model's first state, and leaves the session's own alone.
+
+        Args:
+            tolerance: the relative error that floats may have; by default Ulna's own bounds.
+        """
+        if tolerance is not None and not tolerance > 0:
+            raise InvalidArgumentError(f"a tolerance is above zero, and {tolerance} is not")
+        differences: list[Difference] = []
+        chosen = self._signatures[signature]
+        _native.compare(
+            self._current_plan(),
+            chosen.index,
+            chosen.conform(chosen.in_order(input_feed)),
+            _joined(baseline),
+            baseline_precision,
+            tolerance or 0,
+            comparer_for(differences.append),
+        )
+        return differences
+
+    def to_device(self, array: ArrayLike) -> DeviceArray:
+        """A copy on this session's device, which `run` reads or writes where it lies."""
+        given = np.asarray(array)
+        dense = np.asarray(given, given.dtype.newbyteorder("="), order="C")
+        return DeviceArray(self._current_plan(), dense)
 
     def reset(self) -> None:
         """Returns recurrent state and variables to their first values."""
         _native.reset(self._session or self._reopen())
 
     def _run(
-        self, signature: Signature, feed: Feed, observer: _native.Observer | None, wants_data: bool
+        self,
+        signature: Signature,
+        feed: Feed,
+        targets: list[Any],
+        observer: _native.Observer | None,
+        wants_data: bool = False,
+        run_options: RunOptions | None = None,
     ) -> list[NDArray[Any]]:
-        session, names = self._session or self._reopen(), signature.inputs.names
-        outputs = _native.run(session, signature.index, names, feed, observer, wants_data)
-        if outputs is None:
-            feed = signature.conform(feed)
-            outputs = _native.run(session, signature.index, names, feed, observer, wants_data)
-            assert outputs is not None
-        return outputs
+        if run_options is not None and run_options.terminate:
+            raise CancelledError("the run's options have `terminate` set")
+        values = signature.in_order(feed)
+        arrays, places = signature.conform(map(on_host, values)), tuple(map(on_host, targets))
+        check_apart(arrays, places)
+        outputs = _native.run(
+            self._session or self._reopen(),
+            signature.index,
+            signature.inputs.names,
+            arrays,
+            observer,
+            wants_data,
+            run_options,
+            places,
+            tuple(map(buffer_of, values + targets)),
+        )
+        assert outputs is not None
+        return [made if own is None else own for made, own in zip(outputs, targets, strict=True)]
 
     def _open(self, recipe: _Recipe, plan: _native.Plan) -> _native.Session:
         self._recipe = recipe
         self._plan = plan
-        self._threads, self._instruction_set, signatures = _native.describe_plan(plan)
+        self._threads, self._instruction_set, device, signatures = _native.describe_plan(plan)
+        self._device = None if device is None else Device(*device)
         self._signatures = index_signatures(signatures)
         self._session: _native.Session | None = _native.create_session(plan)
         return self._session
 
+    def _current_plan(self) -> _native.Plan:
+        self._reopen()
+        return self._plan
+
     def _reopen(self) -> _native.Session:
+        if self._session is None and self._device is not None:
+            raise DeviceError(
+                'OpenCL drivers do not survive a fork; start processes with the "spawn" method'
+            )
         with self._reopening:
             return self._session or self._open(self._recipe, _native.create_plan(*self._recipe))
 
@@ -182,15 +303,14 @@ class InferenceSession:
         self._session = None
 
     def __getstate__(self) -> _Recipe:
-        return self._recipe
+        return self._recipe._replace(on_progress=None)
 
     def __setstate__(self, recipe: _Recipe) -> None:
         self._start(recipe, _native.create_plan(*recipe))
 
     def __copy__(self) -> InferenceSession:
-        self._reopen()
         twin = object.__new__(type(self))
-        twin._start(self._recipe, self._plan)
+        twin._start(self._recipe, self._current_plan())
         return twin
 
 

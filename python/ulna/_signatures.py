@@ -53,6 +53,13 @@ class Ports:
         by_key = {key: position for position, key in enumerate(self.keys)}
         self.positions = Index(role, by_key | by_name, self.names)
 
+    def by_position(self, values: Mapping[str, Any]) -> dict[int, Any]:
+        given = {self.positions[name]: value for name, value in values.items()}
+        if len(given) != len(values):
+            role = self.positions.role
+            raise InvalidArgumentError(f"one {role} is given twice among {quoted(values)}")
+        return given
+
 
 class Signature:
     """One way to call a model."""
@@ -63,11 +70,14 @@ class Signature:
         self.inputs = Ports("input", inputs)
         self.outputs = Ports("output", outputs)
 
-    def conform(self, feed: Feed) -> list[NDArray[Any]]:
-        """The feed as dense arrays of the inputs' types, in their order."""
+    def in_order(self, feed: Feed) -> list[Any]:
+        """The feed's values, one for each input."""
         if isinstance(feed, Mapping):
-            feed = self._in_order(feed)
-        elif not isinstance(feed, list | tuple):
+            given = self.inputs.by_position(feed)
+            if missing := [name for at, name in enumerate(self.inputs.names) if at not in given]:
+                raise InvalidArgumentError(f"no value was given for input {quoted(missing)}")
+            return [given[position] for position in sorted(given)]
+        if not isinstance(feed, list | tuple):
             raise InvalidArgumentError(
                 f"inputs are given as a dict by name or a list in order, not {type(feed).__name__}"
             )
@@ -75,15 +85,34 @@ class Signature:
             raise InvalidArgumentError(
                 f"{len(feed)} inputs were given; the model takes {quoted(self.inputs.names)}"
             )
-        return list(map(_as_array, feed, self.inputs.tensors))
+        return list(feed)
 
-    def _in_order(self, feed: Mapping[str, Any]) -> list[Any]:
-        given = {self.inputs.positions[name]: value for name, value in feed.items()}
-        if len(given) != len(feed):
-            raise InvalidArgumentError(f"one input is given twice among {quoted(feed)}")
-        if missing := [name for at, name in enumerate(self.inputs.names) if at not in given]:
-            raise InvalidArgumentError(f"no value was given for input {quoted(missing)}")
-        return [given[position] for position in sorted(given)]
+    def conform(self, values: Iterable[Any]) -> list[NDArray[Any]]:
+        """The values as dense arrays of the inputs' types."""
+        return list(map(_as_array, values, self.inputs.tensors))
+
+    def targets(self, out: Feed | None, positions: list[int] | None) -> list[Any]:
+        """The caller's array or None for each output. A list follows the outputs asked for."""
+        every = range(len(self.outputs.names))
+        if out is None or isinstance(out, Mapping):
+            given = self.outputs.by_position(out or {})
+        elif isinstance(out, list | tuple) and len(out) == len(positions or every):
+            given = dict(zip(positions or every, out, strict=True))
+        else:
+            raise InvalidArgumentError(
+                "`out` is a dict by name, or a list with an array or None for each output asked for"
+            )
+        return [given.get(position) for position in every]
+
+
+def check_apart(inputs: list[NDArray[Any]], targets: Iterable[object]) -> None:
+    """A layer may write an output before another has read the inputs."""
+    others = list(inputs)
+    for target in targets:
+        if isinstance(target, np.ndarray):
+            if any(np.may_share_memory(target, other) for other in others):
+                raise InvalidArgumentError("an array in `out` overlaps an input or another output")
+            others.append(target)
 
 
 def index_signatures(described: list[tuple[str, _native.Ports, _native.Ports]]) -> Index[Signature]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 if TYPE_CHECKING:
-    from ulna._native import Encoding
+    from ulna._native import Description, Encoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,17 @@ class TensorInfo:
     shape: list[int | None] | None
     dtype: np.dtype[Any]
     quantization: Quantization | None
+
+    @staticmethod
+    def of(description: Description) -> TensorInfo:
+        name, shape, dtype, encoding = description
+        return TensorInfo(name, shape, dtype, Quantization.of(encoding))
+
+    @property
+    def type(self) -> str:
+        """The dtype as ONNX Runtime spells it, such as "tensor(float)"."""
+        name = {"float32": "float", "float64": "double"}.get(self.dtype.name, self.dtype.name)
+        return f"tensor({name})"
 
     def quantize(self, real: ArrayLike) -> NDArray[Any]:
         """The nearest elements of this tensor to real numbers; integers saturate."""

@@ -167,11 +167,11 @@ void ulna_dot_node(const ulna_drawing *drawing, const ulna_node *node,
     ulna_stream_print(out, "g%zun%zu [fillcolor=\"%s\" label=<<b>%s</b>", drawing->number, node->id,
                       colour_of(report->backend), report->primitive);
     if (node->operator_name[0] != '\0' && strcasecmp(node->operator_name, report->primitive) != 0) {
-        ulna_stream_print(out, " of ");
+        ulna_stream_print(out, "&#160;of ");
         put_text(out, node->operator_name, 1);
     }
     if (report->backend != NULL) {
-        ulna_stream_print(out, " on %s", report->backend);
+        ulna_stream_print(out, "&#160;on %s", report->backend);
     }
     put_remark(out, node->name, MOST_NAME_LINES);
     put_remark(out, report->attributes, MOST_ATTRIBUTE_LINES);

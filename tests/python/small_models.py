@@ -4,7 +4,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from onnx import TensorProto, helper, numpy_helper
 
-from tflite_writer import pack
+from onnx_writer import write
+from tflite_writer import FLOAT32, Model, options, pack
 
 FLOAT = TensorProto.FLOAT
 
@@ -62,3 +63,25 @@ def tflite_with_signatures():
         keys = [schema.TensorMapT("x", 0)], [schema.TensorMapT("y", 1)]
         model.signatureDefs.append(schema.SignatureDefT(*keys, name, index))
     return pack(model)
+
+
+def running_total():
+    """The sum of all its inputs so far, each of which is one float."""
+    model = Model()
+    graph = model.main
+    total = graph.tensor(FLOAT32, [1], isVariable=True)
+    graph.add("ADD", [graph.input([0.0]), total], total, options("Add"))
+    return model.pack()
+
+
+def endless_loop():
+    """Counts up to its input, which can take as long as anybody likes."""
+    return write("""
+        count (int64 turns) => (float total) {
+            zero = Constant <value = float {0}> ()
+            total = Loop (turns, , zero)
+            <body = step (int64 turn, bool go, float x) => (bool on, float y) {
+                on = Identity (go)
+                y = Cos (x)
+            }>
+        }""").SerializeToString()

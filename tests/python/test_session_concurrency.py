@@ -3,6 +3,7 @@
 import copy
 import gc
 import multiprocessing
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 import ulna
 from real_models import MODELS
-from small_models import arithmetic, matrix_product
+from small_models import arithmetic, endless_loop, matrix_product, running_total
 
 PATIENCE = 60  # Seconds after which a wait counts as a hang.
 X = np.random.default_rng(1).standard_normal((128, 128), np.float32)
@@ -33,6 +34,83 @@ def test_threads_get_their_own_results(share):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(1, 9)))
+
+
+def test_runs_on_one_session_overlap():
+    session = ulna.InferenceSession(matrix_product(128), threads=2)
+    (expected,) = session.run(None, [X])
+    all_inside = threading.Barrier(3, timeout=PATIENCE)
+
+    def work(factor):
+        return session.run(None, [X * factor], on_layer=lambda _: all_inside.wait())[0] / factor
+
+    with ThreadPoolExecutor(3) as pool:
+        for result in pool.map(work, [1, 2, 4]):
+            assert_array_equal(result, expected)
+
+
+def test_runs_of_a_model_with_state_take_turns_and_lose_no_step():
+    session = ulna.InferenceSession(running_total())
+    with ThreadPoolExecutor(4) as pool:
+        totals = pool.map(lambda _: session.run(None, [[1]])[0].item(), range(400))
+    assert sorted(totals) == list(range(1, 401))
+
+
+def press_ctrl_c_soon():
+    main = threading.main_thread().ident
+    threading.Timer(0.3, signal.pthread_kill, [main, signal.SIGINT]).start()
+
+
+def handle_ctrl_c_as_usual():
+    """A process that was started in the background inherits SIGINT as ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.mark.parametrize("method", ["run", "compare"])
+def test_ctrl_c_stops_a_long_run_and_leaves_the_session_sound(method):
+    def child():
+        handle_ctrl_c_as_usual()
+        session = ulna.InferenceSession(endless_loop(), threads=1)
+        call = session.compare if method == "compare" else lambda feed: session.run(None, feed)
+        press_ctrl_c_soon()
+        with pytest.raises(KeyboardInterrupt):
+            call([2**62])
+        assert session.run(None, [1]) == [1]
+
+    assert_succeeds_in_a_forked_child(child)
+
+
+def test_ctrl_c_ends_the_wait_for_another_threads_run():
+    def child():
+        handle_ctrl_c_as_usual()
+        session = ulna.InferenceSession(running_total())
+        inside, released = threading.Event(), threading.Event()
+
+        def hold(_):
+            inside.set()
+            released.wait(2 * PATIENCE)
+
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(session.run, None, [[1]], on_layer=hold)
+            inside.wait(PATIENCE)
+            press_ctrl_c_soon()
+            with pytest.raises(KeyboardInterrupt):
+                session.run(None, [[100]])
+            released.set()
+        assert session.run(None, [[2]]) == [3]
+
+    assert_succeeds_in_a_forked_child(child)
+
+
+def test_another_thread_can_terminate_a_run():
+    def child():
+        session, options = ulna.InferenceSession(endless_loop(), threads=1), ulna.RunOptions()
+        threading.Timer(0.3, setattr, [options, "terminate", True]).start()
+        for turns in (2**62, 1):
+            with pytest.raises(ulna.CancelledError):
+                session.run(None, [turns], options)
+
+    assert_succeeds_in_a_forked_child(child)
 
 
 def test_other_threads_run_meanwhile():

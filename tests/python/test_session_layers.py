@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import ulna
-from small_models import FLOAT, arithmetic, matrix_product, onnx_model
+from small_models import FLOAT, arithmetic, matrix_product, onnx_model, running_total
 
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
 B = np.full((2, 3), 2, np.float32)
@@ -93,10 +93,11 @@ def test_an_exception_ends_the_run_and_the_session_still_runs(session):
     assert_array_equal(session.run(None, [A, B])[1], A - B)
 
 
-@pytest.mark.parametrize("misuse", [lambda s: s.run(None, [A, B]), lambda s: s.reset()])
-def test_a_callback_cannot_use_its_own_session(session, misuse):
+@pytest.mark.parametrize("misuse", [lambda s: s.run(None, [[1]]), lambda s: s.reset()])
+def test_a_callback_cannot_use_its_own_session_if_that_keeps_state(misuse):
+    session = ulna.InferenceSession(running_total())
     with pytest.raises(ulna.InvalidArgumentError, match="inside its own run"):
-        session.run(None, [A, B], on_layer=lambda _: misuse(session))
+        session.run(None, [[1]], on_layer=lambda _: misuse(session))
 
 
 def test_a_profile_counts_work_and_copies_no_data(backend):

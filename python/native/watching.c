@@ -1,19 +1,12 @@
-/* Showing each layer of a run to a Python function.
+/* Watching a run: showing each layer to a Python function, and looking out for reasons to stop.
  *
  * The function gets copies, so an array that it keeps never points into a session's memory. What it
  * writes to the outputs' copies is stored back when it returns.
  */
 #include "binding.h"
 
-static PyObject *describe_all(const ulna_tensor *tensors, size_t count) {
-    PyObject *descriptions = PyList_New((Py_ssize_t)count);
-    for (size_t index = 0; descriptions != NULL && index < count; index++) {
-        if (!ulna_py_put(descriptions, index, ulna_py_describe(&tensors[index]))) {
-            Py_CLEAR(descriptions);
-        }
-    }
-    return descriptions;
-}
+#include <time.h>
+#include <ulna/inspect.h>
 
 /* A tuple, which the function cannot change, with None in place of what is not copied. */
 static PyObject *copy_all(const ulna_tensor *tensors, size_t count, bool wants_data) {
@@ -48,28 +41,59 @@ static bool store_outputs(PyObject *arrays, const ulna_layer *layer) {
     return true;
 }
 
-static bool show(const ulna_py_observer *observer, const ulna_layer *layer) {
-    PyObject *outputs = copy_all(layer->outputs, layer->output_count, observer->wants_data);
+static bool show(const ulna_py_watcher *watcher, const ulna_layer *layer) {
+    PyObject *outputs = copy_all(layer->outputs, layer->output_count, watcher->wants_data);
     if (outputs == NULL) {
         return false;
     }
     PyObject *result = PyObject_CallFunction(
-        observer->function, "(NNNNKK)NNNO", ulna_py_text(layer->name),
+        watcher->observer, "(NNNNKKK)NNNO", ulna_py_text(layer->name),
         ulna_py_text(layer->operator_name), ulna_py_text(layer->backend),
         ulna_py_text(layer->kernel), (unsigned long long)layer->nanoseconds,
-        (unsigned long long)layer->multiply_adds, describe_all(layer->inputs, layer->input_count),
-        copy_all(layer->inputs, layer->input_count, observer->wants_data),
-        describe_all(layer->outputs, layer->output_count), outputs);
+        (unsigned long long)layer->multiply_adds, (unsigned long long)ulna_layer_bytes(layer),
+        ulna_py_describe_all(layer->inputs, layer->input_count),
+        copy_all(layer->inputs, layer->input_count, watcher->wants_data),
+        ulna_py_describe_all(layer->outputs, layer->output_count), outputs);
     const bool shown = result != NULL && store_outputs(outputs, layer);
     Py_XDECREF(result);
     Py_DECREF(outputs);
     return shown;
 }
 
-/* An exception cancels the run, and stays set on this thread until the run returns. */
 bool ulna_py_observe_layer(void *user, const ulna_layer *layer) {
     const PyGILState_STATE state = PyGILState_Ensure();
-    const bool shown = show(user, layer);
+    const bool shown = !PyErr_Occurred() && show(user, layer);
     PyGILState_Release(state);
     return shown;
+}
+
+static bool is_terminated(PyObject *run_options) {
+    if (run_options == Py_None) {
+        return false;
+    }
+    PyObject *flag = PyObject_GetAttrString(run_options, "terminate");
+    const bool is_set = flag == NULL || PyObject_IsTrue(flag) != 0;
+    Py_XDECREF(flag);
+    return is_set;
+}
+
+bool ulna_py_should_stop(void *user) {
+    ulna_py_watcher *watcher = user;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    const int64_t now = (int64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
+    if (now < watcher->next_look) {
+        return false;
+    }
+    /* A short run never waits for the GIL. */
+    const bool is_first = watcher->next_look == 0;
+    watcher->next_look = now + ULNA_PY_PATIENCE;
+    if (is_first) {
+        return false;
+    }
+    const PyGILState_STATE state = PyGILState_Ensure();
+    const bool stops =
+        PyErr_Occurred() || PyErr_CheckSignals() < 0 || is_terminated(watcher->run_options);
+    PyGILState_Release(state);
+    return stops;
 }

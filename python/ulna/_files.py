@@ -1,0 +1,67 @@
+"""What needs a model's file but no session: surveying it, and converting it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from ulna import _native
+from ulna._tensors import Quantization
+
+Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+def source_of(model: Model) -> _native.Source:
+    if isinstance(model, str | os.PathLike):
+        return os.fsencode(Path(model).absolute()), True
+    return model if type(model) is bytes else bytes(memoryview(model)), False
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    """An input or output as a file declares it. Its type may be one that Ulna lacks."""
+
+    name: str
+    type_name: str
+    shape: list[int | None] | None
+    quantization: Quantization | None
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A file in its own terms. `missing` has every operator and type in it that Ulna lacks."""
+
+    format: str
+    inputs: list[Port]
+    outputs: list[Port]
+    operators: dict[str, int]
+    missing: list[str]
+    metadata: dict[str, str]
+
+
+def _ports(described: list[tuple[_native.Description, str]]) -> list[Port]:
+    return [
+        Port(name, type_name, shape, Quantization.of(encoding))
+        for (name, shape, _, encoding), type_name in described
+    ]
+
+
+def survey_source(source: _native.Source) -> Survey:
+    kind, inputs, outputs, operators, missing, metadata = _native.survey(source)
+    return Survey(kind, _ports(inputs), _ports(outputs), dict(operators), missing, dict(metadata))
+
+
+def survey(model: Model) -> Survey:
+    """Describes a model, from a path or from bytes, whether or not Ulna can run it."""
+    return survey_source(source_of(model))
+
+
+def convert(model: Model, target: str | os.PathLike[str] | BinaryIO) -> None:
+    """Writes a model as a .ulna file: to a path, atomically, or to a buffered binary stream.
+
+    A path may already hold a .ulna file, but no other kind.
+    """
+    place = os.fsencode(target) if isinstance(target, str | os.PathLike) else target
+    _native.convert(source_of(model), place)
