@@ -9,6 +9,7 @@ DECLARE_KERNELS(avx2);
 DECLARE_KERNELS(avx512);
 DECLARE_KERNELS(neon);
 DECLARE_KERNELS(dotprod);
+DECLARE_KERNELS(i8mm);
 
 static const ulna_kernels *const KERNELS[ULNA_ISA_COUNT] = {
     [ULNA_ISA_PORTABLE] = &ulna_kernels_portable,
@@ -19,18 +20,25 @@ static const ulna_kernels *const KERNELS[ULNA_ISA_COUNT] = {
 #elif defined(__aarch64__)
     [ULNA_ISA_NEON] = &ulna_kernels_neon,
     [ULNA_ISA_DOTPROD] = &ulna_kernels_dotprod,
+    [ULNA_ISA_I8MM] = &ulna_kernels_i8mm,
 #elif defined(__arm__)
     [ULNA_ISA_NEON] = &ulna_kernels_neon,
 #endif
 };
 
 extern const ulna_float_product_kernels ulna_reduced_products_avx512bf16;
+extern const ulna_float_product_kernels ulna_reduced_products_fp16;
+extern const ulna_float_product_kernels ulna_reduced_products_bf16;
 
 /* NULL where a precision has no faster product than float32's. */
 static const ulna_float_product_kernels *const REDUCED[ULNA_ISA_COUNT][ULNA_PRECISION_COUNT] = {
     [ULNA_ISA_PORTABLE] = {NULL},
 #if defined(__x86_64__)
     [ULNA_ISA_AVX512_BF16][ULNA_PRECISION_BF16] = &ulna_reduced_products_avx512bf16,
+#elif defined(__aarch64__)
+    [ULNA_ISA_DOTPROD][ULNA_PRECISION_FP16] = &ulna_reduced_products_fp16,
+    [ULNA_ISA_I8MM][ULNA_PRECISION_FP16] = &ulna_reduced_products_fp16,
+    [ULNA_ISA_I8MM][ULNA_PRECISION_BF16] = &ulna_reduced_products_bf16,
 #endif
 };
 
