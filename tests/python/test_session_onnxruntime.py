@@ -73,7 +73,7 @@ def test_the_options_that_have_a_meaning_take_effect():
     options = ulna.SessionOptions()
     options.intra_op_num_threads = 3
     options.graph_optimization_level = ulna.GraphOptimizationLevel.ORT_DISABLE_ALL
-    model = write("g (float x) => (float y) { c = Neg (one)  y = Add (x, c) }", one=np.float32(1))
+    model = write("g (float x) => (float y) { unused = Neg (x)  y = Cos (x) }")
     session = ulna.InferenceSession(model.SerializeToString(), options)
     assert session.threads == 3
     assert len(session.profile([2])) == 2
