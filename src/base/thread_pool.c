@@ -54,7 +54,8 @@ struct ulna_thread_pool {
     size_t fast_threads; /* the first members, the caller included; the rest are on slow cores */
     double slow_portion; /* of a job, for each of the rest */
     ulna_topology topology;
-    size_t started; /* members that are running, the caller included */
+    int avoided_core; /* that the workers are kept off, or -1 */
+    size_t started;   /* members that are running, the caller included */
     pthread_mutex_t mutex;
     pthread_cond_t wake;
     alignas(ULNA_ALIGNMENT) atomic_bool in_use;
@@ -144,19 +145,42 @@ static void announce(ulna_thread_pool *pool) {
 }
 
 /* If the system refuses, the worker runs wherever it is put, which costs only time. */
-static void take_place(const ulna_thread_pool *pool, size_t self) {
+static void give_place(const ulna_thread_pool *pool, size_t index) {
     const ulna_topology *topology = &pool->topology;
     if (topology->slow.count > 0) {
-        const ulna_cores *cores = self < pool->fast_threads ? &topology->fast : &topology->slow;
-        (void)sched_setaffinity(0, sizeof cores->set, &cores->set);
+        const ulna_cores *cores = index < pool->fast_threads ? &topology->fast : &topology->slow;
+        (void)pthread_setaffinity_np(pool->members[index].thread, sizeof cores->set, &cores->set);
     }
+}
+
+/* A scheduler often wakes a thread on its waker's core, above all in a virtual machine, and takes
+ * milliseconds to part them. So the workers may use each of their cores but the caller's. */
+static void keep_workers_off_own_core(ulna_thread_pool *pool) {
+    const int core = sched_getcpu();
+    cpu_set_t own;
+    if (core == pool->avoided_core || core < 0 || sched_getaffinity(0, sizeof own, &own) != 0) {
+        return;
+    }
+    const bool is_given_back =
+        pool->avoided_core >= 0 && CPU_ISSET((size_t)pool->avoided_core, &own);
+    for (size_t index = 1; index < pool->fast_threads; index++) {
+        cpu_set_t cores;
+        if (pthread_getaffinity_np(pool->members[index].thread, sizeof cores, &cores) == 0) {
+            if (is_given_back) {
+                CPU_SET((size_t)pool->avoided_core, &cores);
+            }
+            CPU_CLR((size_t)core, &cores);
+            (void)pthread_setaffinity_np(pool->members[index].thread, sizeof cores, &cores);
+        }
+    }
+    pool->avoided_core = core;
 }
 
 static void *serve(void *argument) {
     member *self = argument;
     ulna_thread_pool *pool = self->pool;
     const size_t number = (size_t)(self - pool->members);
-    take_place(pool, number);
+
     ulna_swap_float_mode(ULNA_KERNEL_FLOAT_MODE);
     for (;;) {
         const unsigned seen = atomic_load(&pool->generation);
@@ -191,6 +215,7 @@ ulna_status ulna_thread_pool_create(const ulna_allocator *allocator, size_t thre
     }
     made->allocator = allocator;
     made->threads = threads;
+    made->avoided_core = -1;
     made->topology = *topology;
     divide_threads(made);
     made->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -204,6 +229,7 @@ ulna_status ulna_thread_pool_create(const ulna_allocator *allocator, size_t thre
             return ulna_fail(error, ULNA_SYSTEM_ERROR, "cannot start %zu threads: %s", threads,
                              strerror(cause));
         }
+        give_place(made, made->started);
     }
     *pool = made;
     return ULNA_OK;
@@ -250,6 +276,9 @@ void ulna_thread_pool_run(ulna_thread_pool *pool, ulna_task_function function, c
     pool->job = job;
     atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
     deal(pool, count);
+    if (pool->avoided_core < 0 || atomic_load_explicit(&pool->sleepers, memory_order_relaxed) > 0) {
+        keep_workers_off_own_core(pool);
+    }
     announce(pool);
     work(pool, 0);
     for (unsigned spins = 1; atomic_load_explicit(&pool->unfinished, memory_order_acquire) != 0;
