@@ -161,8 +161,9 @@ static void keep_workers_off_own_core(ulna_thread_pool *pool) {
     if (core == pool->avoided_core || core < 0 || sched_getaffinity(0, sizeof own, &own) != 0) {
         return;
     }
-    const bool is_given_back =
-        pool->avoided_core >= 0 && CPU_ISSET((size_t)pool->avoided_core, &own);
+    const bool is_given_back = pool->avoided_core >= 0 &&
+                               CPU_ISSET((size_t)pool->avoided_core, &own) &&
+                               CPU_ISSET((size_t)pool->avoided_core, &pool->topology.fast.set);
     for (size_t index = 1; index < pool->fast_threads; index++) {
         cpu_set_t cores;
         if (pthread_getaffinity_np(pool->members[index].thread, sizeof cores, &cores) == 0) {
@@ -180,7 +181,6 @@ static void *serve(void *argument) {
     member *self = argument;
     ulna_thread_pool *pool = self->pool;
     const size_t number = (size_t)(self - pool->members);
-
     ulna_swap_float_mode(ULNA_KERNEL_FLOAT_MODE);
     for (;;) {
         const unsigned seen = atomic_load(&pool->generation);
