@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ulna
+from bench.noise import smooth_noise
 
 SETTINGS = tomllib.loads(Path(__file__).with_name("inputs.toml").read_text())
 OPEN_DIMENSION = 224
@@ -44,14 +45,6 @@ def _fixed_shape(info: ulna.TensorInfo) -> list[int]:
     ]
 
 
-def _smooth_noise(shape: list[int], random: np.random.Generator) -> NDArray[np.float64]:
-    """Numbers from 0 to 1 that vary slowly along every axis, as in pictures and sounds."""
-    values = random.standard_normal(shape)
-    for axis in range(values.ndim):
-        values = values.cumsum(axis)
-    return np.asarray((values - values.min()) / (np.ptp(values) or 1))
-
-
 def seeded_input(
     info: ulna.TensorInfo, random: np.random.Generator, setting: Mapping[str, Any]
 ) -> NDArray[Any]:
@@ -59,11 +52,11 @@ def seeded_input(
     if "value" in setting:
         return np.full(shape, setting["value"], info.dtype)
     if info.dtype.kind == "f":
-        return _smooth_noise(shape, random).astype(info.dtype)
+        return smooth_noise(shape, random).astype(info.dtype)
     if info.quantization is None and info.dtype != np.uint8:
         return random.integers(0, INDEX_LIMIT, shape).astype(info.dtype)
     limits = np.iinfo(info.dtype)
-    return np.interp(_smooth_noise(shape, random), [0, 1], [limits.min, limits.max]).astype(
+    return np.interp(smooth_noise(shape, random), [0, 1], [limits.min, limits.max]).astype(
         info.dtype
     )
 
