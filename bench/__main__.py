@@ -1,11 +1,14 @@
-"""Times Ulna beside LiteRT, ONNX Runtime and OpenVINO on every model in a folder."""
+"""Times Ulna beside other engines on every model in a folder."""
 
 import argparse
 import json
+import os
+import platform
 import sys
+import tempfile
 from contextlib import ExitStack, closing
 from importlib.metadata import PackageNotFoundError, version
-from itertools import product
+from importlib.util import find_spec
 from pathlib import Path
 
 from rich.console import Console
@@ -13,10 +16,10 @@ from rich.progress import track
 
 import ulna
 from bench.arguments import positive, positive_list
-from bench.comparison import Schedule, compare
+from bench.comparison import EXTRAS, Plan, Row, compare
 from bench.engines import ENGINES
-from bench.peak import measure_peak
-from bench.report import as_json, print_tables
+from bench.peak import Peak, measure_peak
+from bench.report import Report, as_json, print_report
 from bench.workers import Worker
 
 
@@ -33,6 +36,13 @@ def engine_versions(text: str) -> dict[str, str]:
     return found | {"ulna": ulna.__version__}
 
 
+def extras(text: str) -> list[str]:
+    wanted = list(filter(None, text.split(",")))
+    if unknown := set(wanted) - set(EXTRAS):
+        raise argparse.ArgumentTypeError(f"{unknown.pop()!r} is none of {', '.join(EXTRAS)}")
+    return wanted
+
+
 def parse_arguments() -> tuple[argparse.Namespace, list[Path]]:
     parser = argparse.ArgumentParser(
         "python -m bench",
@@ -40,15 +50,32 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Path]]:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
+    installed = [name for name, each in ENGINES.items() if find_spec(each.module.split(".")[0])]
     add("folder", type=Path, help="holds .tflite and .onnx files")
     add("--filter", default="", help="only files whose names hold one of these, as in a,b")
     add("--threads", type=positive_list, default="1,2", help="thread counts")
-    add("--engines", type=engine_versions, default=",".join(ENGINES), help="Ulna always runs")
+    add("--engines", type=engine_versions, default=",".join(installed), help="Ulna always runs")
+    add(
+        "--measure",
+        type=extras,
+        default="first_result",
+        help=f"besides latency: {','.join(EXTRAS)}",
+    )
+    add("--precision", choices=["fp32", "bf16"], default="fp32", help="for float models")
+    add("--avx2", action="store_true", help="hold engines to AVX2, leaving out any that cannot be")
     add("--rounds", type=positive, default=5, help="turns that each engine takes")
     add("--seconds", type=float, default=0.05, help="the length of a turn")
     add("--loads", type=positive, default=3, help="times that each engine loads each model")
     add("--json", action="store_true", help="print JSON in place of tables")
     arguments = parser.parse_args()
+    if arguments.avx2 and platform.machine() != "x86_64":
+        parser.error("--avx2 needs an x86-64 processor")
+    arguments.engines = {
+        name: number
+        for name, number in arguments.engines.items()
+        if arguments.precision in ENGINES[name].precisions
+        and (ENGINES[name].avx2_variables or not arguments.avx2)
+    }
     models = [
         path
         for path in sorted(arguments.folder.glob("*"))
@@ -60,23 +87,54 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Path]]:
     return arguments, models
 
 
-def main() -> int:
-    arguments, models = parse_arguments()
-    schedule = Schedule(arguments.rounds, arguments.seconds, arguments.loads)
-    peaks = {threads: measure_peak(threads) for threads in arguments.threads}
-    jobs = list(product(arguments.threads, models))
+def hold_to_avx2() -> None:
+    """For the processes that start later, the compiler of the peak's loops among them."""
+    for engine in ENGINES.values():
+        os.environ.update(engine.avx2_variables)
+    os.environ["CC"] = os.environ.get("CC", "cc") + " -mno-avx512f -mno-avxvnni"
+
+
+def compare_all(
+    models: list[Path], threads: int, engines: list[str], plan: Plan, peak: Peak
+) -> list[Row]:
+    """With new workers, since some engines size their thread pool once for a process."""
     with ExitStack() as stack:
-        workers = {name: stack.enter_context(closing(Worker())) for name in arguments.engines}
+        workers = {name: stack.enter_context(closing(Worker())) for name in engines}
         # Redrawing only between models keeps this process idle while an engine is timed.
         progress = track(
-            jobs, console=Console(stderr=True), auto_refresh=False, disable=not sys.stderr.isatty()
+            models,
+            f"{threads} thread(s)",
+            console=Console(stderr=True),
+            auto_refresh=False,
+            disable=not sys.stderr.isatty(),
         )
-        rows = [compare(path, count, workers, schedule, peaks[count]) for count, path in progress]
+        return [row for path in progress if (row := compare(path, threads, workers, plan, peak))]
+
+
+def main() -> int:
+    arguments, models = parse_arguments()
+    if arguments.avx2:
+        hold_to_avx2()
+    cores = len(os.sched_getaffinity(0))
+    peaks = {threads: measure_peak(min(threads, cores)) for threads in arguments.threads}
+    title = f"{arguments.folder.resolve().name}, {arguments.precision}"
+    report = Report(title + ", held to AVX2" * arguments.avx2, arguments.engines, peaks)
+    with tempfile.TemporaryDirectory() as scratch:
+        plan = Plan(
+            arguments.rounds,
+            arguments.seconds,
+            arguments.loads,
+            arguments.measure,
+            arguments.precision,
+            Path(scratch),
+        )
+        for threads, peak in peaks.items():
+            report.rows += compare_all(models, threads, list(arguments.engines), plan, peak)
     if arguments.json:
-        print(json.dumps(as_json(rows, peaks, arguments.engines), indent=2))
+        print(json.dumps(as_json(report), indent=2))
     else:
-        print_tables(rows, peaks, arguments.engines)
-    return int(any("ulna" in row.left_out for row in rows))
+        print_report(report)
+    return int(any("ulna" in row.left_out for row in report.rows))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """A model with seeded inputs of fixed shapes, the same for every engine."""
 
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,14 @@ INDEX_LIMIT = 10  # Plain integers are mostly indices, so they stay small.
 class Case:
     path: Path
     inputs: dict[str, NDArray[Any]]
+    precision: str = "fp32"
+    named_sizes: dict[str, int] = field(default_factory=dict)  # for engines that fix shapes so
 
     def open(self, threads: int, **options: Any) -> ulna.InferenceSession:
         shapes = {name: array.shape for name, array in self.inputs.items()}
-        return ulna.InferenceSession(self.path, threads=threads, input_shapes=shapes, **options)
+        return ulna.InferenceSession(
+            self.path, threads=threads, precision=self.precision, input_shapes=shapes, **options
+        )
 
     def nudged(self) -> "Case":
         """With half the elements of each 8-bit input moved by one step."""
@@ -33,7 +37,15 @@ class Case:
             name: x ^ random.integers(0, 2, x.shape, x.dtype) if x.itemsize == 1 else x
             for name, x in self.inputs.items()
         }
-        return Case(self.path, inputs)
+        return replace(self, inputs=inputs)
+
+
+@dataclass(frozen=True)
+class Runner:
+    """`run` is what is timed. It leaves outputs in NumPy's reach, and `read` finds them there."""
+
+    run: Callable[[], Any]
+    read: Callable[[Any], Sequence[NDArray[Any]]] = list
 
 
 def _fixed_shape(info: ulna.TensorInfo) -> list[int]:

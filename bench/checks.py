@@ -17,6 +17,7 @@ Outputs: TypeAlias = Sequence[NDArray[Any]]
 
 FLOAT_BOUND = 1e-3
 HALF_BOUND = 2e-2
+BF16_BOUND = 5e-2  # The numerical contract's own.
 QUANTIZED_BOUND = 0.2
 WIDEST_BOUND = 0.9  # An output of zeros is off by 1.
 ABSOLUTE_BOUND = 1e-5
@@ -48,12 +49,15 @@ def bounds_for(workload: Workload, plain: Outputs = (), nudged: Outputs = ()) ->
     return bounds
 
 
-def find_wrong(
-    results: Mapping[str, Outputs], infos: Sequence[ulna.TensorInfo], bounds: Sequence[float]
+def find_differing(
+    results: Mapping[str, Outputs],
+    expected: Outputs,
+    infos: Sequence[ulna.TensorInfo],
+    bounds: Sequence[float],
 ) -> dict[str, str]:
-    """The engines that differ from the one with which fewest differ, the earliest on a tie."""
+    """How each engine that misses the expected outputs does so."""
 
-    def difference(actual: Outputs, expected: Outputs) -> str | None:
+    def difference(actual: Outputs) -> str | None:
         shapes = [[each.shape for each in outputs] for outputs in (actual, expected)]
         if shapes[0] != shapes[1]:
             return f"the shapes are {shapes[0]}, not {shapes[1]}"
@@ -62,11 +66,18 @@ def find_wrong(
                 return f"{info.name} is off by {error:.2g}, past {bound:.2g}"
         return None
 
-    def dissent(standard: str) -> dict[str, str]:
-        return {
-            engine: f"differs from {standard}: {found}"
-            for engine, outputs in results.items()
-            if (found := difference(outputs, results[standard]))
-        }
+    return {engine: found for engine, outputs in results.items() if (found := difference(outputs))}
 
-    return min(map(dissent, results), key=len, default={})
+
+def find_wrong(
+    results: Mapping[str, Outputs], infos: Sequence[ulna.TensorInfo], bounds: Sequence[float]
+) -> dict[str, str]:
+    """The engines that differ from the one with which fewest differ, the earliest on a tie."""
+    fewest: dict[str, str] | None = None
+    for standard, expected in results.items():
+        differing = find_differing(results, expected, infos, bounds)
+        if fewest is None or len(differing) < len(fewest):
+            fewest = {name: f"differs from {standard}: {how}" for name, how in differing.items()}
+        if not fewest:
+            break
+    return fewest or {}

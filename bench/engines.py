@@ -5,26 +5,18 @@ A peer is imported only by the process that runs it.
 
 import os
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
-from numpy.typing import NDArray
-
-from bench.cases import Case
+from bench.cases import Case, Runner
+from bench.converted import convert_for_mnn, convert_for_ncnn, load_mnn, load_ncnn
 
 # No telemetry. OpenVINO sends it on importing its converter, which it can do without.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
-
-
-@dataclass(frozen=True)
-class Runner:
-    """`run` is what is timed. It leaves outputs in NumPy's reach, and `read` finds them there."""
-
-    run: Callable[[], Any]
-    read: Callable[[Any], Sequence[NDArray[Any]]] = list
 
 
 def load_ulna(case: Case, threads: int) -> Runner:
@@ -53,14 +45,19 @@ def load_litert(case: Case, threads: int) -> Runner:
     return Runner(run, lambda _: [view() for view in views])
 
 
-@cache
-def _onnx_dimension_names(path: str) -> dict[str, list[str]]:
+def name_sizes(case: Case, _: Path) -> Case:
+    """ONNX Runtime fixes dimensions by name, which its users would know beforehand."""
     import onnx
 
-    graph = onnx.load(path, load_external_data=False).graph
-    return {
-        each.name: [d.dim_param for d in each.type.tensor_type.shape.dim] for each in graph.input
+    graph = onnx.load(case.path, load_external_data=False).graph
+    dimensions = {each.name: each.type.tensor_type.shape.dim for each in graph.input}
+    sizes = {
+        dimension.dim_param: size
+        for name, array in case.inputs.items()
+        for dimension, size in zip(dimensions[name], array.shape, strict=False)
+        if dimension.dim_param
     }
+    return replace(case, named_sizes=sizes)
 
 
 def load_onnxruntime(case: Case, threads: int) -> Runner:
@@ -70,11 +67,8 @@ def load_onnxruntime(case: Case, threads: int) -> Runner:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    dimension_names = _onnx_dimension_names(str(case.path))
-    for name, array in case.inputs.items():
-        for dimension, size in zip(dimension_names[name], array.shape, strict=False):
-            if dimension:
-                options.add_free_dimension_override_by_name(dimension, size)
+    for name, size in case.named_sizes.items():
+        options.add_free_dimension_override_by_name(name, size)
     session = onnxruntime.InferenceSession(case.path, options, ["CPUExecutionProvider"])
     binding = session.io_binding()
     for name, array in case.inputs.items():
@@ -97,13 +91,17 @@ def load_openvino(case: Case, threads: int) -> Runner:
     """The inputs are bound once, where they lie, and outputs are views."""
     import openvino
 
+    if case.precision == "bf16" and "BF16" not in _openvino_core().get_property(
+        "CPU", "OPTIMIZATION_CAPABILITIES"
+    ):
+        raise ValueError("the processor has no bf16 instructions")
     model = _openvino_core().read_model(case.path)
     arrays = list(case.inputs.values())
     if any(port.partial_shape.is_dynamic for port in model.inputs):
         model.reshape({at: openvino.PartialShape(each.shape) for at, each in enumerate(arrays)})
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[case.precision],
         "INFERENCE_NUM_THREADS": threads,
     }
     request = _openvino_core().compile_model(model, "CPU", settings).create_infer_request()
@@ -117,14 +115,40 @@ def load_openvino(case: Case, threads: int) -> Runner:
 @dataclass(frozen=True)
 class Engine:
     distribution: str
+    module: str
     suffixes: tuple[str, ...]
     load: Callable[[Case, int], Runner]
+    # Untimed work before loading, which may keep files in the folder that it is given.
+    prepare: Callable[[Case, Path], Case] = lambda case, _: case
+    # If so, it takes only float models, and its loads say nothing of the time from a user's file.
+    converts: bool = False
+    precisions: tuple[str, ...] = ("fp32",)
+    avx2_variables: Mapping[str, str] = field(default_factory=dict)  # none if it cannot be held
 
+
+BOTH_FORMATS = (".tflite", ".onnx")
 
 # Where engines disagree and no majority settles it, the earlier is believed.
 ENGINES = {
-    "litert": Engine("ai-edge-litert", (".tflite",), load_litert),
-    "onnxruntime": Engine("onnxruntime", (".onnx",), load_onnxruntime),
-    "openvino": Engine("openvino", (".tflite", ".onnx"), load_openvino),
-    "ulna": Engine("ulna", (".tflite", ".onnx"), load_ulna),
+    "litert": Engine("ai-edge-litert", "ai_edge_litert.interpreter", (".tflite",), load_litert),
+    "onnxruntime": Engine("onnxruntime", "onnxruntime", (".onnx",), load_onnxruntime, name_sizes),
+    "openvino": Engine(
+        "openvino",
+        "openvino",
+        BOTH_FORMATS,
+        load_openvino,
+        precisions=("fp32", "bf16"),
+        # The first caps oneDNN's kernels, and the second OpenVINO's own.
+        avx2_variables={"ONEDNN_MAX_CPU_ISA": "AVX2", "OV_CPU_MAX_ISA": "AVX2"},
+    ),
+    "mnn": Engine("mnn", "MNN", BOTH_FORMATS, load_mnn, convert_for_mnn, converts=True),
+    "ncnn": Engine("ncnn", "ncnn", (".onnx",), load_ncnn, convert_for_ncnn, converts=True),
+    "ulna": Engine(
+        "ulna",
+        "ulna",
+        BOTH_FORMATS,
+        load_ulna,
+        precisions=("fp32", "bf16"),
+        avx2_variables={"ULNA_MAX_ISA": "avx2"},
+    ),
 }

@@ -3,22 +3,16 @@
 import statistics
 
 import numpy as np
-from onnx import TensorProto, helper
 
 import ulna
+from bench.lone_layers import onnx_layer
 from bench.timing import sample
 
 SECONDS = 0.5
 
 
-def negation() -> bytes:
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
-    graph = helper.make_graph([helper.make_node("Neg", ["x"], ["y"])], "negation", [x], [y])
-    return bytes(helper.make_model(graph).SerializeToString())
-
-
 def main() -> None:
-    session = ulna.InferenceSession(negation(), threads=1)
+    session = ulna.InferenceSession(onnx_layer("Neg", [1]), threads=1)
     feed = {"x": np.ones(1, np.float32)}
     calls = {
         "run(None, feed)": lambda: session.run(None, feed),

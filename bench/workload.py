@@ -12,9 +12,12 @@ class Workload:
     float_multiply_adds: int
     integer_multiply_adds: int
     outputs: list[ulna.TensorInfo]
+    bytes_moved: int = 0  # those of the model's inputs and outputs
 
     @property
     def is_quantized(self) -> bool:
+        if self.integer_multiply_adds == self.float_multiply_adds == 0:
+            return any(each.quantization for each in self.outputs)
         return self.integer_multiply_adds > self.float_multiply_adds
 
     def floor(self, peak: Peak) -> float:
@@ -31,4 +34,6 @@ def measure_workload(case: Case) -> Workload:
     layers = session.profile(case.inputs)
     total = sum(layer.multiply_adds for layer in layers)
     integer = sum(layer.multiply_adds for layer in layers if multiplies_integers(layer))
-    return Workload(total - integer, integer, session.get_outputs())
+    arrays = [*case.inputs.values(), *session.run(None, case.inputs)]
+    moved = sum(each.nbytes for each in arrays)
+    return Workload(total - integer, integer, session.get_outputs(), moved)
