@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -104,12 +104,21 @@ def _batch_axes(example: str, kind: str) -> dict[str, int]:
     return {name: int(axes.get(name, NCNN_NO_BATCH)) for name in names}
 
 
+@cache
+def _ncnn_pools() -> tuple[Any, Any]:
+    """They have to outlive every blob. With the net's own, each output would be copied."""
+    import ncnn
+
+    return ncnn.UnlockedPoolAllocator(), ncnn.PoolAllocator()
+
+
 def load_ncnn(case: Case, threads: int) -> Runner:
-    """The inputs are copied in once. The net's own pools serve each run's memory."""
+    """The inputs are copied in once, and outputs stay in place."""
     import ncnn
 
     net = ncnn.Net()
     net.opt.num_threads = threads
+    net.opt.blob_allocator, net.opt.workspace_allocator = _ncnn_pools()
     for option in ["fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_packed", "bf16_storage"]:
         setattr(net.opt, f"use_{option}", False)
     if net.load_param(str(case.path)) or net.load_model(str(case.path.with_suffix(".bin"))):

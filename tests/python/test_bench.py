@@ -76,7 +76,8 @@ def test_a_worker_survives_its_engines_crash():
 def test_every_engine_is_checked_and_timed(shared, tmp_path):
     for name in ["cifar10-resnet8-fp32.tflite", "mnist-cnn-fp32.onnx", "kws-dscnn-int8.tflite"]:
         (tmp_path / name).symlink_to(shared / "models" / name)
-    result = run("bench", tmp_path, "--json", "--threads", "2", *BRIEFLY)
+    engines = ["--engines", "litert,onnxruntime,openvino"]
+    result = run("bench", tmp_path, "--json", "--threads", "2", *engines, *BRIEFLY)
     assert result.returncode == 0, result.stdout + result.stderr
     report = json.loads(result.stdout)
     assert [(set(row["latency"]), row["quantized"]) for row in report["rows"]] == [
