@@ -51,7 +51,7 @@ INLINE void finish(const panel *own, size_t vectors, const vint *sums, uint8_t *
     }
 }
 
-#if !defined(HAS_VDOT_EACH)
+#if !defined(VECTORS_ARE_NEON)
 INLINE void vdot_each(vint *sums, const vgroups *inputs, const vgroups *weights, size_t count) {
     UNROLLED for (size_t index = 0; index < count; index++) {
         sums[index] = vdot(sums[index], inputs[index], weights[index]);

@@ -26,6 +26,30 @@ enum { PENDING_PRODUCTS = 4 };
 #define AT_LANE(lane, CASES, ...)                                                                  \
     switch (lane) { CASES(__VA_ARGS__) default : __builtin_unreachable(); }
 
+/* Only the first 16 registers, which are the kind "x", can give a multiply a lane of 16 bits. This
+ * keeps the sums out of enough of those for a tile's inputs and two weights. */
+INLINE void make_room_for_lanes(ulna_type type, size_t rows) {
+    if (type == ULNA_FLOAT16) {
+        __asm__ volatile("" : : : "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7");
+    }
+    if (type == ULNA_FLOAT16 && rows > 6) {
+        __asm__ volatile("" : : : "v8", "v9");
+    }
+}
+
+/* One step or four, from any address. */
+INLINE vint load_lanes(const void *source, size_t steps) {
+    typedef float any_word __attribute__((aligned(1), may_alias));
+    vint lanes;
+    if (steps == 1) {
+        __asm__ volatile("ldr %s0, %1" : "=x"(lanes) : "m"(*(const any_word *)source));
+    } else {
+        lanes = vint_load(source);
+        KEEP_ORDER(lanes);
+    }
+    return lanes;
+}
+
 /* Adds the products of the weights with one lane of the inputs. */
 INLINE vint multiply_lane(ulna_type type, vint sum, vint weights, vint inputs, size_t lane) {
     if (type == ULNA_FLOAT32) {
@@ -42,7 +66,6 @@ INLINE vint multiply_lane(ulna_type type, vint sum, vint weights, vint inputs, s
     }
 #elif defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC)
     if (type == ULNA_FLOAT16) {
-        /* Only the first 16 registers can give a lane of 16 bits. */
         AT_LANE(lane, EIGHT_LANES, "fmla %0.8h, %1.8h, %2.h", sum, weights, "x", inputs)
     }
 #endif
@@ -83,6 +106,14 @@ INLINE int16x8_t multiply_bytes(vint x, vint y, size_t half) {
 
 INLINE vint add_products(vint sum, int16x8_t products) {
     __asm__ volatile("sadalp %0.4s, %1.8h" : "+w"(sum) : "w"(products));
+    return sum;
+}
+
+INLINE vint add_float16(vint sum, vint term) {
+#if defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC)
+    __asm__ volatile("fadd %0.8h, %0.8h, %1.8h" : "+w"(sum) : "w"(term));
+#endif
+    (void)term;
     return sum;
 }
 

@@ -4,6 +4,16 @@
 
 enum { PENDING_PRODUCTS = 3 };
 
+INLINE void make_room_for_lanes(ulna_type type, size_t rows) {
+    (void)type, (void)rows;
+}
+
+INLINE vint load_lanes(const void *source, size_t steps) {
+    const vint lanes = steps == 1 ? (vint)vld1q_dup_f32(source) : vint_load(source);
+    __asm__ volatile("" : : "t"(lanes));
+    return lanes;
+}
+
 /* A lane must come from the first 16 half registers. */
 INLINE vint multiply_lane(ulna_type type, vint sum, vint weights, vint inputs, size_t lane) {
     (void)type;
@@ -40,9 +50,14 @@ INLINE vint add_products(vint sum, int16x8_t products) {
     return sum;
 }
 
-/* No type that Armv7 is compiled for leads to these two. */
+/* No type that Armv7 is compiled for leads to these three. */
 INLINE vint multiply_pairs(ulna_type type, vint sum, vint inputs, vint weights) {
     (void)type, (void)sum, (void)inputs, (void)weights;
+    __builtin_unreachable();
+}
+
+INLINE vint add_float16(vint sum, vint term) {
+    (void)sum, (void)term;
     __builtin_unreachable();
 }
 

@@ -10,7 +10,9 @@
 enum {
     /* Pairing a tile's inputs takes as long as multiplying them by half a vector of channels. */
     DOT_TILE_VECTORS = HAS_MATRIX_MULTIPLY ? 6 : TILE_VECTORS,
-    /* Float16 sums are added to the float32 ones after so many steps, of two products each. */
+    /* Float16 sums start afresh after a run of steps, and a block of runs is added to the float32
+     * sums. Longer runs cost real models more error than their bound allows. */
+    FLOAT16_RUN_STEPS = 8,
     FLOAT16_BLOCK_STEPS = 32,
 };
 
@@ -20,9 +22,10 @@ INLINE bool multiplies_long(ulna_type type) {
 
 /* Each row takes its sums and, but for long multiplies, a register of inputs. */
 INLINE size_t tile_height(ulna_type type, size_t vectors) {
+    const size_t sums = type == ULNA_FLOAT16 ? ulna_round_up(vectors, 2) : vectors;
     const size_t rows = multiplies_long(type)
                             ? (REGISTERS - 2 - PENDING_PRODUCTS - TILE_VECTORS) / vectors
-                            : (REGISTERS - 2) / (vectors + 1);
+                            : (REGISTERS - 2) / (sums + 1);
     const size_t height = ulna_min_size(ulna_min_size(rows, TILE_SUMS / vectors), MOST_ROWS);
     return goes_in_pairs(type) ? height - height % 2 : height;
 }
@@ -105,12 +108,25 @@ INLINE void take_turns(pass own, size_t steps, tile_column *column, tile_state *
     } while (tile->input != end);
 }
 
+INLINE void take_float16_runs(pass own, size_t steps, tile_column *column, tile_state *tile,
+                              vint *sums) {
+    for (size_t done = 0; done < steps; done += FLOAT16_RUN_STEPS) {
+        vint run[TILE_SUMS] = {{0}};
+        take_turns(own, ulna_min_size(steps - done, FLOAT16_RUN_STEPS), column, tile, run);
+        UNROLLED for (size_t index = 0; index < own.rows * columns_of(own.type, own.vectors);
+                      index++) {
+            sums[index] = add_float16(sums[index], run[index]);
+        }
+    }
+}
+
 /* The float32 sums stay in memory, which leaves the registers to the block's own. */
 INLINE void take_float16_blocks(pass own, tile_column *column, tile_state *tile, vint *totals) {
     const size_t columns = columns_of(own.type, own.vectors);
     for (size_t done = 0; done < own.count; done += FLOAT16_BLOCK_STEPS) {
         vint sums[TILE_SUMS] = {{0}};
-        take_turns(own, ulna_min_size(own.count - done, FLOAT16_BLOCK_STEPS), column, tile, sums);
+        take_float16_runs(own, ulna_min_size(own.count - done, FLOAT16_BLOCK_STEPS), column, tile,
+                          sums);
         __asm__("" : : "r"(totals) : "memory");
         UNROLLED for (size_t index = 0; index < own.rows * own.vectors; index++) {
             const size_t vector = index % own.vectors;

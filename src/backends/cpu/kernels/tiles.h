@@ -6,7 +6,9 @@
 #ifndef ULNA_KERNELS_TILES_H
 #define ULNA_KERNELS_TILES_H
 
-#if defined(__ARM_NEON) && !defined(ULNA_TARGET_PORTABLE)
+#include "vector.h"
+
+#if defined(VECTORS_ARE_NEON)
 #include "steps_neon.h"
 #else
 #include "steps_broadcast.h"

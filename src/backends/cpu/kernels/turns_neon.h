@@ -30,13 +30,6 @@ INLINE vint in_order(vint value) {
     return value;
 }
 
-/* These fill one lane and the low half of a register, from any address. */
-INLINE vint vint_load_first(const void *source) {
-    float value = 0;
-    memcpy(&value, source, sizeof value);
-    return (vint)(vfloat){value};
-}
-
 INLINE vint vint_load_low_half(const void *source) {
     return (vint)vcombine_u8(vld1_u8(source), vdup_n_u8(0));
 }
@@ -67,8 +60,7 @@ INLINE vint load_weights(ulna_type type, const tile_state *tile, size_t vectors,
 }
 
 INLINE vint load_inputs(const tile_state *tile, size_t row, size_t steps) {
-    const uint8_t *source = tile->input + tile->offsets[row];
-    return in_order(steps == LANES ? vint_load(source) : vint_load_first(source));
+    return load_lanes(tile->input + tile->offsets[row], steps);
 }
 
 /* Takes one step, or a vector of them. The sums have a register for each row and column. */
@@ -80,6 +72,7 @@ INLINE void multiply_by_lanes(ulna_type type, const tile_state *tile, size_t ste
     const size_t early_rows = ulna_min_size(rows, LOAD_CYCLES - 1);
     vint inputs[MOST_ROWS];
     vint weights[MOST_TURN_WEIGHTS];
+    make_room_for_lanes(type, rows);
     UNROLLED for (size_t index = 0; index < LOAD_CYCLES; index++) {
         if (index < early_rows) {
             inputs[index] = load_inputs(tile, index, steps);

@@ -4,6 +4,8 @@
 
 #include <arm_neon.h>
 
+#define VECTORS_ARE_NEON
+
 enum { DOT_DEPTH = 4, DOT_INPUTS_ARE_SIGNED = true };
 
 #define KEEP_IN_REGISTER(vector) ((void)0)
@@ -120,7 +122,6 @@ INLINE vgroups vgroups_splat(const void *source) {
 }
 
 /* Up to four dot products, with no instruction waiting for the one before it. */
-#define HAS_VDOT_EACH
 INLINE void vdot_each(vint *sums, const vgroups *inputs, const vgroups *weights, size_t count) {
     UNROLLED for (size_t index = 0; index < count; index++) {
         KEEP_ORDER(inputs[index]);
