@@ -63,9 +63,11 @@ def _loop_from(start: int, at: dict[int, Instruction]) -> Code | None:
         instruction = path[address] = at[address]
         target = instruction.target
         address = target if target is not None and instruction.mnemonic == "b" else address + 4
+        if instruction.mnemonic in ("ret", "br", "bl", "blr"):
+            return None
         if start in (target, address):
             return list(path.values())
-        if target in path or instruction.mnemonic in ("ret", "br", "bl", "blr"):
+        if target in path:
             return None
     return None
 

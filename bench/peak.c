@@ -5,10 +5,10 @@
 
 #if defined(__x86_64__)
 #include <immintrin.h>
-#elif defined(__aarch64__)
+#elif defined(__ARM_NEON)
 #include <arm_neon.h>
 #else
-#error "the peak is measured only on x86-64 and AArch64"
+#error "the peak is measured only on x86-64 and Arm with Neon"
 #endif
 
 /* Enough independent sums to cover the latency on every pipe, within the register file. */
@@ -18,7 +18,7 @@ enum { SUMS = 24 };
 enum { SUMS = 12 };
 #endif
 
-#if defined(__aarch64__)
+#if defined(__ARM_NEON)
 #define VECTOR_REGISTER "+w"
 #else
 #define VECTOR_REGISTER "+v"
@@ -47,7 +47,7 @@ static const char NAME[] = "neon-dot";
 enum { VECTOR_BYTES = 16, INTEGER_PRODUCTS = 16 };
 #else
 static const char NAME[] = "neon";
-enum { VECTOR_BYTES = 16, INTEGER_PRODUCTS = 4 };
+enum { VECTOR_BYTES = 16, INTEGER_PRODUCTS = 8 };
 #endif
 
 typedef float floats __attribute__((vector_size(VECTOR_BYTES)));
@@ -67,13 +67,22 @@ static inline integers add_products(integers sum, integers x) {
 #elif defined(__ARM_FEATURE_DOTPROD)
     return vdotq_s32(sum, (int8x16_t)x, (int8x16_t)x);
 #else
-    return vmlal_high_s16(sum, (int16x8_t)x, (int16x8_t)x);
+    return vpadalq_s16(sum, vmull_s8(vget_low_s8((int8x16_t)x), vget_low_s8((int8x16_t)x)));
+#endif
+}
+
+/* The compiler fuses the multiply and the add wherever the processor can. On Armv7 it has to be
+ * told to use Neon. */
+static inline floats add_squares(floats sum, floats x) {
+#if defined(__arm__)
+    return vmlaq_f32(sum, x, x);
+#else
+    return sum + x * x;
 #endif
 }
 
 enum { STEPS = 1 << 20, TRIALS = 20 };
 
-/* The compiler fuses the multiply and the add wherever the processor can. */
 static void multiply_floats(void) {
     floats sums[SUMS] = {0};
     floats x = {1};
@@ -81,7 +90,7 @@ static void multiply_floats(void) {
 #pragma GCC unroll 24
         for (int index = 0; index < SUMS; index++) {
             FORGET(x);
-            floats sum = sums[index] + x * x;
+            floats sum = add_squares(sums[index], x);
             FORGET(sum);
             sums[index] = sum;
         }

@@ -61,7 +61,7 @@ OTHERS = {
     "depthwise": r"convolve_[35]_by_\d",
     "winograd": "spread_inputs|gather_outputs",
     "elementwise": "map_(ADD|HARD_SWISH|SIGMOID|SILU|TANH|GELU)",
-    "reductions": "softmax|moments",
+    "lines": "softmax|moments",
     "coding": "encode|look_up",
     "movement": "transpose",
 }

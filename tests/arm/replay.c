@@ -1,8 +1,8 @@
 /* Runs a model on `cpu` where there is no Python, and records what it computes.
  *
- * Usage: replay MODEL INPUTS GIVEN LAYERS OUTPUTS
+ * Usage: replay PRECISION MODEL INPUTS GIVEN LAYERS OUTPUTS
  *
- * All but the model are files of records. The run reads INPUTS, in the model's order, and writes
+ * The last four are files of records. The run reads INPUTS, in the model's order, and writes
  * LAYERS and OUTPUTS. A layer's output that GIVEN has under the same name and shape is recorded,
  * then replaced by that. Prints the instruction set that it used.
  */
@@ -14,7 +14,7 @@
 #include "base/arithmetic.h"
 #include "base/mapped_file.h"
 
-enum { MODEL = 1, INPUTS, GIVEN, LAYERS, OUTPUTS, ARGUMENT_COUNT };
+enum { PRECISION = 1, MODEL, INPUTS, GIVEN, LAYERS, OUTPUTS, ARGUMENT_COUNT };
 enum { THREADS = 2, MOST_INPUTS = 16, RECORD_ALIGNMENT = 8 };
 
 /* The name follows, with its terminator, and then the data; each is padded to the alignment. */
@@ -118,9 +118,17 @@ static void run(ulna_session *session, const ulna_signature *signature, char **a
     ulna_unmap_file(&tracing.given);
 }
 
+static ulna_precision precision_named(const char *name) {
+    ulna_precision precision = 0;
+    while (precision < ULNA_PRECISION_COUNT && strcmp(ulna_precision_name(precision), name) != 0) {
+        precision++;
+    }
+    return precision;
+}
+
 int main(int count, char **arguments) {
     if (count != ARGUMENT_COUNT) {
-        errx(2, "usage: replay MODEL INPUTS GIVEN LAYERS OUTPUTS");
+        errx(2, "usage: replay PRECISION MODEL INPUTS GIVEN LAYERS OUTPUTS");
     }
     ulna_error error;
     ulna_context *context = NULL;
@@ -130,7 +138,9 @@ int main(int count, char **arguments) {
     const ulna_context_options options = {sizeof options, .threads = THREADS};
     require(ulna_context_create(&options, &context, &error), &error);
     require(ulna_model_load(context, arguments[MODEL], &model, &error), &error);
-    require(ulna_plan_create(model, NULL, &plan, &error), &error);
+    const ulna_plan_options planning = {sizeof planning,
+                                        .precision = precision_named(arguments[PRECISION])};
+    require(ulna_plan_create(model, &planning, &plan, &error), &error);
     require(ulna_session_create(plan, &session, &error), &error);
     run(session, ulna_plan_signature(plan, 0), arguments);
     puts(ulna_context_instruction_set(context));

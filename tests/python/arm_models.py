@@ -55,6 +55,12 @@ QUICK = {
 }
 FILES = [f"{name}.tflite" for name in real_models.MODELS]
 FILES += [f"{name}.onnx" for name in test_onnx_models.MODELS]
+FLOAT_FILES = [file for file in FILES if "-fp32." in file or "-fp16." in file]
+
+# The oldest machine that multiplies in each reduced precision, and the bound on a model's error.
+REDUCED = {"fp16": ("cortex-a76", 1e-2), "bf16": ("max", 5e-2)}
+# This output is a sum that nearly cancels. Rounding its operands costs it 5%, on x86 too.
+UNSTEADY = ("handlandmark-mediapipe-full-fp16.tflite", 2, "bf16")
 
 # docs/numerics.md gives the reasons.
 NOT_BIT_IDENTICAL = {"RESIZE_BILINEAR", "SOFTMAX"}
@@ -115,22 +121,22 @@ class Expectation:
         self.layers = {name: (kind, data) for name, kind, data in seen if name and uses[name] == 1}
         write_records(self.given, ((name, data) for name, (_, data) in self.layers.items()))
 
-    def judge(self, record, expected, steps=0):
+    def judge(self, record, expected, steps=0, bound=None):
         name, shape, data = record
         actual = np.frombuffer(data, expected.dtype).reshape(shape)
         if expected.dtype.kind == "f":
-            agreement.assert_close(actual, expected, self.bound, name)
+            agreement.assert_close(actual, expected, bound or self.bound, name)
         else:
             agreement.assert_within_steps(actual, expected, steps, name)
 
 
-def replay(machine, expectation, folder):
+def replay(machine, expectation, folder, precision="fp32"):
     """The records of the layers, and of the outputs."""
     written = [folder / "layers", folder / "outputs"]
     program = BUILDS / machine.build / "tests" / "replay"
     read = [expectation.path, expectation.inputs, expectation.given]
     run = subprocess.run(
-        [*machine.emulator, program, *read, *written],
+        [*machine.emulator, program, precision, *read, *written],
         env=os.environ | {"QEMU_CPU": machine.core, "QEMU_PAGESIZE": str(machine.page_size)},
         capture_output=True,
         text=True,
@@ -144,9 +150,9 @@ def expectation(request, shared, tmp_path_factory):
     return Expectation(request.param, shared, tmp_path_factory.mktemp("expected"))
 
 
-def each_file():
+def each_file(files):
     """A group keeps a model's tests in one process, which runs the reference once."""
-    for file in FILES:
+    for file in files:
         slow = [] if file in QUICK else [pytest.mark.slow]
         yield pytest.param(file, marks=[pytest.mark.xdist_group(file), *slow])
 
@@ -157,7 +163,7 @@ def each_machine():
 
 
 @pytest.mark.parametrize("machine", list(each_machine()))
-@pytest.mark.parametrize("expectation", list(each_file()), indirect=True)
+@pytest.mark.parametrize("expectation", list(each_file(FILES)), indirect=True)
 def test_a_model_agrees_with_the_reference(expectation, machine, tmp_path):
     layers, outputs = replay(machine, expectation, tmp_path)
     assert bool(layers) == expectation.is_quantized
@@ -166,3 +172,17 @@ def test_a_model_agrees_with_the_reference(expectation, machine, tmp_path):
         expectation.judge(record, expected, steps=int(kind in NOT_BIT_IDENTICAL))
     for record, expected in zip(outputs, expectation.outputs, strict=True):
         expectation.judge(record, expected)
+
+
+@pytest.mark.parametrize("precision", REDUCED)
+@pytest.mark.parametrize("expectation", list(each_file(FLOAT_FILES)), indirect=True)
+def test_a_float_model_agrees_in_a_reduced_precision(expectation, precision, tmp_path):
+    machine, bound = REDUCED[precision]
+    _, outputs = replay(MACHINES[machine], expectation, tmp_path, precision)
+    judged = 0
+    for number, (record, expected) in enumerate(zip(outputs, expectation.outputs, strict=True)):
+        # Plain integers are rankings, which near ties may change.
+        if expected.dtype.kind == "f" and (expectation.path.name, number, precision) != UNSTEADY:
+            expectation.judge(record, expected, bound=bound)
+            judged += 1
+    assert judged
