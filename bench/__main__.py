@@ -127,6 +127,7 @@ def main() -> int:
             arguments.measure,
             arguments.precision,
             Path(scratch),
+            arguments.avx2,
         )
         for threads, peak in peaks.items():
             report.rows += compare_all(models, threads, list(arguments.engines), plan, peak)

@@ -29,6 +29,7 @@ from bench.workload import Workload, measure_workload
 
 FASTEST = "fastest"
 EXTRAS = ("first_result", "memory", "spaced", "crowded", "copy")
+NEGLIGIBLE_SHARE = 0.05
 SPACED_CALLS = 4  # in each round
 CROWDED_SECONDS = 0.2  # A turn has to span many of the scheduler's time slices.
 
@@ -41,6 +42,7 @@ class Plan:
     extras: list[str]  # what is measured besides latency
     precision: str
     scratch: Path
+    avx2: bool = False
 
 
 @dataclass
@@ -205,6 +207,8 @@ def compare(
         if path.suffix in ENGINES[name].suffixes
         and not (ENGINES[name].converts and workload.is_quantized)
     }
+    if plan.avx2 and "openvino" in able and workload.float_dense_share > NEGLIGIBLE_SHARE:
+        row.left_out["openvino"] = "its float fully connected layers cannot be held to AVX2"
     contest = _Contest(row, plan, able)
     contest.prepare(case)
     contest.check(workload)

@@ -13,6 +13,7 @@ class Workload:
     integer_multiply_adds: int
     outputs: list[ulna.TensorInfo]
     bytes_moved: int = 0  # those of the model's inputs and outputs
+    float_dense_share: float = 0  # of the multiply-adds, in fully connected and recurrent layers
 
     @property
     def is_quantized(self) -> bool:
@@ -29,6 +30,11 @@ def multiplies_integers(layer: ulna.Layer) -> bool:
     return any(each.dtype.itemsize == 1 for each in layer.inputs)
 
 
+def _is_float_dense(layer: ulna.Layer) -> bool:
+    has_matrix = any(len(each.shape or []) == 2 for each in layer.inputs)
+    return has_matrix and not multiplies_integers(layer)
+
+
 def measure_workload(case: Case) -> Workload:
     session = case.open(threads=1)
     layers = session.profile(case.inputs)
@@ -36,4 +42,5 @@ def measure_workload(case: Case) -> Workload:
     integer = sum(layer.multiply_adds for layer in layers if multiplies_integers(layer))
     arrays = [*case.inputs.values(), *session.run(None, case.inputs)]
     moved = sum(each.nbytes for each in arrays)
-    return Workload(total - integer, integer, session.get_outputs(), moved)
+    dense = sum(layer.multiply_adds for layer in layers if _is_float_dense(layer))
+    return Workload(total - integer, integer, session.get_outputs(), moved, dense / max(total, 1))

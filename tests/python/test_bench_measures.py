@@ -152,8 +152,9 @@ def test_every_measure_has_a_figure_for_each_engine(product):
 @pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 def test_only_engines_that_can_be_held_to_avx2_take_part(product):
+    product.with_name("relu.onnx").write_bytes(lone_layers.onnx_layer("Relu", [8]))
     report = results(product.parent, "--avx2")
-    assert set(report["rows"][0]["latency"]) == {"openvino", "ulna"}
+    assert [set(row["latency"]) for row in report["rows"]] == [{"ulna"}, {"openvino", "ulna"}]
     assert "512" not in report["peaks"]["2"]["instruction_set"]
 
 
