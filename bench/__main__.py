@@ -62,7 +62,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Path]]:
         help=f"besides latency: {','.join(EXTRAS)}",
     )
     add("--precision", choices=["fp32", "bf16"], default="fp32", help="for float models")
-    add("--avx2", action="store_true", help="hold engines to AVX2, leaving out any that cannot be")
+    add("--avx2", action="store_true", help="hold engines to AVX2, timing only those that can be")
     add("--rounds", type=positive, default=5, help="turns that each engine takes")
     add("--seconds", type=float, default=0.05, help="the length of a turn")
     add("--loads", type=positive, default=3, help="times that each engine loads each model")
@@ -70,12 +70,8 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Path]]:
     arguments = parser.parse_args()
     if arguments.avx2 and platform.machine() != "x86_64":
         parser.error("--avx2 needs an x86-64 processor")
-    arguments.engines = {
-        name: number
-        for name, number in arguments.engines.items()
-        if arguments.precision in ENGINES[name].precisions
-        and (ENGINES[name].avx2_variables or not arguments.avx2)
-    }
+    if arguments.avx2 or arguments.precision != "fp32":  # Judging alone is worth no conversion.
+        arguments.engines = {k: v for k, v in arguments.engines.items() if not ENGINES[k].converts}
     models = [
         path
         for path in sorted(arguments.folder.glob("*"))

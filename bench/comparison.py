@@ -44,6 +44,11 @@ class Plan:
     scratch: Path
     avx2: bool = False
 
+    def times(self, name: str) -> bool:
+        """An engine that cannot keep to the plan's terms only helps to judge the results."""
+        engine = ENGINES[name]
+        return self.precision in engine.precisions and bool(engine.avx2_variables or not self.avx2)
+
 
 @dataclass
 class Row:
@@ -139,6 +144,7 @@ class _Contest:
             wrong = find_wrong(results, workload.outputs, bounds)
             self.load_all()
         self.row.left_out |= wrong
+        self.workers = {name: each for name, each in self.workers.items() if self.plan.times(name)}
         if self.plan.precision == "bf16":
             self.check_bf16(workload, results)
         self.row.checked = len(results.keys() - self.row.left_out.keys()) > 1
