@@ -48,6 +48,7 @@ typedef struct ulna_workload {
     /* A bit for each input whose memory may be given to output 0, if that is its last use and their
      * sizes are equal. */
     uint32_t reusable_inputs;
+    bool shows_own_layers;        /* to the frame's watcher */
     uint64_t fused_multiply_adds; /* of the other nodes that it covers */
     size_t scratch_size;
     ulna_status (*run)(const struct ulna_workload *workload, const ulna_frame *frame);

@@ -291,7 +291,7 @@ ulna_status ulna_program_run(ulna_program *program, ulna_buffer *arena, ulna_arg
     for (size_t index = 0; index < program->steps.count; index++) {
         const ulna_step *step = &program->steps.list[index];
         ULNA_TRY(ulna_check_stop(run));
-        ULNA_TRY(run->on_layer == NULL || step->has_own_memory
+        ULNA_TRY(run->on_layer == NULL || step->has_own_memory || step->workload.shows_own_layers
                      ? run_step(step, &frame)
                      : run_watched_step(step, &frame, run));
     }
