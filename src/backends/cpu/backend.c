@@ -1,5 +1,6 @@
 /* The cpu back end: which nodes it takes, and the walk that turns a partition into workloads. */
 #include "backends/cpu/layers.h"
+#include "backends/cpu/row_fusion.h"
 #include "backends/plain_workload.h"
 
 #define DECLARE_KERNELS(set) extern const ulna_kernels ulna_kernels_##set
@@ -108,6 +109,9 @@ static ulna_status compile(ulna_compilation *compilation) {
             compile_node(&compiler);
             workloads[compiler.position] = compiler.workload;
         }
+    }
+    if (compilation->may_fuse && !compiler.is_out_of_memory) {
+        ulna_fuse_rows(&compiler, workloads);
     }
     if (compiler.is_out_of_memory) {
         return ulna_fail_memory(compilation->error);

@@ -179,6 +179,14 @@ static void run_blocks(const void *state, const ulna_turns *turns) {
     ulna_chain_run(chain, turns->frame, (ulna_chain_range){first, end - first, {1}, {1}});
 }
 
+static void run_rows(const void *state, const ulna_turns *turns) {
+    const ulna_chain *chain = state;
+    const size_t length = ulna_shape_span(&chain->target.tensor.shape, 2, 4);
+    ulna_chain_run(
+        chain, turns->frame,
+        (ulna_chain_range){turns->first * length, (turns->end - turns->first) * length, {1}, {1}});
+}
+
 void ulna_chain_emit(ulna_compiler *compiler, const ulna_chain *chain) {
     const size_t vectors = ULNA_BLOCK / compiler->kernels->lanes;
     ulna_cpu_add_stage(compiler,
@@ -186,7 +194,8 @@ void ulna_chain_emit(ulna_compiler *compiler, const ulna_chain *chain) {
                                     .state = ulna_cpu_keep(compiler, chain, sizeof *chain),
                                     .turns = ulna_divide_up(
                                         ulna_shape_count(&chain->target.tensor.shape), ULNA_BLOCK),
-                                    .turn_cycles = 2 * vectors * (chain->step_count + 1)});
+                                    .turn_cycles = 2 * vectors * (chain->step_count + 1),
+                                    .run_rows = run_rows});
 }
 
 void ulna_cpu_convert(ulna_compiler *compiler, const ulna_slot *source, const ulna_slot *target) {

@@ -14,19 +14,8 @@ enum {
     MOST_TASKS_A_THREAD = 8,
 };
 
-typedef struct scheduled_stage {
-    ulna_stage stage;
-    uint32_t tasks;
-    size_t scratch_offset;
-} scheduled_stage;
-
-struct ulna_stages {
-    size_t count;
-    scheduled_stage *stages;
-};
-
 typedef struct stage_job {
-    const scheduled_stage *scheduled;
+    const ulna_scheduled_stage *scheduled;
     const ulna_frame *frame;
 } stage_job;
 
@@ -39,17 +28,25 @@ static void run_task(const void *argument, size_t task, size_t thread) {
     stage->run(stage->state, &(ulna_turns){.frame = job->frame,
                                            .first = (size_t)(turns * task / tasks),
                                            .end = (size_t)(turns * (task + 1) / tasks),
+                                           .thread = thread,
                                            .scratch = scratch + thread * stage->scratch_size});
 }
 
-void ulna_cpu_run_stages(const struct ulna_stages *list, const ulna_frame *frame) {
+void ulna_cpu_run_stages(const ulna_cpu_stages *list, const ulna_frame *frame) {
     for (size_t index = 0; index < list->count; index++) {
         const stage_job job = {&list->stages[index], frame};
-        ulna_thread_pool_run(frame->context->pool, run_task, &job, job.scheduled->tasks);
+        const ulna_stage *stage = &job.scheduled->stage;
+        if (job.scheduled->tasks == 1) {
+            stage->run(stage->state,
+                       &(ulna_turns){frame, 0, stage->turns, 0,
+                                     (uint8_t *)frame->scratch + job.scheduled->scratch_offset});
+        } else {
+            ulna_thread_pool_run(frame->context->pool, run_task, &job, job.scheduled->tasks);
+        }
     }
 }
 
-static ulna_status run_workload(const ulna_workload *workload, const ulna_frame *frame) {
+ulna_status ulna_cpu_run_workload(const ulna_workload *workload, const ulna_frame *frame) {
     const uint64_t mode = ulna_swap_float_mode(ULNA_KERNEL_FLOAT_MODE);
     ulna_cpu_run_stages(workload->state, frame);
     ulna_swap_float_mode(mode);
@@ -83,7 +80,7 @@ static size_t append_input(ulna_compiler *compiler, ulna_value *value) {
     return workload->input_count++;
 }
 
-const struct ulna_stages *ulna_cpu_begin_stages(ulna_compiler *compiler) {
+const ulna_cpu_stages *ulna_cpu_begin_stages(ulna_compiler *compiler) {
     compiler->stages = ulna_cpu_allocate(compiler, 1, sizeof *compiler->stages);
     return compiler->stages;
 }
@@ -95,7 +92,7 @@ bool ulna_cpu_begin(ulna_compiler *compiler, size_t position) {
     compiler->workload = (ulna_workload){.node = node,
                                          .output_count = node->output_count,
                                          .outputs = node->outputs,
-                                         .run = run_workload,
+                                         .run = ulna_cpu_run_workload,
                                          .state = ulna_cpu_begin_stages(compiler)};
     for (size_t index = 0; index < node->input_count; index++) {
         append_input(compiler, node->inputs[index]);
@@ -116,13 +113,16 @@ ulna_slot ulna_cpu_input(ulna_compiler *compiler, size_t index) {
     return slot_of(index < node->input_count ? node->inputs[index] : NULL, index);
 }
 
-ulna_slot ulna_cpu_read(ulna_compiler *compiler, ulna_value *value) {
+size_t ulna_cpu_add_input(ulna_compiler *compiler, ulna_value *value) {
     size_t index = 0;
     while (index < compiler->workload.input_count && compiler->inputs[index] != value) {
         index++;
     }
-    return slot_of(value,
-                   index < compiler->workload.input_count ? index : append_input(compiler, value));
+    return index < compiler->workload.input_count ? index : append_input(compiler, value);
+}
+
+ulna_slot ulna_cpu_read(ulna_compiler *compiler, ulna_value *value) {
+    return slot_of(value, ulna_cpu_add_input(compiler, value));
 }
 
 ulna_slot ulna_cpu_output(const ulna_compiler *compiler) {
@@ -140,6 +140,9 @@ static size_t reserve_scratch(ulna_compiler *compiler, size_t count, size_t size
 
 ulna_slot ulna_cpu_scratch(ulna_compiler *compiler, ulna_type type, const ulna_shape *shape) {
     const ulna_tensor tensor = {.type = type, .shape = *shape};
+    if (!compiler->is_out_of_memory) {
+        compiler->stages->shares_scratch = true;
+    }
     return (ulna_slot){ULNA_SLOT_SCRATCH, reserve_scratch(compiler, 1, ulna_tensor_size(&tensor)),
                        tensor};
 }
@@ -185,11 +188,11 @@ static uint32_t count_tasks(const ulna_compiler *compiler, const ulna_stage *sta
 }
 
 void ulna_cpu_add_stage(ulna_compiler *compiler, ulna_stage stage) {
-    struct ulna_stages *list = compiler->stages;
+    ulna_cpu_stages *list = compiler->stages;
     if (compiler->is_out_of_memory || stage.turns == 0) {
         return;
     }
-    scheduled_stage *stages =
+    ulna_scheduled_stage *stages =
         allocated(compiler, ulna_region_grow(compiler->compilation->region, list->stages,
                                              list->count, sizeof *stages));
     if (stages == NULL) {
@@ -199,6 +202,6 @@ void ulna_cpu_add_stage(ulna_compiler *compiler, ulna_stage stage) {
     stage.scratch_size = ulna_round_up(stage.scratch_size, ULNA_ALIGNMENT);
     const size_t offset =
         reserve_scratch(compiler, tasks == 1 ? 1 : compiler->threads, stage.scratch_size);
-    stages[list->count++] = (scheduled_stage){stage, tasks, offset};
+    stages[list->count++] = (ulna_scheduled_stage){stage, tasks, offset};
     list->stages = stages;
 }

@@ -6,6 +6,9 @@
 #include "backends/cpu/kernels.h"
 #include "base/arithmetic.h"
 
+/* Tiles are sized for caches no larger than those of current phones and servers. */
+enum { ULNA_FIRST_CACHE = 32 * 1024, ULNA_SECOND_CACHE = 512 * 1024 };
+
 /* A tensor that a stage reads or writes, and where a run finds it. */
 typedef struct ulna_slot {
     enum { ULNA_SLOT_FIXED, ULNA_SLOT_INPUT, ULNA_SLOT_OUTPUT, ULNA_SLOT_SCRATCH } place;
@@ -41,6 +44,7 @@ typedef struct ulna_turns {
     const ulna_frame *frame;
     size_t first;
     size_t end;
+    size_t thread;
     void *scratch; /* the thread's own */
 } ulna_turns;
 
@@ -51,7 +55,36 @@ typedef struct ulna_stage {
     size_t turns;
     size_t turn_cycles; /* a rough cost, which decides how many threads are worth waking */
     size_t scratch_size;
+    /* Optional, for an output of rank 4: does the same for the turns' rows, which are places on its
+     * first two axes together, and lie in one image. See row_fusion.c. */
+    void (*run_rows)(const void *state, const ulna_turns *turns);
 } ulna_stage;
+
+/* Output row y reads the first input's rows from (y * stride + lowest) / divisor to the same with
+ * `highest`, rounded down. With a stride of 0, it reads the same row of any input. */
+typedef struct ulna_row_reach {
+    int64_t stride;
+    int64_t lowest;
+    int64_t highest;
+    int64_t divisor;
+    bool is_unbounded; /* it reads any part of its input */
+    size_t multiple;   /* rows are computed from a multiple of this; 0 means 1 */
+} ulna_row_reach;
+
+typedef struct ulna_scheduled_stage {
+    ulna_stage stage;
+    uint32_t tasks;
+    size_t scratch_offset;
+} ulna_scheduled_stage;
+
+/* The state of most workloads. */
+typedef struct ulna_cpu_stages {
+    size_t count;
+    ulna_scheduled_stage *stages;
+    bool shares_scratch; /* from stage to stage */
+    ulna_row_reach reach;
+    size_t weight_size; /* the packed bytes that every row reads */
+} ulna_cpu_stages;
 
 /* It remembers running out of memory, so that only a pointer about to be used needs checking. */
 typedef struct ulna_compiler {
@@ -64,7 +97,7 @@ typedef struct ulna_compiler {
     /* The workload being built, and the position of the last node that it covers. */
     ulna_workload workload;
     ulna_value **inputs;
-    struct ulna_stages *stages;
+    ulna_cpu_stages *stages;
     size_t position;
 } ulna_compiler;
 
@@ -76,7 +109,8 @@ bool ulna_cpu_begin(ulna_compiler *compiler, size_t position);
 void *ulna_cpu_allocate(ulna_compiler *compiler, size_t count, size_t size);
 void *ulna_cpu_keep(ulna_compiler *compiler, const void *source, size_t size);
 
-/* A value that the workload reads, which may be NULL. */
+/* A value that the workload reads, which may be NULL: its position in the frame, or its slot. */
+size_t ulna_cpu_add_input(ulna_compiler *compiler, ulna_value *value);
 ulna_slot ulna_cpu_read(ulna_compiler *compiler, ulna_value *value);
 ulna_slot ulna_cpu_input(ulna_compiler *compiler, size_t index);
 
@@ -96,8 +130,11 @@ size_t ulna_cpu_useful_tasks(const ulna_compiler *compiler, double cycles);
 
 void ulna_cpu_add_stage(ulna_compiler *compiler, ulna_stage stage);
 
+/* The `run` of a workload whose state is its stages. */
+ulna_status ulna_cpu_run_workload(const ulna_workload *workload, const ulna_frame *frame);
+
 /* Starts a separate list for the stages that follow, for a workload that has its own `run`. */
-const struct ulna_stages *ulna_cpu_begin_stages(ulna_compiler *compiler);
-void ulna_cpu_run_stages(const struct ulna_stages *list, const ulna_frame *frame);
+const ulna_cpu_stages *ulna_cpu_begin_stages(ulna_compiler *compiler);
+void ulna_cpu_run_stages(const ulna_cpu_stages *list, const ulna_frame *frame);
 
 #endif

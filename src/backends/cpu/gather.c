@@ -9,7 +9,7 @@ enum { INPUT, INDICES };
 /* From [blocks, rows, row] to [blocks, picks, row]. */
 typedef struct gather_plan {
     const ulna_kernels *kernels;
-    const struct ulna_stages *stages;
+    const ulna_cpu_stages *stages;
     ulna_slot places;
     size_t blocks_a_batch;
     size_t rows;

@@ -59,6 +59,27 @@ static void copy_planes(const void *state, const ulna_turns *turns) {
     }
 }
 
+/* For a copy whose one long axis is the target's pixels. */
+static void copy_rows(const void *state, const ulna_turns *turns) {
+    copy_plan own = *(const copy_plan *)state;
+    const int64_t width = own.target.tensor.shape.dims[2];
+    ulna_copy_axis *pixels = own.is_transpose ? &own.run : &own.lines;
+    own.outer.source_offset += (int64_t)turns->first * width * pixels->source_stride;
+    own.outer.target_offset += (int64_t)turns->first * width * pixels->target_stride;
+    pixels->size = (int64_t)(turns->end - turns->first) * width;
+    own.run_piece = (size_t)own.run.size;
+    own.line_piece = (size_t)own.lines.size;
+    copy_plane(&own, turns->frame, 0);
+}
+
+static bool goes_by_pixels(const copy_plan *plan) {
+    const ulna_shape *shape = &plan->target.tensor.shape;
+    const ulna_copy_axis *pixels = plan->is_transpose ? &plan->run : &plan->lines;
+    return shape->rank == 4 && plan->outer.rank == 0 && pixels->target_stride == shape->dims[3] &&
+           (size_t)pixels->size == ulna_shape_span(shape, 0, 3) &&
+           plan->source.place != ULNA_SLOT_OUTPUT;
+}
+
 /* Takes an axis out of the copy; one of a single place if the index is negative. */
 static ulna_copy_axis take_axis(ulna_copy *copy, int32_t index) {
     if (index < 0) {
@@ -116,9 +137,14 @@ static void add_stage(ulna_copy_sink *sink, const ulna_copy *copy) {
     }
     const size_t line_cycles = 2 + plan.run_piece * size / (plan.is_transpose ? 4 : 16);
     const size_t cycles = ulna_min_size(plan.line_piece, (size_t)plan.lines.size) * line_cycles;
-    ulna_cpu_add_stage(
-        own->compiler,
-        (ulna_stage){copy_planes, ulna_cpu_keep(own->compiler, &plan, sizeof plan), turns, cycles});
+    ulna_cpu_add_stage(own->compiler,
+                       (ulna_stage){copy_planes, ulna_cpu_keep(own->compiler, &plan, sizeof plan),
+                                    turns, cycles,
+                                    .run_rows = goes_by_pixels(&plan) ? copy_rows : NULL});
+    const ulna_shape *from = &plan.source.tensor.shape;
+    own->compiler->stages->reach.is_unbounded |=
+        plan.source.place == ULNA_SLOT_INPUT &&
+        (plan.is_transpose || from->rank != 4 || plan.lines.source_stride != from->dims[3]);
 }
 
 void ulna_cpu_copy(ulna_compiler *compiler, const ulna_slot *source, const ulna_slot *target,

@@ -3,7 +3,7 @@
 
 #include "backends/cpu/folds.h"
 #include "backends/cpu/layers.h"
-#include "ops/window.h"
+#include "backends/cpu/row_fusion.h"
 
 enum { RUN_ELEMENTS = 2048 };
 
@@ -156,7 +156,9 @@ bool ulna_cpu_compile_pool(ulna_compiler *compiler) {
                                .state = ulna_cpu_keep(compiler, &plan, sizeof plan),
                                .turns = ulna_shape_count(&plan.target.tensor.shape) / row_length,
                                .turn_cycles = (terms + 2) * row_length / compiler->kernels->lanes,
-                               .scratch_size = plan.most_pixels * channels * sizeof(float)});
+                               .scratch_size = plan.most_pixels * channels * sizeof(float),
+                               .run_rows = pool_rows});
+    compiler->stages->reach = ulna_reach_of_window(&plan.geometry.axes[ULNA_HEIGHT]);
     compiler->workload.kernel = "pool";
     return true;
 }

@@ -12,9 +12,9 @@ enum { FIRST_PRODUCT, SECOND_PRODUCT, PRODUCT_COUNT };
 
 typedef struct recurrence_plan {
     const ulna_kernels *kernels;
-    const struct ulna_stages *products[PRODUCT_COUNT]; /* from input 0 to output 0 */
-    int32_t zero_points[PRODUCT_COUNT];                /* of their inputs */
-    ulna_slot bytes;                                   /* one of those inputs */
+    const ulna_cpu_stages *products[PRODUCT_COUNT]; /* from input 0 to output 0 */
+    int32_t zero_points[PRODUCT_COUNT];             /* of their inputs */
+    ulna_slot bytes;                                /* one of those inputs */
 } recurrence_plan;
 
 typedef struct recurrence_run {

@@ -10,24 +10,30 @@ typedef struct strip {
     size_t pixels;
     size_t channel;
     size_t channels;
-    bool is_inside; /* it has all its pixels, and they meet no padding */
+    bool is_inside;   /* it has all its pixels, and they meet no padding */
+    uint32_t present; /* if it is not: a bit for each column that it spans and the image has */
 } strip;
 
 /* For a window whose taps and stride are constant, and whose dilation is 1. */
 INLINE void slide(const ulna_depthwise_row *row, strip place, size_t taps, size_t stride,
                   vfloat *sums) {
-    const size_t first_column = (size_t)row->first_column + place.pixel * stride;
+    const size_t column_size = row->column_stride * sizeof(float);
+    uintptr_t start = (uintptr_t)(row->input + place.channel) +
+                      ((size_t)row->first_column + place.pixel * stride) * column_size;
+    const float *next_weights = row->weights + place.channel;
     for (size_t tap_row = 0; tap_row < row->tap_rows; tap_row++) {
-        const float *input = row->input + tap_row * row->tap_row_stride + place.channel;
         vfloat weights[MOST_TAPS];
-        UNROLLED for (size_t tap = 0; tap < taps; tap++) {
-            weights[tap] = vfloat_load(row->weights + (tap_row * taps + tap) * row->weight_stride +
-                                       place.channel);
+        UNROLLED for (size_t tap = 0; tap < taps; tap++, next_weights += row->weight_stride) {
+            KEEP_AS_IS(next_weights);
+            weights[tap] = vfloat_load(next_weights);
         }
-        size_t offset = first_column * row->column_stride;
-        UNROLLED for (size_t column = 0; column < (PIXELS - 1) * stride + taps; column++) {
-            if (place.is_inside || __builtin_expect(first_column + column < row->columns, 1)) {
-                vfloat value = vfloat_load_upto(input + offset, place.channels);
+        uintptr_t address = start;
+        UNROLLED for (size_t column = 0; column < (PIXELS - 1) * stride + taps;
+                      column++, address += column_size) {
+            KEEP_AS_IS(address);
+            if (place.is_inside || __builtin_expect(place.present >> column & 1, 1)) {
+                /* NOLINTNEXTLINE(performance-no-int-to-ptr): the first may lie before the image */
+                vfloat value = vfloat_load_upto((const void *)address, place.channels);
                 KEEP_IN_REGISTER(value);
                 UNROLLED for (size_t tap = 0; tap < taps; tap++) {
                     if (column >= tap && (column - tap) % stride == 0 &&
@@ -37,8 +43,10 @@ INLINE void slide(const ulna_depthwise_row *row, strip place, size_t taps, size_
                     }
                 }
             }
-            offset += row->column_stride;
-            KEEP_AS_IS(offset);
+        }
+        start += row->tap_row_stride * sizeof(float);
+        if (!place.is_inside) {
+            KEEP_AS_IS(place.present);
         }
     }
 }
@@ -86,6 +94,9 @@ INLINE void fetch_ahead(const ulna_depthwise_row *row, strip place, size_t strid
 
 INLINE void convolve_strip(const ulna_depthwise_row *row, const ulna_float_epilogue *epilogue,
                            strip place, size_t taps, size_t stride) {
+    /* Compilers otherwise keep a counter for every address, and spill them all. */
+    KEEP_AS_IS(place.pixel);
+    KEEP_AS_IS(place.channel);
     vfloat sums[PIXELS];
     UNROLLED for (size_t pixel = 0; pixel < PIXELS; pixel++) {
         sums[pixel] = vfloat_load(epilogue->bias + place.channel);
@@ -108,9 +119,9 @@ INLINE void convolve_strip(const ulna_depthwise_row *row, const ulna_float_epilo
     finish_pixels(epilogue, run, PIXELS, sums);
 }
 
-OUT_OF_LINE void convolve_last_channels(const ulna_depthwise_row *row, strip place) {
-    place.is_inside = false;
-    convolve_strip(row, row->epilogue, place, 0, 0);
+/* The bits below a place, which may lie outside the word. */
+INLINE uint32_t bits_before(ptrdiff_t place) {
+    return (1U << ulna_clamp(place, 0, (PIXELS - 1) * 2 + MOST_TAPS)) - 1;
 }
 
 /* With no taps given, the window is the row's own. */
@@ -128,13 +139,19 @@ INLINE void convolve_with(const ulna_depthwise_row *given, size_t taps, size_t s
             convolve_strip(&row, &epilogue, (strip){pixel, pixels, channel, LANES, true}, taps,
                            stride);
         }
-        for (size_t channel = 0; !is_inside && channel < whole_channels; channel += LANES) {
-            convolve_strip(&row, &epilogue, (strip){pixel, pixels, channel, LANES, false}, taps,
-                           stride);
+        const uint32_t present =
+            is_inside ? UINT32_MAX
+                      : bits_before((ptrdiff_t)row.columns - first) & ~bits_before(-first);
+        for (size_t channel = is_inside ? whole_channels : 0; channel < whole_channels;
+             channel += LANES) {
+            convolve_strip(&row, &epilogue, (strip){pixel, pixels, channel, LANES, false, present},
+                           taps, stride);
         }
         if (whole_channels < row.channels) {
-            convolve_last_channels(
-                given, (strip){pixel, pixels, whole_channels, row.channels - whole_channels});
+            convolve_strip(
+                &row, &epilogue,
+                (strip){pixel, pixels, whole_channels, row.channels % LANES, false, present}, taps,
+                stride);
         }
     }
 }

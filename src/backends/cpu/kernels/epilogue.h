@@ -6,10 +6,6 @@
 
 #include "vector.h"
 
-INLINE vfloat apply_slope(vfloat x, vfloat slope) {
-    return vfloat_select(x > 0, x, x * slope);
-}
-
 /* Applies the slope and the clamp to some pixels' sums, which each cover `vectors` from `channel`.
  */
 INLINE void activate(const ulna_float_epilogue *epilogue, size_t channel, size_t pixels,
@@ -48,11 +44,13 @@ typedef struct pixel_run {
 INLINE void finish_pixels(const ulna_float_epilogue *epilogue, pixel_run run, size_t pixels,
                           vfloat *sums) {
     if (run.residual != NULL) {
+        size_t offset = run.offset;
         UNROLLED for (size_t pixel = 0; pixel < pixels; pixel++) {
             if (pixel < run.count) {
-                sums[pixel] +=
-                    vfloat_load_upto(run.residual + run.offset + pixel * run.stride, run.channels);
+                sums[pixel] += vfloat_load_upto(run.residual + offset, run.channels);
             }
+            offset += run.stride;
+            KEEP_AS_IS(offset);
         }
     }
     activate(epilogue, run.channel, pixels, 1, sums);

@@ -12,7 +12,7 @@ typedef struct staged_form {
     void (*store)(void *target, const vbytes *rows);
 } staged_form;
 
-/* The rows that one line takes. A row of padding is read from the image too, and then masked. */
+/* The rows that one line takes. For one of padding the last row is read, and then masked. */
 typedef struct line_rows {
     size_t offsets[DOT_DEPTH];
     size_t furthest;
@@ -33,7 +33,7 @@ INLINE line_rows find_rows(staged_form form, const ulna_staging *staging, size_t
     UNROLLED for (size_t row = 0; row < form.rows; row++) {
         const size_t y = staging->top + staging->rows[line] + row * staging->dilation;
         const bool is_inside = y < staging->height;
-        found.offsets[row] = is_inside ? y * staging->row_size : 0;
+        found.offsets[row] = (is_inside ? y : staging->height - 1) * staging->row_size;
         found.furthest = ulna_max_size(found.furthest, found.offsets[row]);
         found.kept[row] = vbytes_splat(is_inside ? UINT8_MAX : 0);
         found.flipped[row] = vbytes_splat(staging->flip ^ (is_inside ? 0 : staging->padding));

@@ -179,6 +179,13 @@ INLINE void vbytes_store_part(void *target, vbytes value, size_t size) {
 #include "vector_portable.h"
 #endif
 
+#if !defined(ULNA_TARGET_AVX512)
+/* x where it is positive, and elsewhere x times the slope. */
+INLINE vfloat apply_slope(vfloat x, vfloat slope) {
+    return vfloat_select(x > 0, x, x * slope);
+}
+#endif
+
 INLINE vint vint_select(vint mask, vint if_set, vint if_clear) {
     return (vint)vfloat_select(mask, (vfloat)if_set, (vfloat)if_clear);
 }

@@ -35,7 +35,13 @@ INLINE vfloat vfloat_fma(vfloat a, vfloat b, vfloat c) {
 }
 
 INLINE vfloat vfloat_select(vint mask, vfloat if_set, vfloat if_clear) {
-    return (vfloat)((mask & (vint)if_set) | (~mask & (vint)if_clear));
+    enum { FIRST_CHOOSES = 0xCA };
+    return (vfloat)_mm512_ternarylogic_epi32((__m512i)mask, (__m512i)if_set, (__m512i)if_clear,
+                                             FIRST_CHOOSES);
+}
+
+INLINE vfloat apply_slope(vfloat x, vfloat slope) {
+    return _mm512_mask_mul_ps(x, _mm512_cmp_ps_mask(x, _mm512_setzero_ps(), _CMP_NGT_UQ), x, slope);
 }
 
 INLINE vfloat vfloat_min(vfloat bound, vfloat x) {

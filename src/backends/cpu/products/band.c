@@ -43,6 +43,8 @@ static void stage_columns(const ulna_part *part, const ulna_tile *tile,
     const size_t begin = columns_before(-first, columns);
     const size_t end =
         lines->source == NULL ? begin : columns_before((ptrdiff_t)width - first, columns);
+    const ptrdiff_t top = height->origin + (ptrdiff_t)(tile->first[ULNA_HEIGHT] * height->stride);
+    const ptrdiff_t bottom = top + (ptrdiff_t)ulna_band_axis_of(height, tile->rows, false).places;
     ulna_staging staging = {
         .runs = {.target = lines->target + begin * lines->pixel_size,
                  .source = begin == end ? NULL
@@ -54,8 +56,8 @@ static void stage_columns(const ulna_part *part, const ulna_tile *tile,
                  .source_stride = (ptrdiff_t)(columns.stride * pixel_size)},
         .limit = tile->input_end,
         .row_size = width * pixel_size,
-        .height = height->input,
-        .top = (size_t)height->origin + tile->first[ULNA_HEIGHT] * height->stride,
+        .height = (size_t)ulna_clamp(bottom, 0, (int64_t)height->input),
+        .top = (size_t)top,
         .rows = lines->rows,
         .dilation = height->dilation,
         .lines = lines->count,

@@ -218,6 +218,7 @@ static void flatten_pointwise(ulna_convolution *convolution) {
         ulna_matrix_geometry((size_t)(geometry->batches / batches), (size_t)pixels,
                              (size_t)geometry->input_channels, (size_t)geometry->output_channels);
     geometry->groups = groups;
+    convolution->is_flattened = true;
 }
 
 const char *ulna_convolution_emit(ulna_compiler *compiler, const ulna_convolution *given) {

@@ -45,6 +45,7 @@ typedef struct ulna_convolution {
     const ulna_batch *batches; /* NULL: each takes its own image, and the one set of weights */
     ulna_finish finish;
     bool is_transposed;
+    bool is_flattened; /* its geometry takes all the pixels as one long row */
     bool has_range_a_pixel;
     ulna_slot input; /* float32, int8 or uint8 */
     ulna_slot weights;

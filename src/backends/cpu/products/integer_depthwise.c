@@ -107,6 +107,7 @@ static void choose_tile(ulna_part *part, depthwise_plan *plan) {
     }
     part->tile_rows = ulna_even_piece(part->axes[ULNA_HEIGHT].count, rows, 2);
     part->channel_multiple = plan->slice;
+    part->place_multiple = plan->phases;
 }
 
 static void list_offsets(ulna_compiler *compiler, const ulna_part *part, depthwise_plan *plan) {

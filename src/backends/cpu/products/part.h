@@ -4,9 +4,6 @@
 
 #include "backends/cpu/products/convolution.h"
 
-/* Tiles are sized for caches no larger than those of current phones and servers. */
-enum { ULNA_FIRST_CACHE = 32 * 1024, ULNA_SECOND_CACHE = 512 * 1024 };
-
 /* Place j of a part stands for `merged` outputs from first_output + j * output_step. With tap t it
  * meets input place origin + j * stride + t * dilation. Merging neighbours along the width gives a
  * layer with few channels enough of them to fill a vector. */
@@ -160,6 +157,9 @@ static inline bool ulna_has_few_pixels(const ulna_part *part) {
 void ulna_part_share_out(const ulna_compiler *compiler, ulna_part *part, bool prefers_channels);
 
 size_t ulna_count_tiles(const ulna_part *part);
+
+/* Sets a tile's channels. */
+void ulna_slice_tile(const ulna_part *part, size_t slice, ulna_tile *tile);
 
 /* Sets where the tile of that number lies, and returns its batch. */
 size_t ulna_place_tile(const ulna_part *part, size_t number, ulna_tile *tile);

@@ -1,5 +1,6 @@
 /* Running a part's tiles: the method's work, with whatever is fused before and after it. */
 #include "backends/cpu/products/part.h"
+#include "backends/cpu/row_fusion.h"
 #include "ops/products.h"
 
 size_t ulna_list_offsets(uint32_t *offsets, size_t first, ulna_span rows, ulna_span columns) {
@@ -76,17 +77,16 @@ static void produce_image(const ulna_part *part, const ulna_frame *frame, size_t
     tile->has_own_image = true;
 }
 
-static void run_tile(const ulna_part *part, const ulna_turns *turns, size_t number) {
+static void run_tile(const ulna_part *part, const ulna_turns *turns, size_t batch,
+                     ulna_tile *tile) {
     const ulna_convolution *convolution = part->convolution;
     const ulna_frame *frame = turns->frame;
-    ulna_tile tile;
-    const size_t batch = ulna_place_tile(part, number, &tile);
     const ulna_batch sources = ulna_batch_of(convolution, batch);
-    tile.scratch = turns->scratch;
+    tile->scratch = turns->scratch;
     if (convolution->producer == NULL) {
-        select_image(part, frame, sources.input, &tile);
+        select_image(part, frame, sources.input, tile);
     } else {
-        produce_image(part, frame, batch, &tile);
+        produce_image(part, frame, batch, tile);
     }
 
     const ulna_dynamic_range *ranges = ulna_slot_data(&convolution->ranges, frame);
@@ -94,21 +94,21 @@ static void run_tile(const ulna_part *part, const ulna_turns *turns, size_t numb
         ranges == NULL
             ? NULL
             : ranges + sources.input * (convolution->has_range_a_pixel ? pixels_an_image(part) : 1);
-    tile.padding = (uint8_t)(ranges == NULL ? ulna_zero_point(&convolution->input.tensor, 0)
-                                            : ranges->zero_point);
+    tile->padding = (uint8_t)(ranges == NULL ? ulna_zero_point(&convolution->input.tensor, 0)
+                                             : ranges->zero_point);
 
-    const ulna_chain_range range = output_range(part, &tile, batch);
+    const ulna_chain_range range = output_range(part, tile, batch);
     const uint8_t *residual = ulna_slot_data(&convolution->residual, frame);
-    tile.output =
+    tile->output =
         (uint8_t *)ulna_slot_data(&convolution->output, frame) + range.first * part->output_size;
-    tile.residual = residual == NULL ? NULL : residual + range.first * part->output_size;
-    tile.output_row = part->output_strides[ULNA_HEIGHT];
+    tile->residual = residual == NULL ? NULL : residual + range.first * part->output_size;
+    tile->output_row = part->output_strides[ULNA_HEIGHT];
 
     ulna_rescaling rescaling;
-    ulna_part_select_weights(part, frame, sources.weights, &tile, &rescaling);
-    part->method->compute(part, &tile);
+    ulna_part_select_weights(part, frame, sources.weights, tile, &rescaling);
+    part->method->compute(part, tile);
     if (convolution->finish == ULNA_FINISH_RESCALED) {
-        rescale_tile(part, &tile, rescaling, ranges);
+        rescale_tile(part, tile, rescaling, ranges);
     }
     if (convolution->chain != NULL) {
         ulna_chain_run(convolution->chain, frame, range);
@@ -117,8 +117,83 @@ static void run_tile(const ulna_part *part, const ulna_turns *turns, size_t numb
 
 static void run_tiles(const void *state, const ulna_turns *turns) {
     for (size_t number = turns->first; number < turns->end; number++) {
-        run_tile(state, turns, number);
+        ulna_tile tile;
+        const size_t batch = ulna_place_tile(state, number, &tile);
+        run_tile(state, turns, batch, &tile);
     }
+}
+
+typedef struct rectangle {
+    size_t top;
+    size_t bottom;
+    size_t left;
+    size_t right;
+} rectangle;
+
+/* Runs the tiles of a rectangle of places, for every group and slice of channels. */
+static void run_rectangle(const ulna_part *part, const ulna_turns *turns, size_t batch,
+                          rectangle places) {
+    ulna_tile tile = {0};
+    for (size_t number = 0; number < part->groups * part->slices; number++) {
+        tile.group = number / part->slices;
+        ulna_slice_tile(part, number % part->slices, &tile);
+        for (size_t row = places.top; row < places.bottom; row += tile.rows) {
+            tile.first[ULNA_HEIGHT] = row;
+            tile.rows = ulna_min_size(part->tile_rows, places.bottom - row);
+            for (size_t column = places.left; column < places.right; column += tile.columns) {
+                tile.first[ULNA_WIDTH] = column;
+                tile.columns = ulna_min_size(part->tile_columns, places.right - column);
+                run_tile(part, turns, batch, &tile);
+            }
+        }
+    }
+}
+
+/* How many of an axis's places come before an output. */
+static size_t places_before(const ulna_part_axis *axis, size_t output) {
+    return output <= axis->first_output
+               ? 0
+               : ulna_min_size(ulna_divide_up(output - axis->first_output, axis->output_step),
+                               axis->count);
+}
+
+static void run_rows(const void *state, const ulna_turns *turns) {
+    const ulna_part *part = state;
+    const ulna_shape *shape = &part->convolution->output.tensor.shape;
+    const size_t rows = turns->end - turns->first;
+    if (part->convolution->is_flattened) {
+        const size_t width = (size_t)shape->dims[2];
+        run_rectangle(part, turns, 0, (rectangle){0, 1, turns->first * width, turns->end * width});
+        return;
+    }
+    const ulna_part_axis *height = &part->axes[ULNA_HEIGHT];
+    const size_t top = turns->first % (size_t)shape->dims[1];
+    run_rectangle(part, turns, turns->first / (size_t)shape->dims[1],
+                  (rectangle){places_before(height, top), places_before(height, top + rows), 0,
+                              part->axes[ULNA_WIDTH].count});
+}
+
+static bool goes_by_rows(const ulna_part *part) {
+    const ulna_convolution *convolution = part->convolution;
+    return convolution->batches == NULL &&
+           (!convolution->is_flattened || part->axes[ULNA_WIDTH].merged == 1);
+}
+
+static ulna_row_reach reach_of(const ulna_part *part) {
+    const ulna_convolution *convolution = part->convolution;
+    if (convolution->is_flattened) {
+        return (ulna_row_reach){0};
+    }
+    if (convolution->producer != NULL) {
+        convolution = convolution->producer->convolution;
+    }
+    const ulna_window_axis *height = &convolution->geometry.axes[ULNA_HEIGHT];
+    ulna_row_reach reach = ulna_reach_of_window(height);
+    if (convolution->is_transposed) {
+        reach = (ulna_row_reach){1, -reach.highest, -reach.lowest, height->stride};
+    }
+    reach.multiple = part->place_multiple;
+    return reach;
 }
 
 void ulna_part_emit(ulna_compiler *compiler, const ulna_part *part) {
@@ -133,5 +208,8 @@ void ulna_part_emit(ulna_compiler *compiler, const ulna_part *part) {
                      .turns = ulna_count_tiles(part),
                      .turn_cycles =
                          part->tile_rows * part->tile_columns * part->place_cycles / part->slices,
-                     .scratch_size = ulna_round_up(part->scratch_size, ULNA_ALIGNMENT) + produced});
+                     .scratch_size = ulna_round_up(part->scratch_size, ULNA_ALIGNMENT) + produced,
+                     .run_rows = goes_by_rows(part) ? run_rows : NULL});
+    compiler->stages->reach = reach_of(part);
+    compiler->stages->weight_size += part->groups * part->packed_size;
 }

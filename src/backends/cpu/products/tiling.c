@@ -37,6 +37,11 @@ static size_t slice_start(const ulna_part *part, size_t slice) {
                : slice * most_slices(part) / part->slices * part->channel_multiple;
 }
 
+void ulna_slice_tile(const ulna_part *part, size_t slice, ulna_tile *tile) {
+    tile->first_channel = slice == 0 ? 0 : slice_start(part, slice);
+    tile->channels = slice_start(part, slice + 1) - tile->first_channel;
+}
+
 /* The size of nearly equal pieces of an axis. */
 static size_t piece_of(const ulna_part *part, size_t axis, size_t pieces) {
     return ulna_round_up(ulna_divide_up(part->axes[axis].count, pieces),
@@ -116,7 +121,6 @@ size_t ulna_place_tile(const ulna_part *part, size_t number, ulna_tile *tile) {
     tile->rows = ulna_min_size(part->tile_rows, height - tile->first[ULNA_HEIGHT]);
     tile->first[ULNA_DEPTH] = take_digit(&number, part->axes[ULNA_DEPTH].count);
     const size_t batch = take_digit(&number, (size_t)part->convolution->geometry.batches);
-    tile->first_channel = number == 0 ? 0 : slice_start(part, number);
-    tile->channels = slice_start(part, number + 1) - tile->first_channel;
+    ulna_slice_tile(part, number, tile);
     return batch;
 }

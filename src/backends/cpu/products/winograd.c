@@ -193,6 +193,7 @@ static size_t spread_tile(const ulna_part *part, const ulna_tile *tile) {
     static const uint32_t ROWS[] = {0, 1, 2, 3, 4, 5};
     float *band = (float *)tile->scratch + plan->band_offset;
     ulna_tile whole_blocks = *tile;
+    whole_blocks.rows = plan->block;
     whole_blocks.columns = ulna_round_up(tile->columns, plan->block);
     const ulna_band_axis columns =
         ulna_band_axis_of(&part->axes[ULNA_WIDTH], whole_blocks.columns, false);
