@@ -18,6 +18,7 @@ typedef struct entry {
 } entry;
 
 struct ulna_weight_cache {
+    const ulna_model *model;
     pthread_mutex_t lock;
     ulna_region region;
     size_t count;
@@ -25,13 +26,20 @@ struct ulna_weight_cache {
     entry *entries;
 };
 
-ulna_weight_cache *ulna_weight_cache_create(const ulna_allocator *allocator) {
+ulna_weight_cache *ulna_weight_cache_create(const ulna_model *model) {
+    const ulna_allocator *allocator = &model->context->allocator;
     ulna_weight_cache *cache = ulna_allocate_zeroed(allocator, 1, sizeof *cache);
     if (cache == NULL || pthread_mutex_init(&cache->lock, NULL) != 0) {
         ulna_release(allocator, cache);
         return NULL;
     }
+    cache->model = model;
     cache->region.allocator = allocator;
+    /* The rewrites have copied what they read. */
+    for (size_t index = 0; index < model->file_count; index++) {
+        ulna_release_pages(&model->files[index], model->files[index].data,
+                           model->files[index].size);
+    }
     return cache;
 }
 
@@ -99,8 +107,20 @@ static const void *find_or_pack(ulna_weight_cache *cache, const ulna_packing *pa
         key.packed = pack_into(&cache->region, packing);
         cache->count += key.packed != NULL;
         *found = key;
+        for (size_t index = 0; index < cache->model->file_count; index++) {
+            ulna_release_pages(&cache->model->files[index], key.source,
+                               ulna_tensor_size(&packing->source->tensor));
+        }
     }
     return found->packed;
+}
+
+bool ulna_weight_cache_expect(ulna_weight_cache *cache, size_t size) {
+    pthread_mutex_lock(&cache->lock);
+    const bool has_room =
+        size == 0 || cache->region.blocks != NULL || ulna_region_reserve(&cache->region, size);
+    pthread_mutex_unlock(&cache->lock);
+    return has_room;
 }
 
 const void *ulna_weight_cache_get(ulna_weight_cache *cache, const ulna_packing *packing,

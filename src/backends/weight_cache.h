@@ -2,7 +2,7 @@
 #ifndef ULNA_BACKENDS_WEIGHT_CACHE_H
 #define ULNA_BACKENDS_WEIGHT_CACHE_H
 
-#include "graph/graph.h"
+#include "graph/model.h"
 
 typedef struct ulna_weight_cache ulna_weight_cache;
 
@@ -17,9 +17,14 @@ typedef struct ulna_packing {
     const void *job;
 } ulna_packing;
 
-/* Returns NULL when memory runs out. */
-ulna_weight_cache *ulna_weight_cache_create(const ulna_allocator *allocator);
+/* Returns NULL when memory runs out. The pages of the model's files are given back as they are
+ * packed. */
+ulna_weight_cache *ulna_weight_cache_create(const ulna_model *model);
 void ulna_weight_cache_free(ulna_weight_cache *cache);
+
+/* Makes one block for an empty cache's first weights, so that they can lie in huge pages. Returns
+ * false when memory runs out. */
+bool ulna_weight_cache_expect(ulna_weight_cache *cache, size_t size);
 
 /* The packed bytes, aligned to ULNA_ALIGNMENT, or NULL when memory runs out. A source that is not
  * lasting is packed into `region` instead. Any thread may call. */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/memory.h"
 
 static ulna_status fail_to_read(const char *path, const char *cause, ulna_error *error) {
     return ulna_fail(error, ULNA_SYSTEM_ERROR, "cannot read '%s': %s", path, cause);
@@ -56,4 +57,12 @@ void ulna_unmap_file(ulna_mapped_file *file) {
         munmap(file->data, file->size);
     }
     *file = (ulna_mapped_file){0};
+}
+
+void ulna_release_pages(const ulna_mapped_file *file, const void *data, size_t size) {
+    enum { LEAST_SIZE = 64 << 10 };
+    const size_t offset = (uintptr_t)data - (uintptr_t)file->data;
+    if (size >= LEAST_SIZE && offset < file->size && size <= file->size - offset) {
+        ulna_advise_pages(data, size, MADV_DONTNEED);
+    }
 }

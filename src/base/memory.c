@@ -5,27 +5,46 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/arithmetic.h"
 
-enum { REGION_BLOCK_SIZE = 16384, FIRST_ARRAY_CAPACITY = 4, HUGE_PAGE_SIZE = 2 << 20 };
+enum {
+    REGION_BLOCK_SIZE = 16384,
+    FIRST_ARRAY_CAPACITY = 4,
+    HUGE_PAGE_SIZE = 2 << 20,
+    LEAST_POPULATED_SIZE = 32 << 10,
+    POPULATE_WRITE = 23, /* Linux's MADV_POPULATE_WRITE, which older C libraries do not name */
+};
 
 /* Stands in the first ULNA_ALIGNMENT bytes of each block. */
 struct ulna_region_block {
     struct ulna_region_block *previous;
 };
 
+void ulna_advise_pages(const void *memory, size_t size, int advice) {
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t gap = -(uintptr_t)memory % page;
+    if (size >= gap + page) {
+        (void)madvise((char *)memory + gap, (size - gap) / page * page, advice);
+    }
+}
+
 /* Large blocks ask for huge pages, which fault in faster and spare kernels most misses of the
- * address cache. Where the system declines, nothing is lost. */
+ * address cache. Their other pages, and a middling block's, are fetched in one call, not in a fault
+ * each. Where the system declines, nothing is lost. */
 static void *system_allocate(void *user, size_t size, size_t alignment) {
     (void)user;
-    const bool is_huge = size >= HUGE_PAGE_SIZE;
+    const size_t huge = size - size % HUGE_PAGE_SIZE;
     void *memory = NULL;
-    if (posix_memalign(&memory, is_huge ? HUGE_PAGE_SIZE : alignment, size) != 0) {
+    if (posix_memalign(&memory, huge > 0 ? HUGE_PAGE_SIZE : alignment, size) != 0) {
         return NULL;
     }
-    if (is_huge) {
-        (void)madvise(memory, size - size % HUGE_PAGE_SIZE, MADV_HUGEPAGE);
+    if (huge > 0) {
+        (void)madvise(memory, huge, MADV_HUGEPAGE);
+    }
+    if (size - huge >= LEAST_POPULATED_SIZE) {
+        ulna_advise_pages((char *)memory + huge, size - huge, POPULATE_WRITE);
     }
     return memory;
 }
@@ -92,28 +111,31 @@ static unsigned char *add_block(ulna_region *region, size_t size) {
     return (unsigned char *)block + ULNA_ALIGNMENT;
 }
 
-static bool deserves_own_block(size_t size) {
 #if defined(__SANITIZE_ADDRESS__)
-    /* The sanitizer sees an overrun only where it crosses the end of a block. */
-    (void)size;
-    return true;
+/* The sanitizer sees an overrun only where it crosses the end of a block. */
+enum { SHARES_BLOCKS = false };
 #else
-    return size > REGION_BLOCK_SIZE / 4;
+enum { SHARES_BLOCKS = true };
 #endif
+
+bool ulna_region_reserve(ulna_region *region, size_t size) {
+    unsigned char *block = SHARES_BLOCKS ? add_block(region, size) : NULL;
+    if (block != NULL) {
+        region->next = block;
+        region->remaining = size;
+    }
+    return block != NULL || !SHARES_BLOCKS;
 }
 
 static void *take(ulna_region *region, size_t size, size_t alignment) {
-    if (deserves_own_block(size)) {
-        return add_block(region, size);
-    }
     size_t gap = -(uintptr_t)region->next % alignment;
-    if (region->next == NULL || gap + size > region->remaining) {
-        unsigned char *block = add_block(region, REGION_BLOCK_SIZE);
-        if (block == NULL) {
+    if (region->next == NULL || size > region->remaining || gap > region->remaining - size) {
+        if (!SHARES_BLOCKS || size > REGION_BLOCK_SIZE / 4) {
+            return add_block(region, size);
+        }
+        if (!ulna_region_reserve(region, REGION_BLOCK_SIZE)) {
             return NULL;
         }
-        region->next = block;
-        region->remaining = REGION_BLOCK_SIZE;
         gap = 0;
     }
     unsigned char *memory = region->next + gap;

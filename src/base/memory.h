@@ -9,6 +9,9 @@ enum { ULNA_ALIGNMENT = 64 };
 
 ulna_allocator ulna_system_allocator(void);
 
+/* Gives madvise the whole pages of a range. */
+void ulna_advise_pages(const void *memory, size_t size, int advice);
+
 /* Uninitialised memory aligned to ULNA_ALIGNMENT; NULL only on failure, even for no bytes. */
 void *ulna_allocate(const ulna_allocator *allocator, size_t size);
 void *ulna_allocate_zeroed(const ulna_allocator *allocator, size_t count, size_t size);
@@ -33,6 +36,9 @@ void *ulna_region_array(ulna_region *region, size_t count, size_t size);
 void *ulna_region_bytes(ulna_region *region, size_t size);
 void *ulna_region_copy(ulna_region *region, const void *source, size_t size);
 char *ulna_region_text(ulna_region *region, const char *text, size_t length);
+
+/* Starts a block that so many bytes of what follows can share. */
+bool ulna_region_reserve(ulna_region *region, size_t size);
 
 /* Returns an array with room for one more than the `count` elements that it holds. The array must
  * have been grown from NULL by this call alone. */

@@ -1,6 +1,7 @@
 /* fold-constants: runs a node whose inputs are all constant, and SHAPE of a known shape. */
 #include <string.h>
 
+#include "ops/products.h"
 #include "passes/patterns.h"
 
 enum {
@@ -37,6 +38,18 @@ static bool has_constant_inputs(const ulna_node *node) {
 static bool is_early_dequantization(const ulna_rewriter *rewriter, const ulna_node *node) {
     return node->op == ULNA_OP_CONVERT && ulna_is_quantized(ulna_input(node, 0)) &&
            ulna_is_float(ulna_output(node, 0)) && rewriter->phase <= ULNA_PHASE_QUANTIZED;
+}
+
+/* Products read 16-bit weights as they are, which spares a wider copy of each. */
+static bool only_widens_weights(const ulna_rewriter *rewriter, const ulna_node *node) {
+    bool only = rewriter->phase == ULNA_PHASE_SETTLE && node->op == ULNA_OP_CONVERT &&
+                ulna_input(node, 0)->type == ULNA_FLOAT16 &&
+                ulna_output(node, 0)->type == ULNA_FLOAT32;
+    for (const ulna_use *use = node->outputs[0]->uses; only && use != NULL; use = use->next) {
+        only = use->index == ULNA_PRODUCT_WEIGHTS &&
+               (use->node->op == ULNA_OP_CONVOLUTION || use->node->op == ULNA_OP_MATMUL);
+    }
+    return only;
 }
 
 static bool is_affordable(const ulna_node *node) {
@@ -124,6 +137,9 @@ ulna_value *ulna_fold_constants(ulna_rewriter *rewriter, const ulna_node *node) 
     if (node->bodies[0] != NULL || !has_constant_inputs(node) || !has_known_shapes(node) ||
         is_early_dequantization(rewriter, node) || !is_affordable(node)) {
         return NULL;
+    }
+    if (only_widens_weights(rewriter, node)) {
+        return node->inputs[0];
     }
     return ulna_primitive_of(node->op)->is_view ? fold_view(rewriter, node)
                                                 : fold_kernel(rewriter, node);

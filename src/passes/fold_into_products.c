@@ -100,16 +100,21 @@ static ulna_value *scaled_weights(ulna_rewriter *rewriter, const ulna_node *prod
     const size_t inner = ulna_shape_span(&weights->shape, axis + 1, weights->shape.rank);
     const float *from = weights->data;
     float *to = scaled->tensor.data;
-    int overflows = 0;
+    const size_t channels = (size_t)weights->shape.dims[axis];
     for (size_t outer = 0; outer < ulna_shape_span(&weights->shape, 0, axis); outer++) {
-        for (int64_t channel = 0; channel < weights->shape.dims[axis]; channel++) {
-            for (size_t index = 0; index < inner; index++) {
-                to[index] = from[index] * scales[channel];
-                overflows |= !isfinite(to[index]);
-            }
-            from += inner;
-            to += inner;
+        for (size_t channel = 0; inner == 1 && channel < channels; channel++) {
+            *to++ = *from++ * scales[channel];
         }
+        for (size_t channel = 0; inner > 1 && channel < channels; channel++) {
+            const float scale = scales[channel];
+            for (size_t index = 0; index < inner; index++) {
+                *to++ = *from++ * scale;
+            }
+        }
+    }
+    int overflows = 0;
+    for (const float *weight = scaled->tensor.data; weight < to; weight++) {
+        overflows |= !isfinite(*weight);
     }
     return overflows ? NULL : scaled;
 }

@@ -92,12 +92,32 @@ static void compile_node(ulna_compiler *compiler) {
     }
 }
 
+/* No more than the products' constant weights will take once they are packed. */
+static size_t least_packed_size(const ulna_compiler *compiler) {
+    const size_t float_size = compiler->reduced_products == NULL ? sizeof(float) : sizeof(uint16_t);
+    size_t size = 0;
+    for (size_t position = 0; position < compiler->compilation->node_count; position++) {
+        const ulna_node *node = compiler->compilation->nodes[position];
+        const ulna_value *weights = LAYERS[node->op] == ulna_cpu_compile_product
+                                        ? node->inputs[ULNA_PRODUCT_WEIGHTS]
+                                        : NULL;
+        if (weights != NULL && weights->is_lasting && weights->uses->node == node) {
+            size += ulna_is_float(&weights->tensor)
+                        ? ulna_shape_count(&weights->tensor.shape) * float_size
+                        : ulna_tensor_size(&weights->tensor);
+        }
+    }
+    return size;
+}
+
 /* A fused workload runs in the place of its last node, by which time all its inputs are ready. */
 static ulna_status compile(ulna_compilation *compilation) {
     const ulna_context *context = compilation->context;
     ulna_compiler compiler = {compilation, KERNELS[context->instruction_set],
                               REDUCED[context->instruction_set][compilation->precision],
                               context->threads};
+    compiler.is_out_of_memory =
+        !ulna_weight_cache_expect(compilation->weights, least_packed_size(&compiler));
     compiler.is_claimed = ulna_cpu_allocate(&compiler, compilation->node_count, sizeof(bool));
     ulna_workload *workloads = compilation->workloads + compilation->workload_count;
     for (size_t position = 0; position < compilation->node_count; position++) {

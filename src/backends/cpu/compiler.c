@@ -187,6 +187,13 @@ static uint32_t count_tasks(const ulna_compiler *compiler, const ulna_stage *sta
                           : ulna_min_size(tasks, stage->turns));
 }
 
+void ulna_cpu_run_now(const ulna_compiler *compiler, ulna_stage stage, void *scratch) {
+    ulna_scheduled_stage only = {stage, count_tasks(compiler, &stage)};
+    (void)ulna_cpu_run_workload(
+        &(ulna_workload){.state = &(ulna_cpu_stages){1, &only}},
+        &(ulna_frame){.context = compiler->compilation->context, .scratch = scratch});
+}
+
 void ulna_cpu_add_stage(ulna_compiler *compiler, ulna_stage stage) {
     ulna_cpu_stages *list = compiler->stages;
     if (compiler->is_out_of_memory || stage.turns == 0) {

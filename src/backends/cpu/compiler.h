@@ -130,6 +130,9 @@ size_t ulna_cpu_useful_tasks(const ulna_compiler *compiler, double cycles);
 
 void ulna_cpu_add_stage(ulna_compiler *compiler, ulna_stage stage);
 
+/* Runs a stage while compiling. Its turns have no tensors, and all get the same scratch memory. */
+void ulna_cpu_run_now(const ulna_compiler *compiler, ulna_stage stage, void *scratch);
+
 /* The `run` of a workload whose state is its stages. */
 ulna_status ulna_cpu_run_workload(const ulna_workload *workload, const ulna_frame *frame);
 

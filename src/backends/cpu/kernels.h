@@ -126,6 +126,12 @@ typedef struct ulna_float_product_kernels {
     void (*pair_weights)(const ulna_runs *runs);
 } ulna_float_product_kernels;
 
+/* The same product for float32 with few channels, whose vectors run along the segments instead. The
+ * weights are [channel][segment][step], with each segment padded to whole vectors. */
+typedef struct ulna_narrow_product_kernels {
+    void (*multiply)(const ulna_product_block *block);
+} ulna_narrow_product_kernels;
+
 /* Turns int32 sums into floats where they lie:
  * (sum - zero_point * weight_sum) * (scale * weight_scale) + bias. The arrays are by channel. */
 typedef struct ulna_rescaling {
@@ -416,6 +422,7 @@ typedef struct ulna_movement_kernels {
 typedef struct ulna_kernels {
     size_t lanes; /* floats in a vector */
     const ulna_float_product_kernels *float_products;
+    const ulna_narrow_product_kernels *narrow_products;
     const ulna_integer_product_kernels *integer_products;
 
     const ulna_integer_depthwise_kernels *integer_depthwise;

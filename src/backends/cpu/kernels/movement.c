@@ -122,6 +122,19 @@ INLINE void transpose_vectors(ulna_runs square, size_t size) {
 enum { SQUARE_BYTES = 16 };
 typedef uint8_t square_row __attribute__((vector_size(SQUARE_BYTES)));
 
+/* As vfloat_shuffle. */
+INLINE square_row shuffle_bytes(square_row a, square_row b, square_row order) {
+#if defined(__clang__)
+    square_row result = {0};
+    UNROLLED for (size_t byte = 0; byte < SQUARE_BYTES; byte++) {
+        result[byte] = order[byte] < SQUARE_BYTES ? a[order[byte]] : b[order[byte] - SQUARE_BYTES];
+    }
+    return result;
+#else
+    return __builtin_shuffle(a, b, order);
+#endif
+}
+
 /* The elements of one half of `a` and of `b`, by turns. */
 INLINE square_row zip(square_row a, square_row b, size_t size, size_t half) {
     square_row order = {0};
@@ -130,16 +143,7 @@ INLINE square_row zip(square_row a, square_row b, size_t size, size_t half) {
         order[byte] = (uint8_t)(element % 2 * SQUARE_BYTES + half * SQUARE_BYTES / 2 +
                                 element / 2 * size + byte % size);
     }
-#if defined(__clang__)
-    /* Clang has no shuffle by a vector of indices, but finds one in this loop. */
-    square_row zipped = {0};
-    UNROLLED for (size_t byte = 0; byte < SQUARE_BYTES; byte++) {
-        zipped[byte] = order[byte] < SQUARE_BYTES ? a[order[byte]] : b[order[byte] - SQUARE_BYTES];
-    }
-    return zipped;
-#else
-    return __builtin_shuffle(a, b, order);
-#endif
+    return shuffle_bytes(a, b, order);
 }
 
 INLINE void transpose_square(ulna_runs square, size_t size) {
@@ -200,63 +204,77 @@ INLINE void transpose_in_squares(void (*transpose)(ulna_runs, size_t), size_t si
     }
 }
 
-/* Of the words in one vector of each plane, the one that a lane of an output vector takes. */
-INLINE size_t regrouped_word(size_t planes, bool makes_pixels, size_t vector, size_t lane) {
-    const size_t word = vector * LANES + lane;
-    return makes_pixels ? word % planes * LANES + word / planes : lane * planes + vector;
+/* A few planes become pixels, or pixels become planes. It is constant once inlined. */
+typedef struct regrouping {
+    size_t size; /* of an element */
+    size_t planes;
+    bool makes_pixels;
+} regrouping;
+
+/* Of the bytes in one row of each plane, the one that a byte of an output row takes. */
+INLINE size_t regrouped_byte(regrouping how, size_t row, size_t byte) {
+    const size_t side = SQUARE_BYTES / how.size;
+    const size_t element = row * side + byte / how.size;
+    const size_t source = how.makes_pixels ? element % how.planes * side + element / how.planes
+                                           : byte / how.size * how.planes + row;
+    return source * how.size + byte % how.size;
 }
 
-/* Each shuffle brings in the words of one more input. */
-INLINE vfloat regroup(const vfloat *inputs, size_t planes, bool makes_pixels, size_t vector) {
-    vfloat picked = inputs[0];
-    UNROLLED for (size_t input = 1; input < planes; input++) {
-        vint order = {0};
-        UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
-            const size_t word = regrouped_word(planes, makes_pixels, vector, lane);
-            order[lane] = (int32_t)(word / LANES == input ? LANES + word % LANES
-                                    : input == 1          ? word % LANES
-                                                          : lane);
+/* Each shuffle brings in the bytes of one more input. */
+INLINE square_row regroup(regrouping how, const square_row *inputs, size_t row) {
+    square_row picked = inputs[0];
+    UNROLLED for (size_t input = 1; input < how.planes; input++) {
+        square_row order = {0};
+        UNROLLED for (size_t byte = 0; byte < SQUARE_BYTES; byte++) {
+            const size_t from = regrouped_byte(how, row, byte);
+            order[byte] =
+                (uint8_t)(from / SQUARE_BYTES == input        ? SQUARE_BYTES + from % SQUARE_BYTES
+                          : from < SQUARE_BYTES && input == 1 ? from
+                                                              : byte);
         }
-        picked = vfloat_shuffle(picked, inputs[input], order);
+        picked = shuffle_bytes(picked, inputs[input], order);
     }
     return picked;
 }
 
-/* A few planes of words become pixels, or pixels become planes, a vector of each plane at a time.
- */
-INLINE void regroup_planes(ulna_runs rows, size_t planes, bool makes_pixels) {
-    const size_t pixels = makes_pixels ? rows.size : rows.count;
-    for (size_t next = 0; next < pixels; next += LANES) {
-        const size_t pixel = ulna_min_size(next, pixels - LANES);
+INLINE void regroup_planes(regrouping how, ulna_runs rows) {
+    const size_t length = (how.makes_pixels ? rows.size : rows.count) * how.size;
+    const ptrdiff_t source_step = how.makes_pixels ? rows.source_stride : SQUARE_BYTES;
+    const ptrdiff_t target_step = how.makes_pixels ? SQUARE_BYTES : rows.target_stride;
+    for (size_t next = 0; next < length; next += SQUARE_BYTES) {
+        const size_t done = ulna_min_size(next, length - SQUARE_BYTES);
         const uint8_t *source =
-            (const uint8_t *)rows.source + pixel * (makes_pixels ? 1 : planes) * WORD_SIZE;
-        uint8_t *target = (uint8_t *)rows.target + pixel * (makes_pixels ? planes : 1) * WORD_SIZE;
-        vfloat vectors[MOST_PLANES];
-        UNROLLED for (size_t index = 0; index < planes; index++) {
-            vectors[index] =
-                vfloat_load(source + (ptrdiff_t)index * (makes_pixels ? rows.source_stride
-                                                                      : (ptrdiff_t)VECTOR_BYTES));
+            (const uint8_t *)rows.source + done * (how.makes_pixels ? 1 : how.planes);
+        uint8_t *target = (uint8_t *)rows.target + done * (how.makes_pixels ? how.planes : 1);
+        square_row inputs[MOST_PLANES];
+        UNROLLED for (size_t row = 0; row < how.planes; row++) {
+            memcpy(&inputs[row], source + (ptrdiff_t)row * source_step, SQUARE_BYTES);
         }
-        UNROLLED for (size_t index = 0; index < planes; index++) {
-            vfloat_store(target + (ptrdiff_t)index *
-                                      (makes_pixels ? (ptrdiff_t)VECTOR_BYTES : rows.target_stride),
-                         regroup(vectors, planes, makes_pixels, index));
+        UNROLLED for (size_t row = 0; row < how.planes; row++) {
+            const square_row output = regroup(how, inputs, row);
+            memcpy(target + (ptrdiff_t)row * target_step, &output, SQUARE_BYTES);
         }
     }
 }
 
-/* Returns false unless one side is of pixels with a few words. */
-INLINE bool try_planes(const ulna_runs *rows, size_t planes) {
-    const ptrdiff_t pixel_size = (ptrdiff_t)(planes * WORD_SIZE);
-    if (rows->count == planes && rows->target_stride == pixel_size && rows->size >= LANES) {
-        regroup_planes(*rows, planes, true);
+INLINE bool try_planes(const ulna_runs *rows, size_t size, size_t planes) {
+    const ptrdiff_t pixel_size = (ptrdiff_t)(planes * size);
+    if (rows->count == planes && rows->target_stride == pixel_size &&
+        rows->size * size >= SQUARE_BYTES) {
+        regroup_planes((regrouping){size, planes, true}, *rows);
         return true;
     }
-    if (rows->size == planes && rows->source_stride == pixel_size && rows->count >= LANES) {
-        regroup_planes(*rows, planes, false);
+    if (rows->size == planes && rows->source_stride == pixel_size &&
+        rows->count * size >= SQUARE_BYTES) {
+        regroup_planes((regrouping){size, planes, false}, *rows);
         return true;
     }
     return false;
+}
+
+INLINE bool try_any_planes(const ulna_runs *rows, size_t size) {
+    return try_planes(rows, size, 2) || try_planes(rows, size, 3) ||
+           try_planes(rows, size, MOST_PLANES);
 }
 
 static void transpose_band(ulna_runs band, size_t element_size) {
@@ -276,8 +294,8 @@ static void transpose_band(ulna_runs band, size_t element_size) {
 
 /* In bands of source rows, so that each cache line on both sides is used whole while it is held. */
 static void transpose(const ulna_runs *rows, size_t element_size) {
-    if (element_size == WORD_SIZE &&
-        (try_planes(rows, 2) || try_planes(rows, 3) || try_planes(rows, MOST_PLANES))) {
+    if ((element_size == WORD_SIZE && try_any_planes(rows, WORD_SIZE)) ||
+        (element_size == 1 && try_any_planes(rows, 1))) {
         return;
     }
     const size_t band_rows = rows->size < TRANSPOSE_BLOCK

@@ -4,6 +4,7 @@
 const ulna_kernels TARGETED(kernels) = {
     .lanes = LANES,
     .float_products = &TARGETED(float_products),
+    .narrow_products = &TARGETED(narrow_products),
     .integer_products = &TARGETED(integer_products),
 
     .integer_depthwise = &TARGETED(integer_depthwise),

@@ -1,4 +1,6 @@
 /* Cutting a convolution into parts, and choosing their method. */
+#include <math.h>
+
 #include "backends/cpu/products/part.h"
 
 enum { MOST_MERGED = 16 };
@@ -101,7 +103,37 @@ static double merged_cost(const ulna_convolution *convolution, int64_t merged) {
     return (vectors == 1 ? 1.25 : (double)vectors) * (double)taps / (double)merged;
 }
 
-static int64_t choose_merged(const ulna_convolution *convolution) {
+/* Whether vectors along the inputs take fewer cycles than vectors of channels would, with so many
+ * outputs merged. Folding and storing a tile of those takes about FOLD_CYCLES. */
+static bool suits_narrow(const ulna_convolution *convolution, int64_t merged) {
+    enum { FOLD_CYCLES = 40, LATENCY = 4 };
+    const ulna_geometry *geometry = &convolution->geometry;
+    const ulna_window_axis *width = &geometry->axes[ULNA_WIDTH];
+    const double lanes = (double)convolution->kernels->lanes;
+    const int64_t own_merged = convolution->is_transposed ? merged : 1;
+    const double channels =
+        (double)(own_merged * geometry->output_channels) / (double)geometry->groups;
+    if (convolution->finish != ULNA_FINISH_FLOATS || channels >= lanes || width->dilation > 1) {
+        return false;
+    }
+    const double taps = convolution->is_transposed
+                            ? ceil((double)width->size / (double)width->stride)
+                            : (double)width->size;
+    const double length = taps * (double)geometry->input_channels / (double)geometry->groups;
+    const double segments =
+        (double)geometry->axes[ULNA_HEIGHT].size /
+        (convolution->is_transposed ? (double)geometry->axes[ULNA_HEIGHT].stride : 1);
+    const double pixels =
+        (double)(geometry->batches * geometry->axes[ULNA_HEIGHT].output * width->output);
+    const double tiles =
+        ceil(channels / 4) * ceil(pixels * fmin(channels + (channels == 3), 4) / lanes);
+    const double narrow = tiles * (segments * ceil(length / lanes) * lanes * 0.6 + FOLD_CYCLES);
+    const double share =
+        convolution->is_transposed ? 1.25 : merged_cost(convolution, merged) / taps;
+    return narrow < segments * length * fmax(pixels * share / 2, LATENCY) + 3 * pixels;
+}
+
+static int64_t best_merged(const ulna_convolution *convolution) {
     const ulna_geometry *geometry = &convolution->geometry;
     const ulna_window_axis *width = &geometry->axes[ULNA_WIDTH];
     if (geometry->groups > 1 || width->dilation > 1 ||
@@ -119,6 +151,16 @@ static int64_t choose_merged(const ulna_convolution *convolution) {
             merged_cost(convolution, merged) < 0.9 * merged_cost(convolution, best) ? merged : best;
     }
     return best;
+}
+
+static bool is_narrow(const ulna_convolution *convolution) {
+    return suits_narrow(convolution, best_merged(convolution));
+}
+
+static int64_t choose_merged(const ulna_convolution *convolution) {
+    const int64_t merged = best_merged(convolution);
+    return !convolution->is_transposed && merged > 1 && suits_narrow(convolution, merged) ? 1
+                                                                                          : merged;
 }
 
 /* Returns false past the last set. */
@@ -145,6 +187,9 @@ static const ulna_method *method_of(const ulna_convolution *convolution) {
     }
     if (ulna_suits_winograd(convolution)) {
         return &ulna_winograd_method;
+    }
+    if (is_narrow(convolution)) {
+        return &ulna_narrow_dense_method;
     }
     if (convolution->reduced_products != NULL) {
         return &ulna_reduced_dense_method;

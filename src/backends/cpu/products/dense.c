@@ -172,6 +172,10 @@ static void plan_dense(ulna_compiler *compiler, ulna_part *part) {
     part->padded_channels = ulna_round_up(part->channels, lanes);
     part->packed_size =
         ulna_dense_size(&plan.layout, part->padded_channels) >> plan.layout.has_nibbles;
+    if (part->method == &ulna_narrow_dense_method) {
+        part->packed_size = part->channels * plan.layout.segments *
+                            ulna_round_up(plan.layout.steps, lanes) * sizeof(float);
+    }
     part->format = (int64_t)plan.layout.taps_a_segment;
     if (ulna_part_is_integer(part)) {
         find_zero_points(part);
@@ -314,7 +318,8 @@ static void compute_dense(const ulna_part *part, const ulna_tile *tile) {
         .integers = &tile->integers};
     choose_input(part, plan, tile, lists + block.rows, &block);
     if (!ulna_part_is_integer(part)) {
-        part->floats->multiply(&block);
+        (part->method == &ulna_narrow_dense_method ? kernels->narrow_products->multiply
+                                                   : part->floats->multiply)(&block);
         return;
     }
     if (part->uses_row_sums && layout->segments > 0) {
@@ -331,8 +336,10 @@ static void compute_dense(const ulna_part *part, const ulna_tile *tile) {
 }
 
 const ulna_method ulna_float_dense_method = {"dense-float", plan_dense, ulna_pack_dense,
-                                             compute_dense};
+                                             compute_dense, true};
+const ulna_method ulna_narrow_dense_method = {"dense-narrow", plan_dense, ulna_pack_narrow,
+                                              compute_dense};
 const ulna_method ulna_reduced_dense_method = {"dense-reduced", plan_dense, ulna_pack_dense,
-                                               compute_dense};
+                                               compute_dense, true};
 const ulna_method ulna_integer_dense_method = {"dense-int8", plan_dense, ulna_pack_dense,
-                                               compute_dense};
+                                               compute_dense, true};

@@ -25,5 +25,6 @@ static inline size_t ulna_dense_size(const ulna_dense_layout *layout, size_t cha
 }
 
 void ulna_pack_dense(const ulna_part *part, const ulna_packed_group *group);
+void ulna_pack_narrow(const ulna_part *part, const ulna_packed_group *group);
 
 #endif

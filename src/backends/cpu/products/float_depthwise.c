@@ -45,14 +45,14 @@ static void plan_depthwise(ulna_compiler *compiler, ulna_part *part) {
 }
 
 static void pack_depthwise(const ulna_part *part, const ulna_packed_group *group) {
-    const ulna_weight_layout *layout = &part->convolution->layout;
-    float *next = (float *)group->packed;
-    for (size_t tap = 0; tap < part->axes[ULNA_HEIGHT].size * part->axes[ULNA_WIDTH].size; tap++) {
-        for (size_t channel = 0; channel < part->padded_channels; channel++, next++) {
-            *next = channel < part->channels
-                        ? (float)ulna_tensor_get(group->weights,
-                                                 channel * layout->channel + tap * layout->tap)
-                        : *(next - part->channels);
+    const size_t taps = part->axes[ULNA_HEIGHT].size * part->axes[ULNA_WIDTH].size;
+    float *packed = (float *)group->packed;
+    ulna_turn_weights(part, group->weights, 0,
+                      (ulna_runs){packed, NULL, taps, part->channels,
+                                  (ptrdiff_t)(part->padded_channels * sizeof(float))});
+    for (size_t tap = 0; tap < taps; tap++, packed += part->padded_channels) {
+        for (size_t channel = part->channels; channel < part->padded_channels; channel++) {
+            packed[channel] = packed[channel - part->channels];
         }
     }
 }

@@ -56,6 +56,9 @@ typedef struct ulna_packed_group {
     size_t number;
     uint8_t *packed;
     int32_t *sums;
+    /* The channels to pack now: all, unless the method `packs_in_slices`. */
+    size_t first_channel;
+    size_t end_channel;
 } ulna_packed_group;
 
 typedef struct ulna_method {
@@ -64,9 +67,11 @@ typedef struct ulna_method {
     void (*plan)(ulna_compiler *compiler, ulna_part *part);
     void (*pack)(const ulna_part *part, const ulna_packed_group *group);
     void (*compute)(const ulna_part *part, const ulna_tile *tile);
+    bool packs_in_slices; /* cut where its tiles may be */
 } ulna_method;
 
 extern const ulna_method ulna_float_dense_method;
+extern const ulna_method ulna_narrow_dense_method;
 extern const ulna_method ulna_reduced_dense_method;
 extern const ulna_method ulna_integer_dense_method;
 extern const ulna_method ulna_float_depthwise_method;
@@ -131,6 +136,14 @@ static inline size_t ulna_panel_width(const ulna_part *part, size_t remaining_ch
 int64_t ulna_part_source_tap(const ulna_part *part, const size_t tap[ULNA_MAX_SPATIAL_RANK],
                              size_t merged);
 
+/* Decodes evenly spaced weights. */
+void ulna_read_weights(const ulna_part *part, const ulna_tensor *weights, size_t first,
+                       ulna_span span, float *values);
+
+/* Decodes consecutive weights of each of some channels, and makes a row of each depth. */
+void ulna_turn_weights(const ulna_part *part, const ulna_tensor *weights, size_t first,
+                       ulna_runs rows);
+
 /* What is xored into a weight to make it signed. */
 static inline uint8_t ulna_weight_flip(const ulna_tensor *weights) {
     return weights->type == ULNA_UINT8 ? 0x80 : 0;
@@ -157,6 +170,11 @@ static inline bool ulna_has_few_pixels(const ulna_part *part) {
 void ulna_part_share_out(const ulna_compiler *compiler, ulna_part *part, bool prefers_channels);
 
 size_t ulna_count_tiles(const ulna_part *part);
+
+size_t ulna_most_slices(const ulna_part *part);
+
+/* The first channel of one of so many slices, or the end of the last. */
+size_t ulna_slice_start(const ulna_part *part, size_t slice, size_t slices);
 
 /* Sets a tile's channels. */
 void ulna_slice_tile(const ulna_part *part, size_t slice, ulna_tile *tile);

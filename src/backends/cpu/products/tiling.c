@@ -27,19 +27,20 @@ size_t ulna_count_tiles(const ulna_part *part) {
     return count_planes(part) * count_rectangles(part) * part->slices;
 }
 
-static size_t most_slices(const ulna_part *part) {
+size_t ulna_most_slices(const ulna_part *part) {
     return ulna_max_size(part->channels / part->channel_multiple, 1);
 }
 
-static size_t slice_start(const ulna_part *part, size_t slice) {
-    return slice == part->slices
-               ? part->channels
-               : slice * most_slices(part) / part->slices * part->channel_multiple;
+size_t ulna_slice_start(const ulna_part *part, size_t slice, size_t slices) {
+    if (slice == 0 || slice == slices) {
+        return slice == 0 ? 0 : part->channels;
+    }
+    return slice * ulna_most_slices(part) / slices * part->channel_multiple;
 }
 
 void ulna_slice_tile(const ulna_part *part, size_t slice, ulna_tile *tile) {
-    tile->first_channel = slice == 0 ? 0 : slice_start(part, slice);
-    tile->channels = slice_start(part, slice + 1) - tile->first_channel;
+    tile->first_channel = ulna_slice_start(part, slice, part->slices);
+    tile->channels = ulna_slice_start(part, slice + 1, part->slices) - tile->first_channel;
 }
 
 /* The size of nearly equal pieces of an axis. */
@@ -83,7 +84,7 @@ void ulna_part_share_out(const ulna_compiler *compiler, ulna_part *part, bool pr
     if (threads == 1 || count_planes(part) >= tasks) {
         return;
     }
-    const size_t slices = most_slices(part);
+    const size_t slices = ulna_most_slices(part);
     const bool shares_cache_lines =
         places > 1 && part->channels * part->output_size < threads * LEAST_SLICE_SIZE;
     if (prefers_channels && !shares_cache_lines &&

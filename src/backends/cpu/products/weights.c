@@ -26,6 +26,52 @@ int64_t ulna_part_source_tap(const ulna_part *part, const size_t tap[ULNA_MAX_SP
     return source;
 }
 
+void ulna_read_weights(const ulna_part *part, const ulna_tensor *weights, size_t first,
+                       ulna_span span, float *values) {
+    const ulna_kernels *kernels = part->convolution->kernels;
+    if (span.stride == 1) {
+        kernels->coding->decode(weights, first, span.count, values);
+    } else if (weights->type == ULNA_FLOAT32) {
+        kernels->movement->copy(&(ulna_runs){values, (const float *)weights->data + first,
+                                             sizeof(float), span.count, sizeof(float),
+                                             (ptrdiff_t)(span.stride * sizeof(float))});
+    } else {
+        for (size_t index = 0; index < span.count; index++) {
+            values[index] = (float)ulna_tensor_get(weights, first + index * span.stride);
+        }
+    }
+}
+
+void ulna_turn_weights(const ulna_part *part, const ulna_tensor *weights, size_t first,
+                       ulna_runs rows) {
+    enum { CHANNELS = 16, DEPTHS = 128 };
+    const ulna_kernels *kernels = part->convolution->kernels;
+    const size_t stride = part->convolution->layout.channel;
+    if (weights->type == ULNA_FLOAT32) {
+        rows.source = (const float *)weights->data + first;
+        rows.source_stride = (ptrdiff_t)(stride * sizeof(float));
+        kernels->movement->transpose(&rows, sizeof(float));
+        return;
+    }
+    float decoded[CHANNELS][DEPTHS];
+    for (size_t channel = 0; channel < rows.count; channel += CHANNELS) {
+        for (size_t depth = 0; depth < rows.size; depth += DEPTHS) {
+            const ulna_runs own = {(uint8_t *)rows.target + (ptrdiff_t)depth * rows.target_stride +
+                                       channel * sizeof(float),
+                                   decoded,
+                                   ulna_min_size(DEPTHS, rows.size - depth),
+                                   ulna_min_size(CHANNELS, rows.count - channel),
+                                   rows.target_stride,
+                                   sizeof decoded[0]};
+            for (size_t index = 0; index < own.count; index++) {
+                kernels->coding->decode(weights, first + (channel + index) * stride + depth,
+                                        own.size, decoded[index]);
+            }
+            kernels->movement->transpose(&own, sizeof(float));
+        }
+    }
+}
+
 static size_t count_sets(const ulna_part *part) {
     return part->convolution->layout.set_count * part->groups;
 }
@@ -54,30 +100,58 @@ static size_t channels_a_group(const ulna_part *part) {
     return (size_t)part->convolution->geometry.output_channels / part->groups;
 }
 
-static void pack_set(const ulna_part *part, const ulna_tensor *weights, size_t set,
-                     uint8_t *packed) {
-    const ulna_weight_layout *layout = &part->convolution->layout;
-    const size_t group = set % part->groups;
-    const size_t first = set / part->groups * layout->set +
-                         (layout->first_channel + group * channels_a_group(part)) * layout->channel;
-    uint8_t *own = packed + set * packed_stride(part);
-    part->method->pack(part, &(ulna_packed_group){weights, first, group, own,
-                                                  (int32_t *)(own + sums_offset(part))});
+static size_t slices_a_set(const ulna_part *part) {
+    return part->method->packs_in_slices && part->packing_room == NULL ? ulna_most_slices(part) : 1;
 }
 
-static void pack_all(const void *job, void *packed) {
-    const ulna_part *part = job;
-    for (size_t set = 0; set < count_sets(part); set++) {
-        pack_set(part, &part->convolution->weights.tensor, set, packed);
+static void pack_slices(const ulna_part *part, const ulna_tensor *weights, uint8_t *packed,
+                        size_t first_turn, size_t end_turn) {
+    const ulna_weight_layout *layout = &part->convolution->layout;
+    const size_t slices = slices_a_set(part);
+    for (size_t turn = first_turn; turn < end_turn; turn++) {
+        const size_t set = turn / slices;
+        const size_t group = set % part->groups;
+        const size_t first =
+            set / part->groups * layout->set +
+            (layout->first_channel + group * channels_a_group(part)) * layout->channel;
+        uint8_t *own = packed + set * packed_stride(part);
+        part->method->pack(part,
+                           &(ulna_packed_group){weights, first, group, own,
+                                                (int32_t *)(own + sums_offset(part)),
+                                                ulna_slice_start(part, turn % slices, slices),
+                                                ulna_slice_start(part, turn % slices + 1, slices)});
     }
+}
+
+static ulna_stage packing_stage(const ulna_part *part,
+                                void (*run)(const void *, const ulna_turns *)) {
+    return (ulna_stage){run, part, count_sets(part) * slices_a_set(part),
+                        part->packed_size / slices_a_set(part) / sizeof(float)};
+}
+
+static void pack_constants(const void *state, const ulna_turns *turns) {
+    const ulna_part *part = state;
+    pack_slices(part, &part->convolution->weights.tensor, turns->scratch, turns->first, turns->end);
+}
+
+typedef struct packing_job {
+    const ulna_compiler *compiler;
+    const ulna_part *part;
+} packing_job;
+
+static void pack_all(const void *argument, void *packed) {
+    const packing_job *job = argument;
+    ulna_stage stage = packing_stage(job->part, pack_constants);
+    stage.turn_cycles =
+        job->part->packing_room == NULL ? stage.turn_cycles : 0; /* there is one room */
+    ulna_cpu_run_now(job->compiler, stage, packed);
 }
 
 static void pack_in_turns(const void *state, const ulna_turns *turns) {
     const ulna_part *part = state;
     const ulna_tensor weights = ulna_slot_tensor(&part->convolution->weights, turns->frame);
-    for (size_t set = turns->first; set < turns->end; set++) {
-        pack_set(part, &weights, set, ulna_slot_data(&part->packed, turns->frame));
-    }
+    pack_slices(part, &weights, ulna_slot_data(&part->packed, turns->frame), turns->first,
+                turns->end);
 }
 
 static const void *pack_once(ulna_compiler *compiler, const ulna_part *part) {
@@ -95,7 +169,7 @@ static const void *pack_once(ulna_compiler *compiler, const ulna_part *part) {
                                            (int64_t)part->padded_channels, (int64_t)part->channels},
                             .size = count_sets(part) * packed_stride(part),
                             .pack = pack_all,
-                            .job = part};
+                            .job = &(packing_job){compiler, part}};
     int64_t *next = packing.parameters + ULNA_PACKING_PARAMETERS;
     for (size_t index = 0; index < ULNA_MAX_SPATIAL_RANK; index++) {
         const ulna_part_axis *axis = &part->axes[index];
@@ -205,8 +279,7 @@ void ulna_part_prepare(ulna_compiler *compiler, ulna_part *part) {
         compiler->is_out_of_memory |= part->packed.tensor.data == NULL;
     } else {
         part->packed = ulna_cpu_scratch_bytes(compiler, sets * packed_stride(part));
-        ulna_cpu_add_stage(
-            compiler, (ulna_stage){pack_in_turns, part, sets, part->packed_size / sizeof(float)});
+        ulna_cpu_add_stage(compiler, packing_stage(part, pack_in_turns));
     }
     if (convolution->bias.place != ULNA_SLOT_FIXED ||
         (!has_fixed_weights && ulna_part_is_integer(part))) {

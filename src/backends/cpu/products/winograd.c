@@ -38,7 +38,8 @@ static size_t count_blocks(const ulna_geometry *geometry, size_t block) {
 }
 
 /* Cycles for one image, where a block of 1 stands for the dense method. Weights that outgrow the
- * caches come at a few bytes a cycle, and a transform takes a few cycles a point. */
+ * caches come at a few bytes a cycle, mostly while the products run, and a transform takes a few
+ * cycles a point. */
 static double cost_of(const ulna_convolution *convolution, size_t block) {
     const ulna_geometry *geometry = &convolution->geometry;
     const double lanes = (double)convolution->kernels->lanes;
@@ -51,7 +52,8 @@ static double cost_of(const ulna_convolution *convolution, size_t block) {
     const double transforms =
         block == 1 ? 0 : 3.5 * points * blocks * (ceil(inputs / lanes) + vectors);
     const double weight_size = points * steps * vectors * lanes * sizeof(float);
-    return products + transforms + (weight_size > ULNA_SECOND_CACHE ? weight_size / 8 : 0);
+    const double fetching = weight_size > ULNA_SECOND_CACHE ? weight_size / 8 : 0;
+    return fmax(products, fetching) + fmin(products, fetching) / 3 + transforms;
 }
 
 static size_t best_block(const ulna_convolution *convolution) {
@@ -137,31 +139,15 @@ static void plan_winograd(ulna_compiler *compiler, ulna_part *part) {
     part->details = ulna_cpu_keep(compiler, &plan, sizeof plan);
 }
 
-/* Brings some depths of one tap to channels-last order. */
-static void read_weights(const ulna_part *part, const ulna_tensor *weights, ulna_runs rows,
-                         size_t first) {
-    const size_t channel_stride = part->convolution->layout.channel;
-    if (weights->type == ULNA_FLOAT32) {
-        rows.source = (const float *)weights->data + first;
-        rows.source_stride = (ptrdiff_t)(channel_stride * sizeof(float));
-        part->convolution->kernels->movement->transpose(&rows, sizeof(float));
-        return;
-    }
-    for (size_t channel = 0; channel < rows.count; channel++) {
-        for (size_t depth = 0; depth < rows.size; depth++) {
-            ((float *)rows.target)[depth * (size_t)rows.target_stride / sizeof(float) + channel] =
-                (float)ulna_tensor_get(weights, first + channel * channel_stride + depth);
-        }
-    }
-}
-
 /* A panel is [point][depth][channel]. */
 static void pack_panel(const ulna_part *part, const ulna_tensor *weights, size_t start,
                        size_t width, float *packed) {
     const winograd_plan *plan = part->details;
     const ulna_weight_layout *layout = &part->convolution->layout;
     float taps[TAPS * TAPS][PACKED_DEPTHS * ULNA_MOST_PANEL_CHANNELS];
-    memset(taps, 0, sizeof taps);
+    if (start + width > part->channels) {
+        memset(taps, 0, sizeof taps);
+    }
     for (size_t depth = 0; depth < plan->depth; depth += PACKED_DEPTHS) {
         const size_t depths = ulna_min_size(PACKED_DEPTHS, plan->depth - depth);
         for (size_t tap = 0; tap < ULNA_COUNT(taps); tap++) {
@@ -169,7 +155,8 @@ static void pack_panel(const ulna_part *part, const ulna_tensor *weights, size_t
                                     .size = depths,
                                     .count = ulna_min_size(width, part->channels - start),
                                     .target_stride = (ptrdiff_t)(width * sizeof(float))};
-            read_weights(part, weights, rows, start * layout->channel + tap * layout->tap + depth);
+            ulna_turn_weights(part, weights, start * layout->channel + tap * layout->tap + depth,
+                              rows);
         }
         const size_t pitch = ULNA_COUNT(taps[0]);
         part->convolution->kernels->winograd->spread_weights(
@@ -180,7 +167,8 @@ static void pack_panel(const ulna_part *part, const ulna_tensor *weights, size_t
 
 static void pack_winograd(const ulna_part *part, const ulna_packed_group *group) {
     const winograd_plan *plan = part->details;
-    for (size_t start = 0, width = 0; start < part->channels; start += width) {
+    for (size_t start = group->first_channel, width = 0; start < group->end_channel;
+         start += width) {
         width = ulna_panel_width(part, part->channels - start);
         pack_panel(part, group->weights, start, width,
                    (float *)group->packed + start * plan->points * plan->depth);
@@ -278,4 +266,4 @@ static void compute_winograd(const ulna_part *part, const ulna_tile *tile) {
 }
 
 const ulna_method ulna_winograd_method = {"winograd-float", plan_winograd, pack_winograd,
-                                          compute_winograd};
+                                          compute_winograd, true};
