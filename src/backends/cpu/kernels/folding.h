@@ -46,8 +46,8 @@ INLINE vfloat load_term(folding how, const uint8_t *source, size_t count) {
 
 /* Every lane becomes the fold of all. */
 INLINE vfloat fold_lanes(folding how, vfloat lanes) {
-    UNROLLED for (size_t distance = LANES / 2; distance > 0; distance /= 2) {
-        lanes = combine(how, lanes, (vfloat)vint_swap_lanes((vint)lanes, distance));
+    UNROLLED for (size_t round = 1; round <= LANE_BITS; round++) {
+        lanes = combine(how, lanes, (vfloat)vint_swap_lanes((vint)lanes, LANES >> round));
     }
     return lanes;
 }

@@ -13,6 +13,7 @@ INLINE void copy_in_moves(ulna_runs runs, const int32_t *indices, size_t size, s
         for (size_t done = 0; done + width < size; done += width) {
             if (width == VECTOR_BYTES) {
                 vbytes_store(target + done, vbytes_load(source + done));
+                KEEP_AS_IS(done); /* or the loop becomes a call */
             } else {
                 memcpy(target + done, source + done, width);
                 break;
@@ -26,21 +27,28 @@ INLINE void copy_in_moves(ulna_runs runs, const int32_t *indices, size_t size, s
     }
 }
 
+/* Returns false if the runs are shorter than a move of that width, or no vector is that wide. */
+INLINE bool try_width(ulna_runs runs, const int32_t *indices, size_t width) {
+    if (width > VECTOR_BYTES || runs.size < width) {
+        return false;
+    }
+    if (runs.size == width) {
+        copy_in_moves(runs, indices, width, width);
+    } else {
+        copy_in_moves(runs, indices, runs.size, width);
+    }
+    return true;
+}
+
 INLINE void copy_runs(ulna_runs runs, const int32_t *indices) {
     if (runs.size >= LONG_RUN) {
         copy_in_moves(runs, indices, runs.size, runs.size);
         return;
     }
-    UNROLLED for (size_t width = VECTOR_BYTES; width > 0; width /= 2) {
-        if (runs.size == width) {
-            copy_in_moves(runs, indices, width, width);
-            return;
-        }
-        if (runs.size > width) {
-            copy_in_moves(runs, indices, runs.size, width);
-            return;
-        }
-    }
+    (void)(try_width(runs, indices, 64) || try_width(runs, indices, 32) ||
+           try_width(runs, indices, 16) || try_width(runs, indices, 8) ||
+           try_width(runs, indices, 4) || try_width(runs, indices, 2) ||
+           try_width(runs, indices, 1));
 }
 
 /* Repeats an element whose size divides a vector's. */
