@@ -18,7 +18,8 @@ typedef struct entry {
 } entry;
 
 struct ulna_weight_cache {
-    const ulna_model *model;
+    const ulna_mapped_file *files;
+    size_t file_count;
     pthread_mutex_t lock;
     ulna_region region;
     size_t count;
@@ -26,21 +27,29 @@ struct ulna_weight_cache {
     entry *entries;
 };
 
-ulna_weight_cache *ulna_weight_cache_create(const ulna_model *model) {
-    const ulna_allocator *allocator = &model->context->allocator;
+ulna_weight_cache *ulna_weight_cache_create(const ulna_allocator *allocator) {
     ulna_weight_cache *cache = ulna_allocate_zeroed(allocator, 1, sizeof *cache);
     if (cache == NULL || pthread_mutex_init(&cache->lock, NULL) != 0) {
         ulna_release(allocator, cache);
         return NULL;
     }
-    cache->model = model;
     cache->region.allocator = allocator;
-    /* The rewrites have copied what they read. */
-    for (size_t index = 0; index < model->file_count; index++) {
-        ulna_release_pages(&model->files[index], model->files[index].data,
-                           model->files[index].size);
-    }
     return cache;
+}
+
+static void release_pages(const ulna_weight_cache *cache, const void *data, size_t size) {
+    for (size_t index = 0; index < cache->file_count; index++) {
+        ulna_release_pages(&cache->files[index], data, size);
+    }
+}
+
+void ulna_weight_cache_spare_files(ulna_weight_cache *cache, const ulna_mapped_file *files,
+                                   size_t count) {
+    cache->files = files;
+    cache->file_count = count;
+    for (size_t index = 0; index < count; index++) {
+        ulna_release_pages(&files[index], files[index].data, files[index].size);
+    }
 }
 
 void ulna_weight_cache_free(ulna_weight_cache *cache) {
@@ -107,10 +116,7 @@ static const void *find_or_pack(ulna_weight_cache *cache, const ulna_packing *pa
         key.packed = pack_into(&cache->region, packing);
         cache->count += key.packed != NULL;
         *found = key;
-        for (size_t index = 0; index < cache->model->file_count; index++) {
-            ulna_release_pages(&cache->model->files[index], key.source,
-                               ulna_tensor_size(&packing->source->tensor));
-        }
+        release_pages(cache, key.source, ulna_tensor_size(&packing->source->tensor));
     }
     return found->packed;
 }

@@ -2,7 +2,8 @@
 #ifndef ULNA_BACKENDS_WEIGHT_CACHE_H
 #define ULNA_BACKENDS_WEIGHT_CACHE_H
 
-#include "graph/model.h"
+#include "base/mapped_file.h"
+#include "graph/graph.h"
 
 typedef struct ulna_weight_cache ulna_weight_cache;
 
@@ -17,10 +18,14 @@ typedef struct ulna_packing {
     const void *job;
 } ulna_packing;
 
-/* Returns NULL when memory runs out. The pages of the model's files are given back as they are
- * packed. */
-ulna_weight_cache *ulna_weight_cache_create(const ulna_model *model);
+/* Returns NULL when memory runs out. */
+ulna_weight_cache *ulna_weight_cache_create(const ulna_allocator *allocator);
 void ulna_weight_cache_free(ulna_weight_cache *cache);
+
+/* Gives back the pages of the files: now, since the rewrites have copied what they read, and then
+ * each source's once it is packed. */
+void ulna_weight_cache_spare_files(ulna_weight_cache *cache, const ulna_mapped_file *files,
+                                   size_t count);
 
 /* Makes one block for an empty cache's first weights, so that they can lie in huge pages. Returns
  * false when memory runs out. */

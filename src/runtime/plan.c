@@ -158,8 +158,12 @@ static ulna_status prepare(ulna_plan *plan, const ulna_plan_options *options, ul
         const ulna_status status = rewrite_entry(plan, &plan->entries[index], error);
         ULNA_TRY(options->input_shape_count > 0 ? ulna_blame_shapes(status, error) : status);
     }
-    plan->weights = ulna_weight_cache_create(plan->model);
-    return plan->weights == NULL ? ulna_fail_memory(error) : ULNA_OK;
+    plan->weights = ulna_weight_cache_create(&plan->context->allocator);
+    if (plan->weights == NULL) {
+        return ulna_fail_memory(error);
+    }
+    ulna_weight_cache_spare_files(plan->weights, plan->model->files, plan->model->file_count);
+    return ULNA_OK;
 }
 
 ulna_status ulna_plan_create(const ulna_model *model, const ulna_plan_options *options,
