@@ -102,6 +102,7 @@ ulna_rule ulna_fold_into_products;
 ulna_rule ulna_fold_pads;
 ulna_rule ulna_fold_shapes;
 ulna_rule ulna_fold_transposes;
+ulna_rule ulna_hoist_quantization;
 ulna_rule ulna_inline_branches;
 ulna_rule ulna_merge_clamps;
 ulna_rule ulna_merge_converts;

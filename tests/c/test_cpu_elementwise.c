@@ -203,8 +203,27 @@ static void chains_round_between_their_nodes(void **state) {
     run_trials(80, build_chain);
 }
 
+static ulna_value *build_float_detour(cpu_trial *trial) {
+    ulna_builder *builder = trial->builder;
+    const ulna_tensor result = random_encoding(trial, one_in(trial, 2) ? ULNA_INT8 : ULNA_UINT8, 2);
+    ulna_value *x = random_input(trial, random_encoding(trial, ULNA_INT8, 2),
+                                 (ulna_shape){2, {random_integer(trial, 3, 9), 100}});
+    x = ulna_emit_cast(builder, x, ULNA_FLOAT32);
+    x = ulna_emit_binary(builder, ULNA_SUBTRACT, ulna_emit_scalar(builder, 0.3, &x->tensor), x,
+                         NULL);
+    trial->kernel = "table";
+    trial->step_count = 1;
+    return ulna_emit(builder, ULNA_OP_CONVERT, NULL, &x, 1, &result);
+}
+
+static void bytes_to_bytes_through_floats_is_one_table(void **state) {
+    (void)state;
+    run_trials(6, build_float_detour);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(bytes_to_bytes_through_floats_is_one_table),
         cmocka_unit_test(functions_hold_over_the_whole_float_range),
         cmocka_unit_test(functions_of_bytes_become_one_exact_table),
         cmocka_unit_test(binary_functions_broadcast_and_agree),

@@ -215,6 +215,12 @@ static ulna_value *add_follower(cpu_trial *trial, ulna_value *x, int64_t kind) {
     case 2:
         return ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_CLAMP, -0.5F, 6}, x, NULL);
     default:
+        if (ulna_is_quantized(&x->tensor) && one_in(trial, 2)) {
+            return ulna_emit_binary(
+                builder, ULNA_SUBTRACT, x,
+                ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_SIGMOID}, x, &other),
+                &result);
+        }
         return ulna_emit_unary(
             builder,
             (ulna_unary_attributes){(ulna_unary_function)RANDOM_CHOICE(trial, ULNA_HARD_SWISH,

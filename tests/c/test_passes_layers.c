@@ -155,6 +155,23 @@ static void a_transpose_that_meets_no_inverse_moves_the_narrower_type(void **sta
     assert_leaves(b, ulna_emit_channels_first(b, x, 4), "narrow-transposes");
 }
 
+static void quantising_moves_before_a_reshape_that_nothing_else_reads(void **state) {
+    (void)state;
+    const ulna_tensor bytes = {.type = ULNA_INT8, .quantization = {1, FLOATS(0.01F)}};
+    for (int is_shared = 0; is_shared < 2; is_shared++) {
+        ulna_builder *b = start_model(NULL);
+        ulna_value *x = ulna_emit_reshape(b, apply(b, ULNA_ABS, float_input(b, DIMS(2, 6))),
+                                          ulna_emit_list(b, 3, 4));
+        ulna_value *quantized = ulna_emit(b, ULNA_OP_CONVERT, NULL, &x, 1, &bytes);
+        if (is_shared) {
+            ulna_add_output(b, x, NULL);
+            assert_leaves(b, quantized, "hoist-quantization");
+        } else {
+            assert_rewrites(b, quantized, "hoist-quantization", "UNARY CONVERT RESHAPE");
+        }
+    }
+}
+
 static void a_scale_folds_into_a_product_across_a_view_that_nothing_else_reads(void **state) {
     (void)state;
     for (int is_shared = 0; is_shared < 2; is_shared++) {
@@ -296,6 +313,7 @@ int main(void) {
         cmocka_unit_test(channels_are_shuffled_channels_last),
         cmocka_unit_test(a_last_shuffle_of_channels_or_of_more_takes_one_transpose),
         cmocka_unit_test(a_transpose_that_meets_no_inverse_moves_the_narrower_type),
+        cmocka_unit_test(quantising_moves_before_a_reshape_that_nothing_else_reads),
         cmocka_unit_test(a_scale_folds_into_a_product_across_a_view_that_nothing_else_reads),
         cmocka_unit_test(only_a_swap_of_the_matrix_axes_becomes_a_flag),
         cmocka_unit_test(pads_fold_into_convolutions_and_pools),

@@ -69,6 +69,23 @@ ulna_slot ulna_cpu_as_floats(ulna_compiler *compiler, const ulna_slot *slot);
 ulna_slot ulna_cpu_float_result(ulna_compiler *compiler);
 void ulna_cpu_store_result(ulna_compiler *compiler, const ulna_slot *result);
 
+/* ---- Tables (chain_tables.c) ---- */
+
+bool ulna_chain_maps_bytes(const ulna_node *node, const ulna_value *bytes);
+
+void ulna_chain_extend_table(ulna_compiler *compiler, ulna_chain *chain, const ulna_node *node,
+                             const ulna_value *bytes);
+
+/* Whether the result is a table's, or the chain's source as it is. */
+bool ulna_chain_holds_bytes(const ulna_chain *chain, const ulna_value *result);
+
+/* Takes over a gate and its joiner, if they alone read the workload's output. */
+bool ulna_chain_absorb_gate(ulna_compiler *compiler, ulna_chain *chain);
+
+/* Steps from bytes to bytes through floats, with no other operand but numbers, are run once on
+ * every byte. */
+void ulna_chain_tabulate(ulna_compiler *compiler, ulna_chain *chain);
+
 /* ---- Running (chain.c) ---- */
 
 /* Runs of elements of the target: `length` from `first`, repeated along both spans. */

@@ -78,19 +78,6 @@ static void add_node(ulna_compiler *compiler, ulna_chain *chain, const ulna_node
     }
 }
 
-static bool maps_bytes(const ulna_node *node, const ulna_value *bytes) {
-    return ulna_chain_can_compute(node) && ulna_maps_bytes(node, bytes);
-}
-
-static void extend_table(ulna_compiler *compiler, ulna_chain *chain, const ulna_node *node,
-                         const ulna_value *bytes) {
-    uint8_t *table = ulna_cpu_allocate(compiler, ULNA_TABLE_SIZE, 1);
-    if (table != NULL) {
-        ulna_map_bytes(node, bytes, chain->table, table);
-        chain->table = table;
-    }
-}
-
 /* The target still has the encoding of what the chain has computed so far. */
 static bool needs_rounding(const ulna_chain *chain, const ulna_node *follower) {
     const ulna_tensor *result = &chain->target.tensor;
@@ -123,20 +110,15 @@ static bool can_add_steps(const ulna_chain *chain, const ulna_node *follower,
         follower->op == ULNA_OP_CONVERT ||
         (follower->op == ULNA_OP_UNARY && follower->attributes.unary.function == ULNA_CLAMP);
     return chain->table == NULL && fits_float(&result->tensor) &&
-           (is_exact || !maps_bytes(follower, result)) &&
+           (is_exact || !ulna_chain_maps_bytes(follower, result)) &&
            chain->step_count + 2 <= ULNA_MOST_STEPS &&
            chain->operand_count + follower->input_count - 1 <= ULNA_MOST_OPERANDS;
 }
 
 static bool try_to_add(ulna_compiler *compiler, ulna_chain *chain, const ulna_node *follower,
                        const ulna_value *result) {
-    const ulna_broadcast *source = &chain->operands[0];
-    const bool holds_bytes =
-        chain->table != NULL || (chain->step_count == 0 && ulna_broadcast_is_dense(source) &&
-                                 ulna_same_encoding(&source->slot.tensor, &result->tensor) &&
-                                 ulna_same_encoding(&chain->target.tensor, &result->tensor));
-    if (holds_bytes && maps_bytes(follower, result)) {
-        extend_table(compiler, chain, follower, result);
+    if (ulna_chain_holds_bytes(chain, result) && ulna_chain_maps_bytes(follower, result)) {
+        ulna_chain_extend_table(compiler, chain, follower, result);
         return true;
     }
     if (!can_add_steps(chain, follower, result)) {
@@ -150,16 +132,20 @@ static bool try_to_add(ulna_compiler *compiler, ulna_chain *chain, const ulna_no
     return true;
 }
 
+static bool absorb_follower(ulna_compiler *compiler, ulna_chain *chain) {
+    ulna_node *follower = ulna_cpu_follower(compiler);
+    const ulna_value *result = compiler->workload.outputs[0];
+    if (follower == NULL || !can_follow(chain, follower, &result->tensor) ||
+        !try_to_add(compiler, chain, follower, result)) {
+        return false;
+    }
+    ulna_cpu_absorb(compiler, follower);
+    chain->target = ulna_cpu_output(compiler);
+    return true;
+}
+
 void ulna_chain_absorb_followers(ulna_compiler *compiler, ulna_chain *chain) {
-    for (ulna_node *follower = ulna_cpu_follower(compiler); follower != NULL;
-         follower = ulna_cpu_follower(compiler)) {
-        const ulna_value *result = compiler->workload.outputs[0];
-        if (!can_follow(chain, follower, &result->tensor) ||
-            !try_to_add(compiler, chain, follower, result)) {
-            return;
-        }
-        ulna_cpu_absorb(compiler, follower);
-        chain->target = ulna_cpu_output(compiler);
+    while (absorb_follower(compiler, chain) || ulna_chain_absorb_gate(compiler, chain)) {
     }
 }
 
@@ -247,12 +233,13 @@ bool ulna_cpu_compile_elementwise(ulna_compiler *compiler) {
     const size_t varying = node->input_count > 1 && ulna_is_constant(node->inputs[0]) ? 1 : 0;
     const ulna_slot source = ulna_cpu_input(compiler, varying);
     ulna_chain chain = ulna_chain_from(compiler, &source, &ulna_output(node, 0)->shape);
-    if (maps_bytes(node, node->inputs[varying])) {
-        extend_table(compiler, &chain, node, node->inputs[varying]);
+    if (ulna_chain_maps_bytes(node, node->inputs[varying])) {
+        ulna_chain_extend_table(compiler, &chain, node, node->inputs[varying]);
     } else {
         add_node(compiler, &chain, node, node->inputs[varying]);
     }
     ulna_chain_absorb_followers(compiler, &chain);
+    ulna_chain_tabulate(compiler, &chain);
     ulna_chain_emit(compiler, &chain);
     for (size_t index = 0; index < chain.operand_count; index++) {
         ulna_broadcast_allow_reuse(compiler, &chain.operands[index]);

@@ -19,13 +19,16 @@ typedef struct fourier_plan {
     const float *roots;
 } fourier_plan;
 
-/* A small factor, or else one above ULNA_MOST_RADIX. */
+/* A small factor, or 0 if there is none. Odd ones come first: the middle frequency then meets no
+ * root but 1 and -1, and is exactly real for a real line. */
 static size_t radix_of(size_t length) {
-    size_t radix = length % 4 == 0 ? 4 : 2;
-    while (radix <= ULNA_MOST_RADIX && length % radix != 0) {
-        radix++;
+    static const size_t RADICES[] = {ULNA_MOST_RADIX, 5, 3, 4, 2};
+    for (size_t index = 0; index < ULNA_COUNT(RADICES); index++) {
+        if (length % RADICES[index] == 0) {
+            return RADICES[index];
+        }
     }
-    return radix;
+    return 0;
 }
 
 static void transform_lines(const fourier_plan *plan, const ulna_turns *turns, size_t first) {
@@ -86,7 +89,7 @@ bool ulna_cpu_compile_fourier(ulna_compiler *compiler) {
     const size_t length = (size_t)(ulna_input(node, 1) == NULL ? x->shape.dims[axis]
                                                                : ulna_list_of(node, 1).values[0]);
     size_t rest = length;
-    while (rest > 1 && radix_of(rest) <= ULNA_MOST_RADIX) {
+    while (radix_of(rest) != 0) {
         rest /= radix_of(rest);
     }
     if (x->type != ULNA_FLOAT32 || y->type != ULNA_FLOAT32 || rest > 1 || length > MOST_LENGTH ||
