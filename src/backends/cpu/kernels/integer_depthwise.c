@@ -35,8 +35,8 @@ INLINE void finish(const panel *own, size_t vectors, const vint *sums, uint8_t *
     vint four[PANEL];
     vfloat scales[PANEL];
     UNROLLED for (size_t index = 0; index < PANEL; index++) {
-        four[index] = sums[index % vectors];
-        scales[index] = own->scales[index % vectors];
+        four[index] = sums[index < vectors ? index : 0];
+        scales[index] = own->scales[index < vectors ? index : 0];
     }
     vbytes bytes = requantize(&own->epilogue, four, scales);
     if (own->needs_bounding) {

@@ -8,8 +8,10 @@
 
 enum { PENDING_PRODUCTS = 4 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): instructions and constraints must be bare literals */
 #define MULTIPLY(instruction, sum, x, kind, y)                                                     \
     __asm__ volatile(instruction : "+w"(sum) : "w"(x), kind(y))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The lane is constant once inlined, but must be a literal to compile without optimisation. */
 #define LANE_CASE(lane, instruction, ...)                                                          \

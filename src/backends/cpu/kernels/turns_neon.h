@@ -52,11 +52,12 @@ INLINE size_t columns_of(ulna_type type, size_t vectors) {
 /* A turn's weights are numbered in the order in which they lie. */
 INLINE vint load_weights(ulna_type type, const tile_state *tile, size_t vectors, size_t number) {
     const size_t span = goes_by_halves(type) ? 2 : 1;
-    const size_t size = VECTOR_BYTES / span;
-    const size_t vector = number % columns_of(type, vectors) * span;
-    const uint8_t *source = tile_weights(tile, size, vectors, vector) +
-                            number / columns_of(type, vectors) * tile_panel_vectors(vectors) * size;
-    return in_order(vector + span <= vectors ? vint_load(source) : vint_load_low_half(source));
+    const size_t vector_size = VECTOR_BYTES / span;
+    const size_t index = number % columns_of(type, vectors) * span;
+    const uint8_t *source =
+        tile_weights(tile, vector_size, vectors, index) +
+        number / columns_of(type, vectors) * tile_panel_vectors(vectors) * vector_size;
+    return in_order(index + span <= vectors ? vint_load(source) : vint_load_low_half(source));
 }
 
 INLINE vint load_inputs(const tile_state *tile, size_t row, size_t steps) {
