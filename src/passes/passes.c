@@ -49,6 +49,7 @@ const ulna_rewrite ulna_rewrites[] = {
      WITHOUT_WEIGHTS},
     {"find-depth-to-space", ulna_find_depth_to_space, OP(BATCH_SHUFFLE), WITHOUT_WEIGHTS},
     {"pools-as-means", ulna_pools_as_means, OP(POOL), WITHOUT_WEIGHTS},
+    {"spell-depth-shuffles", ulna_spell_depth_shuffles, OP(DEPTH_SHUFFLE), ULNA_PHASE_FINISH},
     {"transposes-as-reshapes", ulna_transposes_as_reshapes, OP(TRANSPOSE), ULNA_PHASE_FINISH},
     {"hoist-quantization", ulna_hoist_quantization, OP(CONVERT), ULNA_PHASE_FINISH},
     {"narrow-transposes", ulna_narrow_transposes, OP(TRANSPOSE), ULNA_PHASE_FINISH},

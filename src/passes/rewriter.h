@@ -113,6 +113,7 @@ ulna_rule ulna_pools_as_means;
 ulna_rule ulna_quantize_layers;
 ulna_rule ulna_remove_identities;
 ulna_rule ulna_sink_transposes;
+ulna_rule ulna_spell_depth_shuffles;
 ulna_rule ulna_transposes_as_reshapes;
 ulna_rule ulna_widen_halves;
 

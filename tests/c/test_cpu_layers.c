@@ -369,9 +369,12 @@ static ulna_value *build_resize(cpu_trial *trial) {
     ulna_value *x = random_input(trial, any_encoding(trial, 2),
                                  random_shape(trial, 4, RANDOM_CHOICE(trial, 300, 6000)));
     ulna_shape sizes = x->tensor.shape;
-    for (int64_t count = random_integer(trial, 0, 2); count > 0; count--) {
-        const int32_t axis = any_axis(trial, x);
-        sizes.dims[axis] = random_integer(trial, 1, 2 * x->tensor.shape.dims[axis] + 1);
+    const bool enlarges_planes = one_in(trial, 2);
+    const int32_t first = (int32_t)random_integer(trial, 0, 2);
+    for (int32_t count = enlarges_planes ? 2 : (int32_t)random_integer(trial, 0, 3); count-- > 0;) {
+        const int32_t axis = enlarges_planes ? first + count : any_axis(trial, x);
+        const int64_t size = x->tensor.shape.dims[axis];
+        sizes.dims[axis] = random_integer(trial, enlarges_planes ? size : 1, 2 * size + 3);
     }
     return ulna_emit(trial->builder, ULNA_OP_RESIZE, &(ulna_attributes){.resize = resize},
                      ULNA_VALUES(x, ulna_emit_integers(trial->builder, sizes.dims, 4)), NULL);

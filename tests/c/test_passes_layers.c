@@ -172,6 +172,22 @@ static void quantising_moves_before_a_reshape_that_nothing_else_reads(void **sta
     }
 }
 
+static void a_depth_shuffle_of_planes_moves_its_data_once(void **state) {
+    (void)state;
+    for (int kind = 0; kind < 4; kind++) {
+        const ulna_attributes shuffle = {.depth_shuffle = {2, kind % 2 == 1, kind / 2 == 1}};
+        ulna_builder *b = start_model(NULL);
+        ulna_value *x = ulna_emit_channels_last(b, float_input(b, DIMS(2, 12, 4, 6)), 4);
+        x = ulna_emit(b, ULNA_OP_DEPTH_SHUFFLE, &shuffle, &x, 1, NULL);
+        assert_rewrites(b, ulna_emit_channels_first(b, x, 4), "spell-depth-shuffles",
+                        "RESHAPE TRANSPOSE RESHAPE");
+        b = start_model(NULL);
+        x = float_input(b, DIMS(2, 4, 6, 12));
+        assert_leaves(b, ulna_emit(b, ULNA_OP_DEPTH_SHUFFLE, &shuffle, &x, 1, NULL),
+                      "spell-depth-shuffles");
+    }
+}
+
 static void a_scale_folds_into_a_product_across_a_view_that_nothing_else_reads(void **state) {
     (void)state;
     for (int is_shared = 0; is_shared < 2; is_shared++) {
@@ -314,6 +330,7 @@ int main(void) {
         cmocka_unit_test(a_last_shuffle_of_channels_or_of_more_takes_one_transpose),
         cmocka_unit_test(a_transpose_that_meets_no_inverse_moves_the_narrower_type),
         cmocka_unit_test(quantising_moves_before_a_reshape_that_nothing_else_reads),
+        cmocka_unit_test(a_depth_shuffle_of_planes_moves_its_data_once),
         cmocka_unit_test(a_scale_folds_into_a_product_across_a_view_that_nothing_else_reads),
         cmocka_unit_test(only_a_swap_of_the_matrix_axes_becomes_a_flag),
         cmocka_unit_test(pads_fold_into_convolutions_and_pools),

@@ -410,6 +410,24 @@ typedef struct ulna_row_blend {
     float *results;
 } ulna_row_blend;
 
+/* Resizes lines of words along their length. Each vector of a result takes its taps from the two
+ * vectors at its start in the source line. */
+typedef struct ulna_spreading {
+    const float *source;
+    size_t source_length;
+    float *results;
+    size_t length;
+    size_t lines;
+    size_t taps;
+    const uint32_t *starts; /* by vector */
+    const int32_t *orders;  /* [vector][tap][lane], from the start */
+    const float *weights;   /* the same; NULL if one tap is copied */
+} ulna_spreading;
+
+typedef struct ulna_spreading_kernels {
+    void (*spread)(const ulna_spreading *spreading);
+} ulna_spreading_kernels;
+
 typedef struct ulna_movement_kernels {
     void (*copy)(const ulna_runs *runs);
     /* Run r comes from indices[r] source strides along. */
@@ -435,6 +453,7 @@ typedef struct ulna_kernels {
     const ulna_reduction_kernels *reductions;
     const ulna_line_kernels *lines;
     const ulna_fourier_kernels *fourier;
+    const ulna_spreading_kernels *spreading;
     const ulna_movement_kernels *movement;
 } ulna_kernels;
 

@@ -21,21 +21,12 @@ typedef struct copy_plan {
     ulna_copy outer;
 } copy_plan;
 
-static void copy_plane(const copy_plan *plan, const ulna_frame *frame, size_t turn) {
-    const size_t runs = ulna_divide_up((size_t)plan->run.size, plan->run_piece);
-    const size_t lines = ulna_divide_up((size_t)plan->lines.size, plan->line_piece);
-    const int64_t first = (int64_t)(turn % runs * plan->run_piece);
-    const int64_t line = (int64_t)(turn / runs % lines * plan->line_piece);
-    int64_t from = plan->outer.source_offset + first + line * plan->lines.source_stride;
-    int64_t to = plan->outer.target_offset + first * plan->run.target_stride +
-                 line * plan->lines.target_stride;
-    int64_t rest = (int64_t)(turn / runs / lines);
-    for (int32_t index = plan->outer.rank; index-- > 0;) {
-        const ulna_copy_axis *axis = &plan->outer.axes[index];
-        from += rest % axis->size * axis->source_stride;
-        to += rest % axis->size * axis->target_stride;
-        rest /= axis->size;
-    }
+/* The piece from element `first` of the run and from that line, in the plane at those offsets. */
+static void copy_piece(const copy_plan *plan, const ulna_frame *frame, const ulna_copy *offsets,
+                       int64_t first, int64_t line) {
+    const int64_t from = offsets->source_offset + first + line * plan->lines.source_stride;
+    const int64_t to =
+        offsets->target_offset + first * plan->run.target_stride + line * plan->lines.target_stride;
     const ptrdiff_t size = plan->element_size;
     ulna_runs plane = {
         .target = (uint8_t *)ulna_slot_data(&plan->target, frame) + to * size,
@@ -53,9 +44,44 @@ static void copy_plane(const copy_plan *plan, const ulna_frame *frame, size_t tu
     }
 }
 
+static void move_along(ulna_copy *copy, int32_t axis, int64_t distance) {
+    copy->source_offset += distance * copy->axes[axis].source_stride;
+    copy->target_offset += distance * copy->axes[axis].target_stride;
+}
+
+/* Planes may be tiny, so only the first is found by dividing. */
 static void copy_planes(const void *state, const ulna_turns *turns) {
+    const copy_plan *plan = state;
+    ulna_copy at = plan->outer;
+    int64_t places[ULNA_COUNT(at.axes)] = {0};
+    int64_t first = 0;
+    int64_t line = 0;
+    if (turns->first > 0) {
+        const size_t runs = ulna_divide_up((size_t)plan->run.size, plan->run_piece);
+        const size_t lines = ulna_divide_up((size_t)plan->lines.size, plan->line_piece);
+        first = (int64_t)(turns->first % runs * plan->run_piece);
+        line = (int64_t)(turns->first / runs % lines * plan->line_piece);
+        int64_t rest = (int64_t)(turns->first / runs / lines);
+        for (int32_t axis = at.rank; axis-- > 0; rest /= at.axes[axis].size) {
+            places[axis] = rest % at.axes[axis].size;
+            move_along(&at, axis, places[axis]);
+        }
+    }
     for (size_t turn = turns->first; turn < turns->end; turn++) {
-        copy_plane(state, turns->frame, turn);
+        copy_piece(plan, turns->frame, &at, first, line);
+        first = first + (int64_t)plan->run_piece < plan->run.size ? first + (int64_t)plan->run_piece
+                                                                  : 0;
+        if (first == 0) {
+            line = line + (int64_t)plan->line_piece < plan->lines.size
+                       ? line + (int64_t)plan->line_piece
+                       : 0;
+        }
+        bool carries = first == 0 && line == 0;
+        for (int32_t axis = at.rank; carries && axis-- > 0;) {
+            carries = places[axis] + 1 == at.axes[axis].size;
+            move_along(&at, axis, carries ? -places[axis] : 1);
+            places[axis] = carries ? 0 : places[axis] + 1;
+        }
     }
 }
 
@@ -69,7 +95,7 @@ static void copy_rows(const void *state, const ulna_turns *turns) {
     pixels->size = (int64_t)(turns->end - turns->first) * width;
     own.run_piece = (size_t)own.run.size;
     own.line_piece = (size_t)own.lines.size;
-    copy_plane(&own, turns->frame, 0);
+    copy_piece(&own, turns->frame, &own.outer, 0, 0);
 }
 
 static bool goes_by_pixels(const copy_plan *plan) {

@@ -1,106 +1,171 @@
-/* Resizing, one axis at a time: each row of a pass is a copy of one row, or a blend of a few. */
+/* Resizing, one axis at a time. Where the last two axes to be resized are neighbours, a band of
+ * rows goes through both while it is in the cache. */
 #include "backends/cpu/chain.h"
 #include "backends/cpu/layers.h"
 #include "backends/cpu/movement.h"
-#include "ops/taps.h"
+#include "backends/cpu/resize_pass.h"
 
-enum { TURN_ELEMENTS = 2048 };
+enum { PIECE_ELEMENTS = 2048, BAND_SIZE = ULNA_SECOND_CACHE / 8, LEAST_BAND_PLACES = 6 };
 
-/* From [outer, input, inner] to [outer, output, inner]. */
-typedef struct resize_pass {
-    const ulna_kernels *kernels;
+/* A turn takes a band of the pass's places, in one line. */
+typedef struct resize_plan {
+    ulna_resize_pass pass;
+    const ulna_resize_pass
+        *before; /* along the next axis in, for each place that a band reads; or NULL */
     ulna_slot source;
     ulna_slot target;
-    size_t input;
-    size_t output;
-    size_t inner;
-    size_t taps;
-    int32_t *indices;
-    float *weights; /* NULL where rows are copied */
-    size_t rows_a_turn;
-    size_t piece; /* of a row; a turn with less than a whole row has only one */
-} resize_pass;
+    const ulna_chain *chain;
+    size_t lines;
+    size_t band;
+    size_t reach; /* the most places that a band reads */
+} resize_plan;
 
-static void resize_turn(const resize_pass *pass, const ulna_turns *turns, size_t turn) {
-    const size_t pieces = ulna_divide_up(pass->inner, pass->piece);
-    const size_t bands = ulna_divide_up(pass->output, pass->rows_a_turn);
-    /* Rows come first, since neighbours read the same pieces of the source. */
-    const size_t row = turn % bands * pass->rows_a_turn;
-    const size_t column = turn / bands % pieces * pass->piece;
-    const size_t outer = turn / pieces / bands;
-    const size_t rows = ulna_min_size(pass->rows_a_turn, pass->output - row);
-    const size_t count = ulna_min_size(pass->piece, pass->inner - column);
-    const size_t size = ulna_type_size(pass->source.tensor.type);
-    const uint8_t *source = (const uint8_t *)ulna_slot_data(&pass->source, turns->frame) +
-                            (outer * pass->input * pass->inner + column) * size;
-    const size_t first = (outer * pass->output + row) * pass->inner + column;
-    const ulna_tensor target = ulna_slot_tensor(&pass->target, turns->frame);
-    if (pass->weights == NULL) {
-        const ptrdiff_t stride = (ptrdiff_t)(pass->inner * size);
-        pass->kernels->movement->gather(&(ulna_runs){(uint8_t *)target.data + first * size, source,
-                                                     count * size, rows, stride, stride},
-                                        pass->indices + row);
+/* In a thread's scratch memory, each aligned. */
+enum { ENCODING, INDICES, WIDENED, DECODED, ROOMS };
+
+static size_t room_offset(const resize_plan *plan, size_t room) {
+    const ulna_resize_pass *before = plan->before;
+    const size_t sizes[ROOMS] = {
+        PIECE_ELEMENTS * sizeof(float), plan->band * plan->pass.taps * sizeof(int32_t),
+        before == NULL ? 0 : plan->reach * plan->pass.inner * plan->pass.size,
+        before == NULL || plan->pass.weights == NULL
+            ? 0
+            : plan->reach * before->input * before->inner * sizeof(float)};
+    size_t offset = 0;
+    for (size_t index = 0; index < room; index++) {
+        offset += ulna_round_up(sizes[index], ULNA_ALIGNMENT);
+    }
+    return offset;
+}
+
+typedef struct place_range {
+    size_t count;
+    size_t first;
+} place_range;
+
+/* The source's places that some of a pass's own read. */
+static place_range places_read(const ulna_resize_pass *pass, size_t first, size_t count) {
+    int32_t lowest = INT32_MAX;
+    int32_t highest = 0;
+    for (size_t tap = first * pass->taps; tap < (first + count) * pass->taps; tap++) {
+        lowest = (int32_t)ulna_min(lowest, pass->indices[tap]);
+        highest = (int32_t)ulna_max(highest, pass->indices[tap]);
+    }
+    return (place_range){(size_t)(highest - lowest) + 1, (size_t)lowest};
+}
+
+/* Points the band at what it reads, having first made that if another pass comes before. */
+static void find_source(const resize_plan *plan, const ulna_turns *turns, size_t line,
+                        ulna_resize_piece *band) {
+    const ulna_resize_pass *pass = &plan->pass;
+    const ulna_resize_pass *before = plan->before;
+    const ulna_tensor source = ulna_slot_tensor(&plan->source, turns->frame);
+    band->indices = pass->indices + band->first_place * pass->taps;
+    if (before == NULL) {
+        band->source = (const uint8_t *)source.data + line * pass->input * pass->inner * pass->size;
         return;
     }
-    float *results = target.type == ULNA_FLOAT32 ? (float *)target.data + first : turns->scratch;
-    pass->kernels->movement->blend(&(ulna_row_blend){
-        (const float *)source, pass->indices + row * pass->taps, pass->weights + row * pass->taps,
-        pass->taps, rows, pass->inner, count, results});
-    if (target.type != ULNA_FLOAT32) {
-        pass->kernels->coding->encode(&target, first, rows * count, results);
+    uint8_t *scratch = turns->scratch;
+    const place_range read = places_read(pass, band->first_place, band->places);
+    const size_t length = before->input * before->inner;
+    const size_t first = (line * pass->input + read.first) * length;
+    void *rows = scratch + room_offset(plan, DECODED);
+    if (pass->weights != NULL && source.type != ULNA_FLOAT32) {
+        pass->kernels->coding->decode(&source, first, read.count * length, rows);
+    } else {
+        rows = (uint8_t *)source.data + first * pass->size;
     }
+    ulna_resize_lines(before, rows, read.count, scratch + room_offset(plan, WIDENED));
+    int32_t *indices = (int32_t *)(scratch + room_offset(plan, INDICES));
+    for (size_t tap = 0; tap < band->places * pass->taps; tap++) {
+        indices[tap] = band->indices[tap] - (int32_t)read.first;
+    }
+    band->source = scratch + room_offset(plan, WIDENED);
+    band->indices = indices;
 }
 
-static void resize_turns(const void *state, const ulna_turns *turns) {
-    for (size_t turn = turns->first; turn < turns->end; turn++) {
-        resize_turn(state, turns, turn);
-    }
-}
-
-/* Every row gets the most taps that any has. One with fewer shares out its last, since a weight of
- * 0 would turn an infinity into NaN. Returns whether the axis changes at all. */
-static bool list_taps(ulna_compiler *compiler, const ulna_resize_axis *axis, resize_pass *pass) {
-    ulna_tap *taps = ulna_cpu_allocate(compiler, axis->most_taps, sizeof *taps);
-    bool changes = axis->input != axis->output;
-    pass->taps = 1;
-    for (int64_t place = 0; taps != NULL && place < axis->output; place++) {
-        pass->taps = ulna_max_size(pass->taps, ulna_resize_taps(axis, place, taps));
-        changes |= pass->taps > 1 || taps[0].place != place;
-    }
-    if (!changes || taps == NULL) {
-        return false;
-    }
-    pass->indices =
-        ulna_cpu_allocate(compiler, (size_t)axis->output * pass->taps, sizeof *pass->indices);
-    pass->weights =
-        ulna_cpu_allocate(compiler, (size_t)axis->output * pass->taps, sizeof *pass->weights);
-    for (size_t place = 0; !compiler->is_out_of_memory && place < (size_t)axis->output; place++) {
-        const size_t last = ulna_resize_taps(axis, (int64_t)place, taps) - 1;
-        for (size_t tap = 0; tap < pass->taps; tap++) {
-            const ulna_tap *own = &taps[ulna_min_size(tap, last)];
-            pass->indices[place * pass->taps + tap] = (int32_t)own->place;
-            pass->weights[place * pass->taps + tap] =
-                (float)(own->weight / (double)(tap < last ? 1 : pass->taps - last));
+/* Long places go piece by piece, since neighbours read the same pieces of the source. */
+static void resize_band(const resize_plan *plan, const ulna_turns *turns,
+                        const ulna_resize_piece *band, size_t first) {
+    const ulna_resize_pass *pass = &plan->pass;
+    const ulna_tensor target = ulna_slot_tensor(&plan->target, turns->frame);
+    const bool encodes = pass->weights != NULL && target.type != ULNA_FLOAT32;
+    const size_t together = ulna_max_size(PIECE_ELEMENTS / pass->inner, 1);
+    for (size_t column = 0; column < pass->inner; column += PIECE_ELEMENTS) {
+        for (size_t done = 0; done < band->places; done += together) {
+            const size_t element = first + done * pass->inner + column;
+            const ulna_resize_piece piece = {
+                (const uint8_t *)band->source + column * pass->size,
+                band->indices + done * pass->taps,
+                band->first_place + done,
+                ulna_min_size(together, band->places - done),
+                ulna_min_size(PIECE_ELEMENTS, pass->inner - column),
+                encodes ? turns->scratch : (uint8_t *)target.data + element * pass->size};
+            ulna_resize_piece_of(pass, &piece);
+            if (encodes) {
+                pass->kernels->coding->encode(&target, element, piece.places * piece.count,
+                                              piece.results);
+            }
         }
     }
-    return true;
 }
 
-static void emit_pass(ulna_compiler *compiler, resize_pass pass, int32_t axis) {
-    const ulna_shape *shape = &pass.target.tensor.shape;
-    pass.input = (size_t)pass.source.tensor.shape.dims[axis];
-    pass.output = (size_t)shape->dims[axis];
-    pass.inner = ulna_shape_span(shape, axis + 1, shape->rank);
-    pass.piece = ulna_min_size(pass.inner, TURN_ELEMENTS);
-    pass.rows_a_turn = ulna_max_size(ulna_min_size(pass.output, TURN_ELEMENTS / pass.piece), 1);
-    const size_t turns = ulna_shape_span(shape, 0, axis) *
-                         ulna_divide_up(pass.output, pass.rows_a_turn) *
-                         ulna_divide_up(pass.inner, pass.piece);
-    const size_t cycles =
-        pass.rows_a_turn * (pass.taps + 1) * ulna_divide_up(pass.piece, compiler->kernels->lanes);
+static void resize_bands(const void *state, const ulna_turns *turns) {
+    const resize_plan *plan = state;
+    const ulna_resize_pass *pass = &plan->pass;
+    const size_t bands = ulna_divide_up(pass->output, plan->band);
+    for (size_t turn = turns->first; turn < turns->end; turn++) {
+        ulna_resize_piece band = {.first_place = turn % bands * plan->band};
+        band.places = ulna_min_size(plan->band, pass->output - band.first_place);
+        const size_t first = (turn / bands * pass->output + band.first_place) * pass->inner;
+        find_source(plan, turns, turn / bands, &band);
+        resize_band(plan, turns, &band, first);
+        if (plan->chain != NULL) {
+            ulna_chain_run(plan->chain, turns->frame,
+                           (ulna_chain_range){first, band.places * pass->inner, {1}, {1}});
+        }
+    }
+}
+
+static void spread_lines(const void *state, const ulna_turns *turns) {
+    const resize_plan *plan = state;
+    const ulna_spreading *spreading = &plan->pass.spreading;
+    ulna_resize_lines(&plan->pass,
+                      (const float *)ulna_slot_data(&plan->source, turns->frame) +
+                          turns->first * spreading->source_length,
+                      turns->end - turns->first,
+                      (float *)ulna_slot_data(&plan->target, turns->frame) +
+                          turns->first * spreading->length);
+}
+
+static void emit_plan(ulna_compiler *compiler, resize_plan plan) {
+    const ulna_resize_pass *pass = &plan.pass;
+    const size_t cycles = (pass->taps + 1) * ulna_divide_up(pass->inner, compiler->kernels->lanes);
+    if (pass->spreading.starts != NULL && plan.before == NULL &&
+        ulna_type_size(plan.target.tensor.type) == pass->size) {
+        ulna_cpu_add_stage(compiler,
+                           (ulna_stage){spread_lines, ulna_cpu_keep(compiler, &plan, sizeof plan),
+                                        plan.lines,
+                                        4 * pass->spreading.length / compiler->kernels->lanes + 1});
+        return;
+    }
+    const size_t places = plan.before == NULL ? PIECE_ELEMENTS / pass->inner
+                                              : ulna_max_size(BAND_SIZE / pass->size / pass->inner,
+                                                              LEAST_BAND_PLACES) *
+                                                    pass->output / pass->input;
+    const size_t shares = ulna_divide_up(
+        ulna_cpu_useful_tasks(compiler, (double)(plan.lines * pass->output * cycles)), plan.lines);
+    plan.band = ulna_max_size(ulna_min_size(places, ulna_divide_up(pass->output, shares)), 1);
+    for (size_t first = 0; first < pass->output; first += plan.band) {
+        plan.reach = ulna_max_size(
+            plan.reach,
+            places_read(pass, first, ulna_min_size(plan.band, pass->output - first)).count);
+    }
+    plan.chain = plan.target.place == ULNA_SLOT_OUTPUT ? ulna_chain_in_place(compiler) : NULL;
     ulna_cpu_add_stage(compiler,
-                       (ulna_stage){resize_turns, ulna_cpu_keep(compiler, &pass, sizeof pass),
-                                    turns, cycles, TURN_ELEMENTS * sizeof(float)});
+                       (ulna_stage){resize_bands, ulna_cpu_keep(compiler, &plan, sizeof plan),
+                                    plan.lines * ulna_divide_up(pass->output, plan.band),
+                                    plan.band * cycles, room_offset(&plan, ROOMS)});
 }
 
 static bool only_copies(const ulna_node *node) {
@@ -119,49 +184,60 @@ static bool has_kernel(const ulna_node *node) {
 
 /* Axes that shrink go first, outermost first, and those that grow go from the innermost out. So the
  * tensors between are small, and the passes over the most data have the longest rows. */
-static size_t order_passes(ulna_compiler *compiler, resize_pass passes[ULNA_MAX_RANK],
-                           int32_t axes[ULNA_MAX_RANK]) {
+static size_t order_passes(ulna_compiler *compiler, ulna_resize_pass passes[ULNA_MAX_RANK]) {
     const ulna_node *node = compiler->workload.node;
-    const int32_t rank = ulna_input(node, 0)->shape.rank;
+    ulna_shape shape = ulna_input(node, 0)->shape;
     size_t count = 0;
-    for (int32_t turn = 0; turn < 2 * rank; turn++) {
-        const int32_t index = turn < rank ? turn : 2 * rank - 1 - turn;
+    for (int32_t turn = 0; turn < 2 * shape.rank; turn++) {
+        const int32_t index = turn < shape.rank ? turn : 2 * shape.rank - 1 - turn;
         const ulna_resize_axis axis = ulna_resize_axis_of(node, index);
-        resize_pass pass = {compiler->kernels};
-        if ((axis.output < axis.input) == (turn < rank) && list_taps(compiler, &axis, &pass)) {
+        ulna_resize_pass pass = {compiler->kernels,
+                                 index,
+                                 (size_t)axis.input,
+                                 (size_t)axis.output,
+                                 ulna_shape_span(&shape, index + 1, shape.rank),
+                                 only_copies(node) ? ulna_type_size(ulna_input(node, 0)->type)
+                                                   : sizeof(float)};
+        if ((axis.output < axis.input) == (turn < shape.rank) &&
+            ulna_list_resize_taps(compiler, &axis, &pass) && !compiler->is_out_of_memory) {
             pass.weights = only_copies(node) ? NULL : pass.weights;
-            passes[count] = pass;
-            axes[count++] = index;
+            ulna_plan_spreading(compiler, &pass);
+            shape.dims[index] = axis.output;
+            passes[count++] = pass;
         }
     }
     return count;
 }
 
 bool ulna_cpu_compile_resize(ulna_compiler *compiler) {
-    if (!has_kernel(compiler->workload.node)) {
+    const ulna_node *node = compiler->workload.node;
+    if (!has_kernel(node)) {
         return false;
     }
-    resize_pass passes[ULNA_MAX_RANK];
-    int32_t axes[ULNA_MAX_RANK];
-    const size_t count = order_passes(compiler, passes, axes);
+    ulna_resize_pass passes[ULNA_MAX_RANK];
+    const size_t count = order_passes(compiler, passes);
+    const bool ends_in_pair = count >= 2 && passes[count - 2].axis == passes[count - 1].axis + 1;
     const ulna_slot output = ulna_cpu_output(compiler);
     ulna_slot source = ulna_cpu_input(compiler, 0);
-    if (!only_copies(compiler->workload.node)) {
+    if (count == 0) {
+        (only_copies(node) ? ulna_cpu_copy_all : ulna_cpu_convert)(compiler, &source, &output);
+    } else if (!only_copies(node) && !(ends_in_pair && count == 2)) {
         source = ulna_cpu_as_floats(compiler, &source);
     }
-    if (count == 0 && only_copies(compiler->workload.node)) {
-        ulna_cpu_copy_all(compiler, &source, &output);
-    } else if (count == 0) {
-        ulna_cpu_convert(compiler, &source, &output);
-    }
+    ulna_shape shape = source.tensor.shape;
     for (size_t index = 0; index < count; index++) {
-        ulna_shape shape = source.tensor.shape;
-        shape.dims[axes[index]] = output.tensor.shape.dims[axes[index]];
-        passes[index].source = source;
-        passes[index].target =
-            index + 1 == count ? output : ulna_cpu_scratch(compiler, source.tensor.type, &shape);
-        emit_pass(compiler, passes[index], axes[index]);
-        source = passes[index].target;
+        resize_plan plan = {passes[index], .source = source, .target = output};
+        if (ends_in_pair && index + 2 == count) {
+            plan.before = ulna_cpu_keep(compiler, &passes[index], sizeof passes[index]);
+            plan.pass = passes[++index];
+        }
+        shape.dims[plan.pass.axis] = (int64_t)plan.pass.output;
+        plan.lines = ulna_shape_span(&shape, 0, plan.pass.axis);
+        if (index + 1 < count) {
+            plan.target = ulna_cpu_scratch(compiler, source.tensor.type, &shape);
+        }
+        emit_plan(compiler, plan);
+        source = plan.target;
     }
     compiler->workload.kernel = "resize";
     return true;

@@ -129,6 +129,7 @@ INLINE vfloat take_back(const holding *held, group own, size_t walk, size_t at) 
 INLINE void softmax_group(const float *values, group own, float beta, bool is_logarithm,
                           holding *held) {
     const float sign = beta < 0 ? -1 : 1;
+    const float rate = is_logarithm ? beta : beta * (float)M_LOG2E;
     vfloat totals[LANES];
     vfloat ones[LANES];
     for (size_t walk = 0; walk < own.walks; walk++) {
@@ -140,8 +141,9 @@ INLINE void softmax_group(const float *values, group own, float beta, bool is_lo
         long_sum sum = {0};
         vfloat count = {0};
         for (size_t at = 0; at < own.reach; at += own.step) {
-            const vfloat exponent = (load_at(own, values, walk, at) - extreme) * beta;
-            vfloat power = vfloat_exp_negative(exponent);
+            const vfloat exponent = (load_at(own, values, walk, at) - extreme) * rate;
+            vfloat power =
+                is_logarithm ? vfloat_exp_negative(exponent) : vfloat_exp2_negative(exponent);
             hold(held, own, walk, at, is_logarithm ? exponent : power);
             if (is_logarithm) {
                 const vfloat one = vfloat_select(exponent == 0, vfloat_splat(1), (vfloat){0});

@@ -17,5 +17,6 @@ const ulna_kernels TARGETED(kernels) = {
     .reductions = &TARGETED(reductions),
     .lines = &TARGETED(lines),
     .fourier = &TARGETED(fourier),
+    .spreading = &TARGETED(spreading),
     .movement = &TARGETED(movement),
 };

@@ -18,6 +18,7 @@ extern const ulna_fixed_point_kernels TARGETED(fixed_point);
 extern const ulna_reduction_kernels TARGETED(reductions);
 extern const ulna_line_kernels TARGETED(lines);
 extern const ulna_fourier_kernels TARGETED(fourier);
+extern const ulna_spreading_kernels TARGETED(spreading);
 extern const ulna_movement_kernels TARGETED(movement);
 
 #endif

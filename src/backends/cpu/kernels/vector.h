@@ -190,7 +190,7 @@ INLINE vint vint_select(vint mask, vint if_set, vint if_clear) {
     return (vint)vfloat_select(mask, (vfloat)if_set, (vfloat)if_clear);
 }
 
-/* Lane i takes lane order[i] of `a` followed by `b`. The order is constant. */
+/* Lane i takes lane order[i] of `a` followed by `b`. */
 INLINE vfloat vfloat_shuffle(vfloat a, vfloat b, vint order) {
 #if defined(__clang__)
     /* Clang has no shuffle by a vector of indices, but finds one in this loop. */

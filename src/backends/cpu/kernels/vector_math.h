@@ -70,17 +70,42 @@ INLINE vfloat vfloat_expm1_negative(vfloat x) {
     return vfloat_fma(scale, parts.excess, scale - 1);
 }
 
-/* 1 + exp(-x), which is infinite from x = -88.4 down. A shorter way serves, since its error grows
- * only where the sigmoid vanishes. */
-INLINE vfloat vfloat_sigmoid_divisor(vfloat x) {
+/* 2^x plus an addend, for x from -127, where the power is 0, to 128. It is quicker
+ * than exp, and serves where the error that comes of scaling its argument matters little. */
+INLINE vfloat vfloat_exp2_plus(vfloat x, vfloat addend) {
     /* A minimax fit of 2^f for |f| <= 1/2. */
     static const float FIT[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
                                 0.240222424F,   0.693147004F,   1};
-    const vfloat magic = vfloat_splat(0x1.8p23F);
-    const vfloat power = vfloat_clamp(x * (float)-M_LOG2E, -EXPONENT_BIAS, EXPONENT_BIAS + 1);
-    const vfloat shifted = power + magic;
-    const vfloat fraction = vfloat_polynomial(power - (shifted - magic), FIT, ULNA_COUNT(FIT));
-    return vfloat_fma(fraction, vfloat_power_of_two((vint)shifted), vfloat_splat(1));
+    const vfloat magic = vfloat_splat(0x1.8p23F + EXPONENT_BIAS);
+    const vfloat shifted = x + magic;
+    const vfloat fraction = vfloat_polynomial(x - (shifted - magic), FIT, ULNA_COUNT(FIT));
+    return vfloat_fma(fraction, (vfloat)((vuint)shifted << FRACTION_BITS), addend);
+}
+
+INLINE vfloat vfloat_exp2_negative(vfloat x) {
+    return vfloat_exp2_plus(vfloat_max(vfloat_splat(-EXPONENT_BIAS), x), (vfloat){0});
+}
+
+/* 1 + exp(-x), which is infinite from x = -88.4 down. */
+INLINE vfloat vfloat_sigmoid_divisor(vfloat x) {
+    return vfloat_exp2_plus(vfloat_clamp(x * (float)-M_LOG2E, -EXPONENT_BIAS, EXPONENT_BIAS + 1),
+                            vfloat_splat(1));
+}
+
+/* x times the normal distribution's share below it, as max(x, 0) - |x| * (its share above |x|). */
+INLINE vfloat vfloat_gelu(vfloat x) {
+    /* A fit of that share's binary logarithm, weighted by the error in the result. */
+    static const float FIT[] = {2.79812521e-05F,
+                                -0.000722887809F,
+                                0.0079223616F,
+                                -0.0531561412F,
+                                -0.458971024F,
+                                -1.15113378F,
+                                -1};
+    const vfloat size = vfloat_min(vfloat_splat(6), vfloat_abs(x));
+    const vfloat share =
+        vfloat_exp2_plus(vfloat_polynomial(size, FIT, ULNA_COUNT(FIT)), (vfloat){0});
+    return vfloat_fma(-size, share, vfloat_max((vfloat){0}, x));
 }
 
 INLINE vfloat vfloat_sigmoid(vfloat x) {
