@@ -56,6 +56,7 @@ LEAST_VECTORS_FOR_PAIRS = 5
 # The other functions that models spend their time in, by file. They differ little between sets.
 OTHERS = {
     "float_products": "wide_tile",
+    "narrow_products": "multiply_[12]",
     "integer_products": "wide_tile",
     "integer_depthwise": "convolve_4|stage",
     "depthwise": r"convolve_[35]_by_\d",

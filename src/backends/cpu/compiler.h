@@ -7,7 +7,14 @@
 #include "base/arithmetic.h"
 
 /* Tiles are sized for caches no larger than those of current phones and servers. */
-enum { ULNA_FIRST_CACHE = 32 * 1024, ULNA_SECOND_CACHE = 512 * 1024 };
+enum {
+    ULNA_FIRST_CACHE = 32 * 1024,
+#if defined(__aarch64__) || defined(__arm__)
+    ULNA_SECOND_CACHE = 256 * 1024, /* a core's own, or its quarter of a small cluster's */
+#else
+    ULNA_SECOND_CACHE = 512 * 1024,
+#endif
+};
 
 /* A tensor that a stage reads or writes, and where a run finds it. */
 typedef struct ulna_slot {

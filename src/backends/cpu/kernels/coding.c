@@ -235,11 +235,27 @@ static void encode(const ulna_tensor *tensor, size_t first, size_t count, const 
     }
 }
 
-static void look_up(const uint8_t table[256], const uint8_t *bytes, size_t count,
+#if !defined(TABLE_IS_IN_REGISTERS)
+typedef uint8_t vtable;
+enum { TABLE_PARTS = 256 };
+
+/* No store can change a copy, so its loads may leave the loop. */
+INLINE const vtable *vtable_load(const uint8_t entries[256], vtable room[TABLE_PARTS]) {
+    return memcpy(room, entries, TABLE_PARTS);
+}
+#endif
+
+static void look_up(const uint8_t entries[256], const uint8_t *bytes, size_t count,
                     uint8_t *results) {
-    for (size_t done = 0; done < count; done += VECTOR_BYTES) {
-        vbytes_store_upto(results + done,
-                          vbytes_look_up(table, vbytes_load_upto(bytes + done, count - done)),
+    _Alignas(VECTOR_BYTES) vtable room[TABLE_PARTS];
+    const vtable *table = vtable_load(entries, room);
+    size_t done = 0;
+    for (; done + VECTOR_BYTES <= count; done += VECTOR_BYTES) {
+        vbytes_store(results + done, vbytes_look_up(table, vbytes_load(bytes + done)));
+    }
+    if (done < count) {
+        vbytes_store_part(results + done,
+                          vbytes_look_up(table, vbytes_load_part(bytes + done, count - done)),
                           count - done);
     }
 }

@@ -102,11 +102,32 @@ INLINE vfloat apply_unary(ulna_unary_function function, float alpha, float beta,
     }
 }
 
+/* Small Arm cores issue in order, so only a loop that takes several vectors hides their latency. */
+#if defined(VECTORS_ARE_NEON)
+enum { AT_ONCE = REGISTERS / 8 };
+#else
+enum { AT_ONCE = 1 };
+#endif
+
+INLINE void store_at_once(float *results, const vfloat *values) {
+    UNROLLED for (size_t index = 0; index < AT_ONCE; index++) {
+        vfloat_store(results + index * LANES, values[index]);
+    }
+}
+
 INLINE void map_unary(ulna_unary_function function, const ulna_unary_attributes *unary,
                       const float *x, size_t count, float *results) {
     const float alpha = unary->alpha;
     const float beta = unary->beta;
     size_t done = 0;
+    for (; AT_ONCE > 1 && done + AT_ONCE * LANES <= count; done += AT_ONCE * LANES) {
+        vfloat values[AT_ONCE];
+        UNROLLED for (size_t index = 0; index < AT_ONCE; index++) {
+            values[index] =
+                apply_unary(function, alpha, beta, vfloat_load(x + done + index * LANES));
+        }
+        store_at_once(results + done, values);
+    }
     for (; done + LANES <= count; done += LANES) {
         vfloat_store(results + done, apply_unary(function, alpha, beta, vfloat_load(x + done)));
     }
@@ -160,6 +181,14 @@ INLINE vfloat apply_binary(ulna_binary_function function, vfloat a, vfloat b) {
 INLINE void map_binary(ulna_binary_function function, const float *a, const float *b, size_t count,
                        float *results) {
     size_t done = 0;
+    for (; AT_ONCE > 1 && done + AT_ONCE * LANES <= count; done += AT_ONCE * LANES) {
+        vfloat values[AT_ONCE];
+        UNROLLED for (size_t index = 0; index < AT_ONCE; index++) {
+            const size_t place = done + index * LANES;
+            values[index] = apply_binary(function, vfloat_load(a + place), vfloat_load(b + place));
+        }
+        store_at_once(results + done, values);
+    }
     for (; done + LANES <= count; done += LANES) {
         vfloat_store(results + done,
                      apply_binary(function, vfloat_load(a + done), vfloat_load(b + done)));

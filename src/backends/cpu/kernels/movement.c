@@ -219,6 +219,21 @@ typedef struct regrouping {
     bool makes_pixels;
 } regrouping;
 
+#if defined(VECTORS_ARE_NEON)
+
+#include "planes_neon.h"
+
+INLINE void regroup_rows(regrouping how, const uint8_t *source, ptrdiff_t source_step,
+                         uint8_t *target, ptrdiff_t target_step) {
+    if (how.makes_pixels) {
+        store_as_pixels(how.size, how.planes, source, source_step, target);
+    } else {
+        store_as_planes(how.size, how.planes, source, target, target_step);
+    }
+}
+
+#else
+
 /* Of the bytes in one row of each plane, the one that a byte of an output row takes. */
 INLINE size_t regrouped_byte(regrouping how, size_t row, size_t byte) {
     const size_t side = SQUARE_BYTES / how.size;
@@ -236,7 +251,7 @@ INLINE square_row regroup(regrouping how, const square_row *inputs, size_t row) 
         UNROLLED for (size_t byte = 0; byte < SQUARE_BYTES; byte++) {
             const size_t from = regrouped_byte(how, row, byte);
             order[byte] =
-                (uint8_t)(from / SQUARE_BYTES == input        ? SQUARE_BYTES + from % SQUARE_BYTES
+                (uint8_t)(from / SQUARE_BYTES == input ? SQUARE_BYTES + from % SQUARE_BYTES
                           : from < SQUARE_BYTES && input == 1 ? from
                                                               : byte);
         }
@@ -244,6 +259,20 @@ INLINE square_row regroup(regrouping how, const square_row *inputs, size_t row) 
     }
     return picked;
 }
+
+INLINE void regroup_rows(regrouping how, const uint8_t *source, ptrdiff_t source_step,
+                         uint8_t *target, ptrdiff_t target_step) {
+    square_row inputs[MOST_PLANES];
+    UNROLLED for (size_t row = 0; row < how.planes; row++) {
+        memcpy(&inputs[row], source + (ptrdiff_t)row * source_step, SQUARE_BYTES);
+    }
+    UNROLLED for (size_t row = 0; row < how.planes; row++) {
+        const square_row output = regroup(how, inputs, row);
+        memcpy(target + (ptrdiff_t)row * target_step, &output, SQUARE_BYTES);
+    }
+}
+
+#endif
 
 INLINE void regroup_planes(regrouping how, ulna_runs rows) {
     const size_t length = (how.makes_pixels ? rows.size : rows.count) * how.size;
@@ -254,14 +283,7 @@ INLINE void regroup_planes(regrouping how, ulna_runs rows) {
         const uint8_t *source =
             (const uint8_t *)rows.source + done * (how.makes_pixels ? 1 : how.planes);
         uint8_t *target = (uint8_t *)rows.target + done * (how.makes_pixels ? how.planes : 1);
-        square_row inputs[MOST_PLANES];
-        UNROLLED for (size_t row = 0; row < how.planes; row++) {
-            memcpy(&inputs[row], source + (ptrdiff_t)row * source_step, SQUARE_BYTES);
-        }
-        UNROLLED for (size_t row = 0; row < how.planes; row++) {
-            const square_row output = regroup(how, inputs, row);
-            memcpy(target + (ptrdiff_t)row * target_step, &output, SQUARE_BYTES);
-        }
+        regroup_rows(how, source, source_step, target, target_step);
     }
 }
 
@@ -303,6 +325,7 @@ static void transpose_band(ulna_runs band, size_t element_size) {
 /* In bands of source rows, so that each cache line on both sides is used whole while it is held. */
 static void transpose(const ulna_runs *rows, size_t element_size) {
     if ((element_size == WORD_SIZE && try_any_planes(rows, WORD_SIZE)) ||
+        (element_size == 2 && try_any_planes(rows, 2)) ||
         (element_size == 1 && try_any_planes(rows, 1))) {
         return;
     }

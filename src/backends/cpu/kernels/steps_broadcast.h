@@ -79,7 +79,8 @@ INLINE void accumulate(ulna_type type, tile_column *column, size_t first_row, si
             }
             tile.input += STEP_SIZE;
             KEEP_AS_IS(tile.input);
-            if (vectors != WIDE_VECTORS) {
+            /* No panel follows one of a single vector. */
+            if (vectors != WIDE_VECTORS && vectors > 1) {
                 prefetch(column->ahead);
                 column->ahead += column->ahead_step;
             }

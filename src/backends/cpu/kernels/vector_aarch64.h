@@ -37,10 +37,22 @@ INLINE void vfloat_store_float16(uint16_t *target, vfloat values) {
     vst1_u16(target, vreinterpret_u16_f16(vcvt_f16_f32(values)));
 }
 
-INLINE vbytes vbytes_look_up(const uint8_t table[256], vbytes indices) {
-    uint8x16_t results = vqtbl4q_u8(vld1q_u8_x4(table), indices);
-    UNROLLED for (size_t first = 64; first < 256; first += 64) {
-        results = vqtbx4q_u8(results, vld1q_u8_x4(table + first), indices - (uint8_t)first);
+/* A table of 256 bytes takes half the registers. */
+#define TABLE_IS_IN_REGISTERS
+typedef uint8x16x4_t vtable;
+enum { TABLE_PARTS = 4 };
+
+INLINE const vtable *vtable_load(const uint8_t entries[256], vtable room[TABLE_PARTS]) {
+    UNROLLED for (size_t part = 0; part < TABLE_PARTS; part++) {
+        room[part] = vld1q_u8_x4(entries + part * sizeof(vtable));
+    }
+    return room;
+}
+
+INLINE vbytes vbytes_look_up(const vtable *table, vbytes indices) {
+    uint8x16_t results = vqtbl4q_u8(table[0], indices);
+    UNROLLED for (size_t part = 1; part < TABLE_PARTS; part++) {
+        results = vqtbx4q_u8(results, table[part], indices - (uint8_t)(part * sizeof(vtable)));
     }
     return results;
 }
