@@ -257,7 +257,28 @@ ulna_convolution ulna_describe_product(ulna_compiler *compiler, const ulna_node 
     return convolution;
 }
 
+/* Plans measure the padded image and the strides across it in bytes, which a narrow size_t may not
+ * hold even though the image itself is small. */
+static bool padded_image_fits(const ulna_node *node) {
+    enum { MOST_BYTES_AN_ELEMENT = 16 };
+    if (node->op == ULNA_OP_MATMUL) {
+        return true;
+    }
+    const ulna_geometry geometry = ulna_node_geometry(node);
+    double elements = (double)geometry.input_channels;
+    for (size_t index = 0; index < ULNA_MAX_SPATIAL_RANK; index++) {
+        const ulna_window_axis *axis = &geometry.axes[index];
+        elements *=
+            (double)ulna_max(axis->input + ulna_max(axis->before, 0) + ulna_max(axis->after, 0),
+                             ulna_max(axis->stride, axis->dilation));
+    }
+    return elements * MOST_BYTES_AN_ELEMENT <= (double)PTRDIFF_MAX;
+}
+
 bool ulna_cpu_compile_product(ulna_compiler *compiler) {
+    if (!padded_image_fits(compiler->workload.node)) {
+        return false;
+    }
     if (ulna_emit_attention(compiler)) {
         return true;
     }
