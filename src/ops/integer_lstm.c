@@ -18,23 +18,12 @@ enum {
     MOST_UNITS = 1 << 15, /* so that no sum of 8-bit products leaves an int32 */
 };
 
-typedef struct gate_multipliers {
-    ulna_multiplier input;
-    ulna_multiplier recurrent;
-    ulna_multiplier peephole;
-    ulna_multiplier norm;
-    int64_t flat_variance; /* stands in for one that rounds to 0 */
-} gate_multipliers;
-
 /* One run. */
 typedef struct lstm {
     const ulna_evaluation *evaluation;
     const ulna_integer_lstm_kernels *kernels;
     ulna_recurrence_sizes sizes;
-    gate_multipliers gates[ULNA_GATE_COUNT];
-    ulna_multiplier to_inner;
-    ulna_multiplier to_hidden;
-    int32_t inner_zero_point;
+    ulna_lstm_constants constants;
     /* A row for each item of the batch. The first two are less their zero points. */
     int16_t *hidden;
     int16_t *inner; /* the hidden state before any projection */
@@ -87,12 +76,12 @@ static bool has(const lstm *run, size_t input) {
     return ulna_input(run->evaluation->node, input) != NULL;
 }
 
-static gate_multipliers multipliers_of(const lstm *run, ulna_gate gate) {
+static ulna_gate_multipliers multipliers_of(const ulna_node *node,
+                                            const ulna_recurrence_sizes *sizes, ulna_gate gate) {
     const double flat_variance_ratio = 10000;
-    const ulna_node *node = run->evaluation->node;
-    const size_t place = ulna_gate_place(&run->sizes, gate);
-    const size_t gates = run->sizes.gates;
-    const float step = has(run, ULNA_RECURRENCE_NORM_SCALE)
+    const size_t place = ulna_gate_place(sizes, gate);
+    const size_t gates = sizes->gates;
+    const float step = ulna_input(node, ULNA_RECURRENCE_NORM_SCALE) != NULL
                            ? node->attributes.recurrence.scales.gates[gate]
                            : 1.0F / (1 << GATE_FRACTION_BITS);
     const float recurrent = scale_of(node, ULNA_RECURRENCE_WEIGHTS, place, gates) *
@@ -100,7 +89,7 @@ static gate_multipliers multipliers_of(const lstm *run, ulna_gate gate) {
     const double peephole =
         scale_of(node, ULNA_RECURRENCE_PEEPHOLES, place, gates) * cell_scale(node);
     const double norm = scale_of(node, ULNA_RECURRENCE_NORM_SCALE, place, gates);
-    return (gate_multipliers){
+    return (ulna_gate_multipliers){
         .input = ulna_multiplier_of(scale_of(node, ULNA_RECURRENCE_GATES, place, gates) / step),
         .recurrent = ulna_multiplier_of(recurrent / step),
         .peephole = ulna_multiplier_of((float)(peephole / step)),
@@ -108,19 +97,33 @@ static gate_multipliers multipliers_of(const lstm *run, ulna_gate gate) {
         .flat_variance = (int64_t)fmin(fmax(flat_variance_ratio * norm, 1), INT32_MAX)};
 }
 
-static void choose_multipliers(lstm *run) {
-    const ulna_node *node = run->evaluation->node;
-    const ulna_lstm_scales *scales = &node->attributes.recurrence.scales;
+/* A clip in steps of a scale, or else the most that there can be. */
+static int32_t limit_of(float clip, float scale, int32_t most) {
+    const float steps = clip / scale;
+    return steps >= 1 && steps < (float)most ? (int32_t)steps : most;
+}
+
+ulna_lstm_constants ulna_lstm_constants_of(const ulna_node *node) {
+    const ulna_recurrence_attributes *recurrence = &node->attributes.recurrence;
+    const ulna_lstm_scales *scales = &recurrence->scales;
+    const ulna_recurrence_sizes sizes = ulna_recurrence_sizes_of(node);
     const ulna_tensor *hidden = ulna_input(node, ULNA_RECURRENCE_HIDDEN);
-    for (size_t gate = ULNA_GATE_COUNT - run->sizes.gates; gate < ULNA_GATE_COUNT; gate++) {
-        run->gates[gate] = multipliers_of(run, (ulna_gate)gate);
-    }
     const float inner = scales->hidden > 0 ? scales->hidden : ulna_scale(hidden, 0);
-    run->inner_zero_point =
-        scales->hidden > 0 ? scales->hidden_zero_point : ulna_zero_point(hidden, 0);
-    run->to_inner = ulna_multiplier_of((float)(ldexp(1, -2 * ULNA_FRACTION_BITS) / inner));
-    run->to_hidden = ulna_multiplier_of(sole_scale(node, ULNA_RECURRENCE_PROJECTION) * inner /
-                                        ulna_scale(hidden, 0));
+    const float step = ulna_scale(ulna_output(node, ULNA_LAST_HIDDEN), 0);
+    const float clip = recurrence->projection_clip;
+    ulna_lstm_constants constants = {
+        .to_inner = ulna_multiplier_of((float)(ldexp(1, -2 * ULNA_FRACTION_BITS) / inner)),
+        .to_hidden = ulna_multiplier_of(sole_scale(node, ULNA_RECURRENCE_PROJECTION) * inner /
+                                        ulna_scale(hidden, 0)),
+        .inner_zero_point =
+            scales->hidden > 0 ? scales->hidden_zero_point : ulna_zero_point(hidden, 0),
+        .cell_limit =
+            limit_of(recurrence->cell_clip, sole_scale(node, ULNA_RECURRENCE_CELL), -INT16_MIN),
+        .projection_limit = clip >= step ? limit_of(clip, step, INT8_MAX) : INT16_MAX};
+    for (size_t gate = ULNA_GATE_COUNT - sizes.gates; gate < ULNA_GATE_COUNT; gate++) {
+        constants.gates[gate] = multipliers_of(node, &sizes, (ulna_gate)gate);
+    }
+    return constants;
 }
 
 /* 1 / sqrt(x), with a fraction of 28 or 29 bits. */
@@ -146,13 +149,13 @@ static void normalize(const lstm *run, ulna_gate gate, int16_t *values) {
     const int64_t mean = sum * one / count;
     const int64_t variance = (squares * (one * one / count) - mean * mean) / (one * one);
     const ulna_multiplier inverse_spread =
-        inverse_root(variance < 1 ? run->gates[gate].flat_variance : variance);
+        inverse_root(variance < 1 ? run->constants.gates[gate].flat_variance : variance);
     for (size_t unit = 0; unit < units; unit++) {
         const int64_t normal = ulna_rescale((int32_t)(values[unit] * one - mean), inverse_spread);
         const int64_t scaled =
             ulna_rounding_shift(normal * scales[first + unit] + biases[first + unit], NORM_BITS);
-        values[unit] = ulna_saturate16(
-            ulna_rescale((int32_t)ulna_clamp(scaled, INT32_MIN, INT32_MAX), run->gates[gate].norm));
+        values[unit] = ulna_saturate16(ulna_rescale(
+            (int32_t)ulna_clamp(scaled, INT32_MIN, INT32_MAX), run->constants.gates[gate].norm));
     }
 }
 
@@ -179,10 +182,12 @@ static int16_t *make_gate(const lstm *run, const turn *at, ulna_gate gate) {
     const int16_t *peepholes = ulna_recurrence_data(run->evaluation, ULNA_RECURRENCE_PEEPHOLES);
     int16_t *values = run->values + gate * units;
     memset(values, 0, units * sizeof *values);
-    run->kernels->accumulate(run->gates[gate].input, at->input + first, values, units);
-    run->kernels->accumulate(run->gates[gate].recurrent, at->products + first, values, units);
+    run->kernels->accumulate(run->constants.gates[gate].input, at->input + first, values, units);
+    run->kernels->accumulate(run->constants.gates[gate].recurrent, at->products + first, values,
+                             units);
     if (peepholes != NULL && gate != ULNA_GATE_CELL) {
-        accumulate_products(run, run->gates[gate].peephole, peepholes + first, at->cell, values);
+        accumulate_products(run, run->constants.gates[gate].peephole, peepholes + first, at->cell,
+                            values);
     }
     if (has(run, ULNA_RECURRENCE_NORM_SCALE)) {
         normalize(run, gate, values);
@@ -191,12 +196,6 @@ static int16_t *make_gate(const lstm *run, const turn *at, ulna_gate gate) {
                            gate == ULNA_GATE_CELL ? ULNA_GATE_TANH : ULNA_GATE_SIGMOID, values,
                            units);
     return values;
-}
-
-/* A clip in steps of a scale, or else the most that there can be. */
-static int32_t limit_of(float clip, float scale, int32_t most) {
-    const float steps = clip / scale;
-    return steps >= 1 && steps < (float)most ? (int32_t)steps : most;
 }
 
 /* These two keep to 32 bits, so that their loops become vector code. */
@@ -210,7 +209,6 @@ static int16_t confine(int32_t x, int32_t low, int32_t high) {
 }
 
 static void update_cell(const lstm *run, const turn *at, ulna_fixed_function cell_tanh) {
-    const ulna_node *node = run->evaluation->node;
     const size_t units = run->sizes.units;
     const bool is_coupled = run->sizes.gates < ULNA_GATE_COUNT;
     const int16_t *forget = make_gate(run, at, ULNA_GATE_FORGET);
@@ -219,8 +217,7 @@ static void update_cell(const lstm *run, const turn *at, ulna_fixed_function cel
     for (size_t unit = 0; is_coupled && unit < units; unit++) {
         input[unit] = (int16_t)(INT16_MAX - forget[unit]);
     }
-    const int32_t limit = limit_of(node->attributes.recurrence.cell_clip,
-                                   sole_scale(node, ULNA_RECURRENCE_CELL), -INT16_MIN);
+    const int32_t limit = run->constants.cell_limit;
     const int32_t highest = (int32_t)ulna_min(limit, INT16_MAX);
     for (size_t unit = 0; unit < units; unit++) {
         const int32_t kept = shift_down(forget[unit] * at->cell[unit], ULNA_FRACTION_BITS);
@@ -247,9 +244,9 @@ static void open_step(const lstm *run, const turn *at, ulna_fixed_function cell_
     int16_t *squashed = memcpy(run->values, at->cell, units * sizeof *at->cell);
     run->kernels->activate(run->kernels->user, cell_tanh, squashed, units);
     memset(at->inner, 0, units * sizeof *at->inner);
-    accumulate_products(run, run->to_inner, make_gate(run, at, ULNA_GATE_OUTPUT), squashed,
-                        at->inner);
-    confine_hidden(run, at->inner, units, run->inner_zero_point, INT16_MAX);
+    accumulate_products(run, run->constants.to_inner, make_gate(run, at, ULNA_GATE_OUTPUT),
+                        squashed, at->inner);
+    confine_hidden(run, at->inner, units, run->constants.inner_zero_point, INT16_MAX);
 }
 
 static void project(const lstm *run, int32_t *sums, int16_t *hidden) {
@@ -260,11 +257,9 @@ static void project(const lstm *run, int32_t *sums, int16_t *hidden) {
         sums[index] = (int32_t)((uint32_t)sums[index] + (uint32_t)biases[index]);
     }
     memset(hidden, 0, outputs * sizeof *hidden);
-    run->kernels->accumulate(run->to_hidden, sums, hidden, outputs);
-    const float clip = run->evaluation->node->attributes.recurrence.projection_clip;
-    const int32_t limit =
-        clip >= ulna_scale(state, 0) ? limit_of(clip, ulna_scale(state, 0), INT8_MAX) : INT16_MAX;
-    confine_hidden(run, hidden, outputs, ulna_zero_point(state, 0), limit);
+    run->kernels->accumulate(run->constants.to_hidden, sums, hidden, outputs);
+    confine_hidden(run, hidden, outputs, ulna_zero_point(state, 0),
+                   run->constants.projection_limit);
 }
 
 static void close_step(const lstm *run, size_t item, size_t row) {
@@ -277,8 +272,8 @@ static void close_step(const lstm *run, size_t item, size_t row) {
     } else {
         /* The bytes pass as they are, even where the two zero points differ. */
         for (size_t index = 0; index < outputs; index++) {
-            hidden[index] =
-                (int16_t)(run->inner[item * outputs + index] + run->inner_zero_point - zero_point);
+            hidden[index] = (int16_t)(run->inner[item * outputs + index] +
+                                      run->constants.inner_zero_point - zero_point);
         }
     }
     uint8_t *stored = (uint8_t *)results[ULNA_SEQUENCE].data + row * outputs;
@@ -325,7 +320,7 @@ ulna_status ulna_run_integer_lstm(const ulna_evaluation *evaluation,
     if (run.sizes.batch == 0) {
         return ULNA_OK;
     }
-    choose_multipliers(&run);
+    run.constants = ulna_lstm_constants_of(evaluation->node);
     const ulna_tensor *hidden = &evaluation->inputs[ULNA_RECURRENCE_HIDDEN];
     const int32_t zero_point = ulna_zero_point(hidden, 0);
     for (size_t index = 0; index < run.sizes.batch * run.sizes.outputs; index++) {

@@ -52,6 +52,26 @@ enum { ULNA_GATE_INTEGER_BITS = 3 };
 #define ULNA_GATE_TANH ((ulna_fixed_function){true, ULNA_GATE_INTEGER_BITS})
 ulna_fixed_function ulna_cell_tanh(const ulna_node *node);
 
+typedef struct ulna_gate_multipliers {
+    ulna_multiplier input;
+    ulna_multiplier recurrent;
+    ulna_multiplier peephole;
+    ulna_multiplier norm;
+    int64_t flat_variance; /* stands in for one that rounds to 0 */
+} ulna_gate_multipliers;
+
+/* The numbers that an INTEGER_LSTM's scales and clips come to. */
+typedef struct ulna_lstm_constants {
+    ulna_gate_multipliers gates[ULNA_GATE_COUNT];
+    ulna_multiplier to_inner;
+    ulna_multiplier to_hidden;
+    int32_t inner_zero_point;
+    int32_t cell_limit;
+    int32_t projection_limit;
+} ulna_lstm_constants;
+
+ulna_lstm_constants ulna_lstm_constants_of(const ulna_node *node);
+
 size_t ulna_integer_lstm_scratch_size(const ulna_node *node);
 ulna_status ulna_run_integer_lstm(const ulna_evaluation *evaluation,
                                   const ulna_integer_lstm_kernels *kernels);
