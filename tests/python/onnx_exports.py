@@ -7,7 +7,6 @@ The folder is $ULNA_ONNX_EXPORTS, or else build/onnx-exports. `make test-exporte
 
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,8 @@ from onnxruntime import quantization
 
 import ulna
 from agreement import DYNAMIC_RANGE, MODEL
-from onnx_writer import Calibration, assert_runs_agree, noise, peer, photo, run_peer
+from bench.exporting import Calibration, export, kept
+from onnx_writer import assert_runs_agree, noise, peer, photo, run_peer
 
 BACKENDS = os.environ.get("ULNA_BACKENDS", "cpu").split(",")
 FOLDER = Path(os.environ.get("ULNA_ONNX_EXPORTS", Path(__file__).parents[2] / "build/onnx-exports"))
@@ -83,7 +83,7 @@ def distilgpt2():
 MODELS = {model.__name__: model for model in [resnet50, vit, whisper_encoder, distilgpt2]}
 
 
-def export(name, exporter, path):
+def write_export(name, exporter, path):
     model, inputs = MODELS[name]()
     if exporter == "dynamo":
         shapes = [dict.fromkeys(axes, VARIES) for _, axes in inputs.values()]
@@ -91,33 +91,24 @@ def export(name, exporter, path):
     else:
         axes = {key: {axis: f"{key}_{axis}" for axis in axes} for key, (_, axes) in inputs.items()}
         options = {"dynamo": False, "dynamic_axes": axes, "opset_version": 17}
-    examples = tuple(example for example, _ in inputs.values())
-    with torch.no_grad():
-        torch.onnx.export(model.eval(), examples, path, input_names=list(inputs), **options)
-
-
-def kept(file_name, write):
-    """The file's path, after writing it if it is not there. An interrupted write leaves nothing."""
-    if not (FOLDER / file_name).exists():
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
-            write(Path(scratch, file_name))
-            for file in sorted(Path(scratch).iterdir(), reverse=True):  # any data comes first
-                file.rename(FOLDER / file.name)
-    return FOLDER / file_name
+    export(model, {key: example for key, (example, _) in inputs.items()}, path, **options)
 
 
 def exported(name, exporter):
-    return kept(f"{name}-{exporter}-fp32.onnx", lambda path: export(name, exporter, path))
+    return kept(
+        FOLDER / f"{name}-{exporter}-fp32.onnx", lambda path: write_export(name, exporter, path)
+    )
 
 
 def downloaded(file_name, repository, file):
-    return kept(file_name, lambda path: shutil.copyfile(hf_hub_download(repository, file), path))
+    return kept(
+        FOLDER / file_name, lambda path: shutil.copyfile(hf_hub_download(repository, file), path)
+    )
 
 
 def quantized_resnet50(exporter, images):
     return kept(
-        f"resnet50-{exporter}-qdq-int8.onnx",
+        FOLDER / f"resnet50-{exporter}-qdq-int8.onnx",
         lambda path: quantization.quantize_static(
             exported("resnet50", exporter),
             path,

@@ -3,7 +3,6 @@
 import numpy as np
 import onnx.parser
 import onnxruntime
-from onnxruntime.quantization import CalibrationDataReader
 from PIL import Image
 
 import ulna
@@ -60,14 +59,6 @@ def noise(*shape, dtype=np.float32, seed=0):
         return generator.standard_normal(shape).astype(dtype)
     limits = np.iinfo(dtype)
     return generator.integers(limits.min, limits.max, shape, dtype, endpoint=True)
-
-
-class Calibration(CalibrationDataReader):
-    def __init__(self, feeds):
-        self.feeds = iter(feeds)
-
-    def get_next(self):
-        return next(self.feeds, None)
 
 
 def photo(shared, name, shape):

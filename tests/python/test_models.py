@@ -15,7 +15,7 @@ from real_models import MODELS, parameter
 
 pytestmark = pytest.mark.filterwarnings("error::ulna.FallbackWarning")
 
-INSTRUCTION_SETS = {"x86_64": ["avx2", "avx512"], "aarch64": ["neon"]}
+INSTRUCTION_SETS = {"x86_64": ["avx2", "avx512"], "aarch64": ["neon", "dotprod", "i8mm"]}
 # Views compute nothing, and complex numbers are not shown: the next layer's result judges them.
 UNSEEN = {"RESHAPE", "SQUEEZE", "RFFT2D"}
 # docs/numerics.md gives the reason.

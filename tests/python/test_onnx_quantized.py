@@ -8,7 +8,8 @@ from onnxruntime.quantization import QuantFormat, QuantType
 
 import ulna
 from agreement import DYNAMIC_RANGE, assert_identical, assert_within_steps
-from onnx_writer import Calibration, assert_runs_agree, load, noise, peer, run, run_peer, write
+from bench.exporting import Calibration
+from onnx_writer import assert_runs_agree, load, noise, peer, run, run_peer, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::ulna.FallbackWarning")
 
