@@ -21,7 +21,7 @@ def _declarations(name):
 
 
 ffi = cffi.FFI()
-ffi.cdef("".join(map(_declarations, ["ulna.h", "ops.h", "graph.h", "layers.h"])))
+ffi.cdef("".join(map(_declarations, ["ulna.h", "ops.h", "graph.h", "layers.h", "save.h"])))
 c = ffi.dlopen(str(BUILD / "lib" / "libulna.so"))
 
 LAYOUTS = ["ULNA_CHANNELS_LAST", "ULNA_CHANNELS_FIRST"]
@@ -189,6 +189,20 @@ class Graph:
         parts = self._new("ulna_value *[]", count)
         getattr(self, name)(*arguments, parts, count)
         return list(parts)
+
+    def save(self):
+        """Finishes the graph, and gives it as a .ulna file."""
+        pieces = []
+
+        @ffi.callback("ulna_write_callback")
+        def write(_, data, size):
+            pieces.append(ffi.buffer(data, size)[:])
+            return True
+
+        model = self._create(c.ulna_builder_finish, "ulna_model", self.builder)
+        self._call(c.ulna_model_write, model, write, ffi.NULL)
+        c.ulna_model_free(model)
+        return b"".join(pieces)
 
     def run(self, outputs, backend):
         for value in outputs:
