@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.18)
-project(ulna VERSION 0.1.0 LANGUAGES C)
+file(STRINGS include/ulna/ulna.h version REGEX "define ULNA_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(ulna VERSION ${version} LANGUAGES C
+        DESCRIPTION "A fast, small neural-network inference engine"
+)
+include(GNUInstallDirs)
 
 option(ULNA_BUILD_CLI "Build the ulna program, which needs the libraries in cli/CMakeLists.txt" OFF)
 option(ULNA_BUILD_PYTHON "Build the Python extension, which needs Python's headers" OFF)
@@ -7,7 +12,7 @@ option(ULNA_BUILD_TESTS "Build the C tests, which need cmocka" OFF)
 option(ULNA_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
 option(ULNA_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 
-if(NOT CMAKE_BUILD_TYPE)
+if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
 endif()
 set(CMAKE_C_STANDARD 17)
@@ -36,6 +41,11 @@ endif()
 
 if(ULNA_BUILD_PYTHON)
   add_subdirectory(python)
+endif()
+
+# A wheel holds only the Python package.
+if(NOT SKBUILD)
+  include(cmake/packaging.cmake)
 endif()
 
 if(ULNA_BUILD_TESTS)

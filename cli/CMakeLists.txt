@@ -20,3 +20,6 @@ file(GLOB commands CONFIGURE_DEPENDS commands/*.c)
 add_executable(ulna_cli main.c ${commands})
 set_target_properties(ulna_cli PROPERTIES OUTPUT_NAME ulna)
 target_link_libraries(ulna_cli PRIVATE ulna_cli_parts)
+
+install(TARGETS ulna_cli)
+install(FILES ulna.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

@@ -12,7 +12,7 @@ struct poptOption ulna_cli_engine_options(engine_options *self) {
         {"backends", 0, POPT_ARG_ARGV, &self->backends, 0,
          "back ends in order of preference: cpu (the default), opencl, reference", "LIST"},
         {"threads", 0, POPT_ARG_ARGV, &self->threads, 0,
-         "threads to use; by default one for each processor", "N"},
+         "threads to use; by default one for each processor, but for slow little cores", "N"},
         {"precision", 0, POPT_ARG_ARGV, &self->precision, 0,
          "how few bits may hold float32 values: fp32 (the default), fp16, bf16, tf32", "P"},
         {"shape", 0, POPT_ARG_ARGV, &self->shapes, 0,

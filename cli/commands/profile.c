@@ -54,8 +54,9 @@ static void say_table(const profile *result, guint shown) {
         rest -= row->time;
     }
     if (shown < result->rows->len)
-        ulna_cli_say("%9.4f %5.1f%%  in %u more layers; see --top", rest / 1e6,
-                     100 * rest / MAX(result->time, 1), result->rows->len - shown);
+        ulna_cli_say("%9.4f %5.1f%%  in %u more layer%s; see --top", rest / 1e6,
+                     100 * rest / MAX(result->time, 1), result->rows->len - shown,
+                     result->rows->len - shown == 1 ? "" : "s");
 }
 
 static void report_profile(const profile *result, size_t top, json_t *report) {

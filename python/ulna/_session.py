@@ -62,7 +62,7 @@ class InferenceSession:
     Args:
         sess_options, providers, provider_options: as ONNX Runtime takes them.
         backends: in order of preference; "cpu" by default.
-        threads: the caller's included; by default one for each processor that the process may use.
+        threads: the caller's included; by default one for each processor but the slow ones.
         precision: how few bits may hold float32 values: "fp32", "fp16", "bf16" or "tf32".
         disabled_rewrites: names from `rewrite_names()`, or "all".
         input_shapes: shapes by input name, in place of the model's own. A dimension given as None

@@ -9,32 +9,43 @@
 
 enum { LINE_WIDTH = 44, MOST_NAME_LINES = 2, MOST_ATTRIBUTE_LINES = 4, MOST_CONSTANTS_SHOWN = 4 };
 
-/* The length of the UTF-8 sequence at `text` if it is a character that may be shown, or else 0. */
-static size_t shown_length(const unsigned char *text) {
-    static const uint32_t LEAST[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
-    if (text[0] < 0x80) {
-        return text[0] >= ' ' && text[0] != 0x7f;
-    }
+/* Reads a character, and gives its length in UTF-8. A stray byte is read as the character 0. */
+static size_t decode(const unsigned char *text, uint32_t *code) {
+    static const uint32_t LEAST[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     const size_t length = (size_t)__builtin_clz(~((uint32_t)text[0] << 24));
+    *code = length == 0 ? text[0] : 0;
     if (length < 2 || length >= ULNA_COUNT(LEAST)) {
-        return 0;
+        return 1;
     }
-    uint32_t code = text[0] & (0x7fU >> length);
+    uint32_t bits = text[0] & (0x7fU >> length);
     for (size_t index = 1; index < length; index++) {
         if (text[index] >> 6 != 2) {
-            return 0;
+            return 1;
         }
-        code = code << 6 | (text[index] & 0x3fU);
+        bits = bits << 6 | (text[index] & 0x3fU);
     }
-    const bool is_surrogate = code >> 11 == 0xd800 >> 11;
-    const bool xml_has_it = !is_surrogate && code != 0xfffe && code != 0xffff && code <= 0x10ffff;
-    return code >= LEAST[length] && xml_has_it ? length : 0;
+    *code = bits >= LEAST[length] ? bits : 0;
+    return length;
+}
+
+/* Not a control, one that turns the direction of text, or one that XML lacks. */
+static bool may_be_shown(uint32_t code) {
+    static const uint32_t BARRED[][2] = {
+        {0, 0x1f},        {0x7f, 0x9f},     {0x202a, 0x202e},      {0x2066, 0x2069},
+        {0xd800, 0xdfff}, {0xfffe, 0xffff}, {0x110000, UINT32_MAX}};
+    for (size_t index = 0; index < ULNA_COUNT(BARRED); index++) {
+        if (code >= BARRED[index][0] && code <= BARRED[index][1]) {
+            return false;
+        }
+    }
+    return true;
 }
 
 /* Gives the rest of the text. */
 static const char *put_character(ulna_byte_stream *out, const char *text) {
-    const size_t length = shown_length((const unsigned char *)text);
-    if (length == 0) {
+    uint32_t code = 0;
+    const size_t length = decode((const unsigned char *)text, &code);
+    if (!may_be_shown(code)) {
         ulna_stream_print(out, "\xef\xbf\xbd"); /* the replacement character */
     } else if (*text == '\\') {
         ulna_stream_print(out, "\\\\"); /* Graphviz would expand \N and its kin. */
@@ -43,7 +54,7 @@ static const char *put_character(ulna_byte_stream *out, const char *text) {
     } else {
         ulna_stream_append(out, text, length);
     }
-    return text + ulna_max_size(length, 1);
+    return text + length;
 }
 
 /* Lines break after a separator once they are fairly full. */

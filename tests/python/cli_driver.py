@@ -1,5 +1,6 @@
 """Runs the ulna program, and writes models that show what it fed them."""
 
+import json
 import os
 import re
 import subprocess
@@ -18,18 +19,30 @@ DEMO_MODEL = DEMO / "shapes-int8.tflite"
 SANITIZERS = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99"}
 
 
-def ulna(*words, status=0, **options):
-    """Returns what the program printed: its standard output, or after a failure its error."""
+def _finished(words, status, options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     command = [PROGRAM, *map(str, words)]
     done = subprocess.run(command, env=os.environ | SANITIZERS, timeout=300, **options)
     errors = done.stderr.decode()
     assert done.returncode == status, errors
-    if status:
-        assert errors.startswith("ulna: ")
-        return errors
-    assert errors == ""
-    return done.stdout.decode()
+    assert errors.startswith("ulna: ") if status else errors == "", errors
+    return done
+
+
+def ulna(*words, status=0, **options):
+    """Returns what the program printed: its standard output, or after a failure its error."""
+    done = _finished(words, status, options)
+    return (done.stderr if status else done.stdout).decode()
+
+
+def report_of(*words, status=0):
+    """What the program prints with --json."""
+    return json.loads(_finished([*words, "--json"], status, {}).stdout)
+
+
+def written(folder, content):
+    (folder / "model").write_bytes(content)
+    return folder / "model"
 
 
 def top_classes(printed):

@@ -85,3 +85,38 @@ def endless_loop():
                 y = Cos (x)
             }>
         }""").SerializeToString()
+
+
+def cancellation():
+    """A model and an input whose sum, in the layer "total", float32 gets wrong in any order."""
+    text = """g (float[1,3] x) => (float[1,1] y) {
+        [before] a = Abs (x)
+        [total] b = MatMul (a, weights)
+        [after] y = Atan (b)
+    }"""
+    # Each product needs 47 bits, and they differ by 1/16.
+    x = np.float32([[2**23 + 2, 2**23 + 3, 0]])
+    weights = np.float32([[2**23 + 2], [-(2**23) - 1], [0]]) / 16
+    return write(text, weights=weights).SerializeToString(), x
+
+
+AWKWARD_NAMES = [
+    b'"]; evil [label="',
+    b"<b>bold</b><script/>",
+    b"a &amp; b &#65; & c",
+    b"\\N \\G \\n back\\",
+    b"../../outside",
+    b"%s%n",
+    b"\x1b[2J\x07\nnext",
+    "\u009b31m \u202e\u732b\U0001f408".encode(),
+    b"caf\xe9 \xff",
+]
+
+
+def named_chain(names):
+    """A layer for each name, which may be any bytes."""
+    model = Model()
+    x = model.main.input([0.5, 1.0])
+    for name in names:
+        x = model.main.add("COS", [x], model.main.tensor(FLOAT32, [2], name=name))
+    return model.pack()

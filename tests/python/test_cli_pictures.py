@@ -165,3 +165,55 @@ def test_a_small_file_that_claims_a_vast_picture_is_refused(feed, photo, side, c
     contents = bytearray(encode(photo, "BMP"))
     contents[18:26] = side.to_bytes(4, "little") * 2
     assert cause in feed(contents, status=1)
+
+
+def picture_from(folder, array, *words, encoding=FLOAT32):
+    model = echo_model(folder, array.shape, encoding)
+    np.save(folder / "x.npy", array)
+    ulna("run", model, "-i", folder / "x.npy", "-o", folder / "out", "--png", *words)
+    return np.asarray(Image.open(folder / "out" / "output_0.png"))
+
+
+LEVELS = np.random.default_rng(5).integers(0, 256, (6, 7, 3), np.uint8)
+
+
+@pytest.mark.parametrize(("black", "white"), [(0, 1), (-1, 1), (0, 255)])
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)], ids=["last", "first"])
+def test_an_output_in_a_usual_range_and_layout_is_saved_as_its_picture(
+    tmp_path, black, white, order
+):
+    real = np.float32(black + LEVELS / 255 * (white - black)).transpose(order)[np.newaxis]
+    assert (picture_from(tmp_path, real) == LEVELS).all()
+
+
+def test_a_quantised_output_is_drawn_by_its_real_values(tmp_path):
+    stored = (LEVELS[np.newaxis].astype(int) - 128).astype(np.int8)
+    assert (
+        picture_from(tmp_path, stored, encoding=Encoding("int8", 1 / 255, -128)) == LEVELS
+    ).all()
+
+
+def test_a_map_of_classes_is_stretched_so_that_it_shows(tmp_path):
+    drawn = picture_from(tmp_path, np.int64([[[0, 3], [15, 0]]]), encoding=Encoding("int64"))
+    assert drawn.tolist() == [[0, 51], [255, 0]]
+
+
+def test_a_given_range_clips_and_nan_is_black(tmp_path):
+    real = np.float32([[-5, 12], [99, np.nan]])
+    assert picture_from(tmp_path, real, "--png-range", "10,20").tolist() == [[0, 51], [255, 0]]
+
+
+def test_a_picture_needs_an_output_of_that_shape_and_a_folder(tmp_path):
+    model = echo_model(tmp_path, [1, 10])
+    assert "no output is one picture" in ulna("run", model, "-o", tmp_path / "o", "--png", status=1)
+    assert "give --output" in ulna("run", model, "--png", status=2)
+    assert "--png-range" in ulna("run", model, "-o", tmp_path, "--png-range", "1,1", status=2)
+
+
+@pytest.mark.parametrize("kind", ["WebP", "GIF", "TIFF", "AVIF"])
+def test_a_format_that_is_not_read_is_named_whatever_the_files_name(tmp_path, kind):
+    Image.fromarray(LEVELS).save(tmp_path / "photo.jpg", kind)
+    model = echo_model(tmp_path, [1, 6, 7, 3])
+    assert f"{kind} picture: save it as" in ulna(
+        "run", model, "-i", tmp_path / "photo.jpg", status=1
+    )

@@ -1,0 +1,27 @@
+# Packages, and the tests that use Ulna as its users do. See docs/install.md.
+
+.PHONY: deb wheel tool-readers test-packages test-docs
+checks += test-packages test-docs
+
+deb: setup all ## make a Debian package in build/dist
+	$(install) dpkg-dev file
+	rm -f build/dist/*.deb
+	cpack --config build/CPackConfig.cmake -B build/dist
+
+# The wheel is built from the sdist, which shows that to be whole.
+wheel: setup $(venv)/test.group ## make an sdist and a wheel in build/dist
+	rm -f build/dist/*.whl build/dist/*.tar.gz
+	$(venv)/python -m build --no-isolation --outdir build/dist . >build/wheel.log 2>&1 || \
+	    { cat build/wheel.log >&2; false; }
+
+# What reads the drawings, the man page and the format's schema in the tests.
+test-tools: tool-readers
+tool-readers:
+	$(install) graphviz mandoc protobuf-compiler
+
+test-packages: deb wheel build-gcc $(venv)/examples.group
+	$(install) g++ git iproute2
+	$(call pytest,gcc) tests/packages --ignore=tests/packages/test_docs.py
+
+test-docs: deb wheel build-gcc $(venv)/examples.group
+	$(call pytest,gcc) tests/packages/test_docs.py
