@@ -25,23 +25,34 @@ GStrv ulna_cli_read_labels(const char *path, GError **error) {
     return g_strv_builder_end(labels);
 }
 
-/* Reads "7 name", "7: name" or "7,name". Returns the name, or NULL for any other line. */
-static char *split_index(char *line, guint64 *index) {
-    char *rest = line;
-    *index = g_ascii_isdigit(*line) ? g_ascii_strtoull(line, &rest, 10) : 0;
-    char *name = rest + strspn(rest, " \t:,;");
-    return rest != line && name != rest && *name ? name : NULL;
+/* Drops the quotes round a cell, and undoes a spreadsheet's doubling of those inside. */
+static char *unquoted(const char *cell) {
+    size_t length = strlen(cell);
+    if (length < 2 || !strchr("\"'", cell[0]) || cell[length - 1] != cell[0])
+        return g_strdup(cell);
+    GString *name = g_string_new_len(cell + 1, (gssize)length - 2);
+    g_string_replace(name, "\"\"", "\"", 0);
+    return g_string_free(name, false);
 }
 
+/* Reads "7 name", "7: name" and "7,name", also as a spreadsheet or a printed dictionary has them.
+ */
 static GPtrArray *name_by_index(char *const *lines, guint class_count) {
-    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    static const char pattern[] = "^\\{?\\s*([\"']?)([0-9]+)(?:\\.0+)?\\1[\\s:,;]++(.*[^\\s,;}])";
+    g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, NULL);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_set_size(names, (gint)class_count);
     for (; *lines; lines++) {
-        guint64 index = 0;
-        char *name = split_index(*lines, &index);
-        if (!name || index >= class_count || names->pdata[index])
+        if (strspn(*lines, "{},;") == strlen(*lines))
+            continue;
+        g_autoptr(GMatchInfo) match = NULL;
+        if (!g_regex_match(regex, *lines, 0, &match))
             return NULL;
-        names->pdata[index] = name;
+        g_auto(GStrv) groups = g_match_info_fetch_all(match);
+        guint64 index = g_ascii_strtoull(groups[2], NULL, 10);
+        if (index >= class_count || names->pdata[index])
+            return NULL;
+        names->pdata[index] = unquoted(groups[3]);
     }
     /* A list that ends early is for another model, most often one without a background class. */
     return names->pdata[class_count - 1] ? g_steal_pointer(&names) : NULL;
@@ -53,8 +64,8 @@ GPtrArray *ulna_cli_name_classes(char *const *lines, size_t class_count) {
     GPtrArray *names = name_by_index(lines, (guint)class_count);
     if (names || g_strv_length((char **)lines) != class_count)
         return names;
-    names = g_ptr_array_new();
+    names = g_ptr_array_new_with_free_func(g_free);
     for (; *lines; lines++)
-        g_ptr_array_add(names, *lines);
+        g_ptr_array_add(names, g_strdup(*lines));
     return names;
 }

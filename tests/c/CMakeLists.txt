@@ -14,6 +14,8 @@ foreach(source ${test_sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+target_compile_definitions(test_inspect_failures PRIVATE
+                           FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 
 # For tests/python/arm_models.py. It needs no cmocka, so that it also builds with musl.
 add_executable(replay ../arm/replay.c)

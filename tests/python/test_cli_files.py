@@ -97,6 +97,10 @@ def classify(folder, labels, scores=((0.3, 0.1, 0.6),), status=0):
         "\ufeff0:café\r\n1:dog\r\n2:red fox\r\n",
         "  2\tred fox\n  0\tcafé\n  1\tdog\n",
         "0,café\n1,dog\n2,red fox\n",
+        '"2","red fox",\r\n,,\r\n"0","café",\r\n"1","dog",\r\n',
+        "0.0;café\n1.0;dog\n2.0;red fox\n",
+        "{0: 'café',\n 1: 'dog',\n 2: 'red fox'}",
+        '{\n  "0": "café",\n  "1": "dog",\n  "2": "red fox"\n}\n',
     ],
 )
 def test_label_files_in_any_dress_give_the_same_classes(tmp_path, labels):
@@ -104,7 +108,13 @@ def test_label_files_in_any_dress_give_the_same_classes(tmp_path, labels):
 
 
 @pytest.mark.parametrize(
-    "names", [["0", "1", "2"], ["1 euro", "2 euros", "5 euros"], ["0 km", "0 miles", "2 km"]]
+    "names",
+    [
+        ["0", "1", "2"],
+        ["1 euro", "2 euros", "5 euros"],
+        ["0 km", "0 miles", "2 km"],
+        [",", "}", "'a'"],
+    ],
 )
 def test_numbers_that_are_not_indices_stay_in_the_name(tmp_path, names):
     assert top_classes(classify(tmp_path, "\n".join(names))) == [names[2], names[0], names[1]]

@@ -61,12 +61,8 @@ def test_memory_counts_packed_weights_and_a_sessions_tensors(tmp_path):
     assert report["constant_bytes"] == matrix
     assert matrix <= report["memory"]["plan_bytes"] < 3 * matrix  # transposed, and packed
     assert matrix <= report["memory"]["session_bytes"] < 3 * matrix
-    assert (
-        report_of("inspect", model, "--backends", "reference", "--shape", "1x1024")["memory"][
-            "plan_bytes"
-        ]
-        < matrix / 2
-    )
+    one_row = report_of("inspect", model, "--threads", 1, "--shape", "1x1024")
+    assert one_row["memory"]["session_bytes"] < matrix / 4
     assert "memory" not in report_of("inspect", model, "--no-run")
 
 
