@@ -1,5 +1,6 @@
 /* Loading or surveying a model, whose format is known from its content. */
 #include "base/arithmetic.h"
+#include "formats/armnn/armnn.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tflite/tflite.h"
 #include "formats/ulna/native.h"
@@ -18,6 +19,7 @@ typedef struct model_format {
 static const model_format FORMATS[] = {
     {"Ulna", ulna_native_recognize, ulna_native_import, ulna_native_survey},
     {"TFLite", ulna_tflite_recognize, ulna_tflite_import, ulna_tflite_survey},
+    {"Arm NN", ulna_armnn_recognize, ulna_armnn_import, ulna_armnn_survey},
     {"ONNX", ulna_onnx_recognize, ulna_onnx_import, ulna_onnx_survey},
 };
 
@@ -57,8 +59,8 @@ static ulna_status read_bytes(const source *from, ulna_model *model, ulna_survey
         }
     }
     return ulna_fail(error, ULNA_INVALID_MODEL,
-                     "this is not a TFLite or ONNX model, nor a .ulna file: its %zu bytes begin as "
-                     "none of them does",
+                     "this is not a TFLite or ONNX model, nor an .armnn or .ulna file: its %zu "
+                     "bytes begin as none of them does",
                      from->size);
 }
 
