@@ -34,6 +34,7 @@ if(ULNA_SANITIZE)
 endif()
 
 add_subdirectory(src)
+add_subdirectory(delegate)
 
 if(ULNA_BUILD_CLI)
   add_subdirectory(cli)

@@ -23,6 +23,10 @@ foreach(module ${modules})
   file(CREATE_LINK ${module} ${package_folder}/${name} SYMBOLIC)
 endforeach()
 
+add_dependencies(ulna_python ulna_delegate)
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libulna_delegate.so
+     ${package_folder}/libulna_delegate.so SYMBOLIC)
+
 if(SKBUILD)
-  install(TARGETS ulna_python LIBRARY DESTINATION ulna COMPONENT python)
+  install(TARGETS ulna_python ulna_delegate LIBRARY DESTINATION ulna COMPONENT python)
 endif()

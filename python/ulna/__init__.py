@@ -5,6 +5,7 @@ outputs = session.run(None, {session.get_inputs()[0].name: image})
 """
 
 from ulna import _native
+from ulna._delegate import delegate_path
 from ulna._devices import Device, DeviceArray, devices
 from ulna._errors import (
     CancelledError,
@@ -67,6 +68,7 @@ __all__ = [
     "TensorInfo",
     "UnsupportedError",
     "convert",
+    "delegate_path",
     "devices",
     "get_available_providers",
     "get_device",

@@ -137,12 +137,6 @@ bool ulna_tflite_is_variable(ulna_flat_table tensor);
 ulna_value *ulna_tflite_constant(const ulna_tflite_scope *scope, ulna_flat_tables tensors,
                                  size_t index);
 
-/* ---- sparse.c ---- */
-
-/* The dense constant that stored elements and their SparsityParameters stand for. */
-ulna_value *ulna_tflite_densify(const ulna_tflite_scope *scope, const ulna_tensor *description,
-                                ulna_flat_table sparsity, ulna_flat_vector stored);
-
 /* ---- variables.c ---- */
 
 /* The variable with that key, which is added if it is new. Valid until the next is added; NULL on

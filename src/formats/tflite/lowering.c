@@ -53,6 +53,37 @@ void ulna_tflite_lower(ulna_tflite_operator *op) {
     }
 }
 
+void ulna_tflite_quantize(ulna_builder *builder, ulna_region *region,
+                          ulna_tflite_quantization stored, ulna_tensor *description) {
+    const size_t count = stored.scales.count;
+    /* Converters leave scales on floats and bools, and a lone scale of 0 on plain integers. */
+    if (ulna_is_float(description) || description->type == ULNA_BOOL ||
+        (count <= 1 && ulna_flat_float_at(stored.scales, 0) == 0)) {
+        return;
+    }
+    const bool has_many_zero_points = stored.zero_points.count > 1;
+    if (has_many_zero_points && stored.zero_points.count != count) {
+        ulna_builder_fail(builder, ULNA_INVALID_MODEL,
+                          "tensor '%.200s' has %zu scales but %zu zero points", description->name,
+                          count, stored.zero_points.count);
+    }
+    float *scales = ulna_region_array(region, count, sizeof *scales);
+    int32_t *zero_points = ulna_region_array(region, count, sizeof *zero_points);
+    if (scales == NULL || zero_points == NULL) {
+        ulna_builder_fail(builder, ULNA_OUT_OF_MEMORY, "out of memory");
+        return;
+    }
+    for (size_t slice = 0; slice < count; slice++) {
+        scales[slice] = (float)ulna_flat_float_at(stored.scales, slice);
+        zero_points[slice] = (int32_t)ulna_clamp(
+            ulna_flat_integer_at(stored.zero_points, has_many_zero_points ? slice : 0), INT32_MIN,
+            INT32_MAX);
+    }
+    /* Old converters gave a depthwise bias the axis of its weights. */
+    description->quantization = (ulna_quantization){count, scales, zero_points,
+                                                    description->shape.rank == 1 ? 0 : stored.axis};
+}
+
 ulna_value *ulna_tflite_input(const ulna_tflite_operator *op, size_t index) {
     return index < op->input_count ? op->inputs[index] : NULL;
 }

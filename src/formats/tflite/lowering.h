@@ -82,6 +82,36 @@ const ulna_tflite_row *ulna_tflite_find_row(ulna_flat_vector name, bool is_custo
  * has its result's encoding. */
 void ulna_tflite_lower(ulna_tflite_operator *op);
 
+/* A tensor's quantisation as it is stored. */
+typedef struct ulna_tflite_quantization {
+    ulna_flat_vector scales;
+    ulna_flat_vector zero_points;
+    int32_t axis;
+} ulna_tflite_quantization;
+
+/* Completes a description that has its name, type and shape, with memory from the region. */
+void ulna_tflite_quantize(ulna_builder *builder, ulna_region *region,
+                          ulna_tflite_quantization stored, ulna_tensor *description);
+
+enum { ULNA_TFLITE_MOST_LEVELS = 2 * ULNA_MAX_RANK };
+
+/* The schema's SparsityParameters. Levels past those that there is room for are only counted. */
+typedef struct ulna_tflite_sparsity {
+    ulna_flat_vector order;
+    ulna_flat_vector blocked_axes;
+    size_t level_count;
+    struct ulna_tflite_level {
+        bool is_sparse;
+        int32_t dense_size;
+        ulna_flat_vector segments;
+        ulna_flat_vector places;
+    } levels[ULNA_TFLITE_MOST_LEVELS];
+} ulna_tflite_sparsity;
+
+/* The dense constant that a sparse one's stored bytes stand for. */
+ulna_value *ulna_tflite_densify(ulna_builder *builder, const ulna_tensor *description,
+                                const ulna_tflite_sparsity *sparsity, ulna_flat_vector stored);
+
 /* ---- For lowerings ---- */
 
 /* An input, or NULL if it is absent or left off. */

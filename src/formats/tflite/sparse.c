@@ -6,15 +6,8 @@
  */
 #include <string.h>
 
-#include "formats/tflite/importer.h"
+#include "formats/tflite/lowering.h"
 #include "graph/elements.h"
-
-enum { SPARSITY_ORDER, SPARSITY_BLOCK_MAP, SPARSITY_LEVELS };
-enum { LEVEL_FORMAT, LEVEL_DENSE_SIZE, LEVEL_SEGMENTS = 2, LEVEL_PLACES = 4 };
-enum { INDICES_INT32 = 1, INDICES_UINT16, INDICES_UINT8 };
-
-/* Sparse files are small by design, so a byte of the result counts for less than other work. */
-enum { MOST_LEVELS = 2 * ULNA_MAX_RANK, BYTES_FOR_EACH_WORK = 4 };
 
 typedef struct level {
     bool is_sparse;
@@ -25,37 +18,27 @@ typedef struct level {
 } level;
 
 typedef struct expansion {
-    level levels[MOST_LEVELS];
+    level levels[ULNA_TFLITE_MOST_LEVELS];
     size_t level_count;
     const ulna_tensor *dense;
     ulna_flat_vector stored;
     size_t taken;
 } expansion;
 
-/* A union of vectors of three widths. */
-static ulna_flat_vector read_indices(ulna_flat_table table, size_t field) {
-    const int64_t kind = ulna_flat_integer(table, field, sizeof(int8_t), 0);
-    const size_t width = kind == INDICES_UINT8    ? sizeof(uint8_t)
-                         : kind == INDICES_UINT16 ? sizeof(uint16_t)
-                                                  : sizeof(int32_t);
-    return ulna_flat_list(ulna_flat_child(table, field + 1), 0, width);
-}
-
 /* Levels are read last to first, so that each axis knows of its block. */
-static bool read_levels(expansion *walk, ulna_flat_table sparsity) {
-    const ulna_flat_vector order = ulna_flat_list(sparsity, SPARSITY_ORDER, sizeof(int32_t));
-    const ulna_flat_vector blocked = ulna_flat_list(sparsity, SPARSITY_BLOCK_MAP, sizeof(int32_t));
-    const ulna_flat_tables tables = ulna_flat_children(sparsity, SPARSITY_LEVELS);
+static bool read_levels(expansion *walk, const ulna_tflite_sparsity *sparsity) {
+    const ulna_flat_vector order = sparsity->order;
+    const ulna_flat_vector blocked = sparsity->blocked_axes;
     const ulna_shape *shape = &walk->dense->shape;
     const size_t rank = (size_t)shape->rank;
-    if (order.count != rank + blocked.count || order.count != tables.count ||
+    if (order.count != rank + blocked.count || order.count != sparsity->level_count ||
         blocked.count > rank) {
         return false;
     }
     size_t covered[ULNA_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1}; /* of each axis, by inner levels */
     walk->level_count = order.count;
     for (size_t depth = order.count; depth-- > 0;) {
-        const ulna_flat_table table = ulna_flat_table_at(tables, depth);
+        const struct ulna_tflite_level *stated = &sparsity->levels[depth];
         const uint64_t which = ulna_flat_unsigned_at(order, depth);
         const bool is_block = which >= rank;
         const uint64_t axis =
@@ -64,18 +47,16 @@ static bool read_levels(expansion *walk, ulna_flat_table sparsity) {
             return false;
         }
         const size_t rest = (size_t)shape->dims[axis] / covered[axis];
-        const size_t extent =
-            is_block ? (size_t)ulna_flat_integer(table, LEVEL_DENSE_SIZE, sizeof(int32_t), 0)
-                     : rest;
+        const size_t extent = is_block ? (size_t)stated->dense_size : rest;
         if (extent == 0 || rest % extent != 0) {
             return false;
         }
         walk->levels[depth] = (level){
-            .is_sparse = ulna_flat_integer(table, LEVEL_FORMAT, sizeof(int8_t), 0) != 0,
+            .is_sparse = stated->is_sparse,
             .extent = extent,
             .stride = covered[axis] * ulna_shape_span(shape, (int32_t)axis + 1, shape->rank),
-            .segments = read_indices(table, LEVEL_SEGMENTS),
-            .places = read_indices(table, LEVEL_PLACES),
+            .segments = stated->segments,
+            .places = stated->places,
         };
         covered[axis] *= extent;
     }
@@ -126,15 +107,14 @@ static bool expand(expansion *walk, size_t depth, size_t entry, size_t position)
     return true;
 }
 
-ulna_value *ulna_tflite_densify(const ulna_tflite_scope *scope, const ulna_tensor *description,
-                                ulna_flat_table sparsity, ulna_flat_vector stored) {
-    ulna_tflite_spend(scope, ulna_tensor_size(description) / BYTES_FOR_EACH_WORK);
-    ulna_value *dense = ulna_add_blank_constant(scope->builder, description);
+ulna_value *ulna_tflite_densify(ulna_builder *builder, const ulna_tensor *description,
+                                const ulna_tflite_sparsity *sparsity, ulna_flat_vector stored) {
+    ulna_value *dense = ulna_add_blank_constant(builder, description);
     expansion walk = {.dense = &dense->tensor, .stored = stored};
     if (ulna_tensor_size(&dense->tensor) > 0 &&
         !(read_levels(&walk, sparsity) && expand(&walk, 0, 0, 0))) {
         return ulna_builder_fail(
-            scope->builder, ULNA_INVALID_MODEL,
+            builder, ULNA_INVALID_MODEL,
             "the indices of sparse tensor '%.200s' do not fit its shape or data",
             description->name);
     }

@@ -24,6 +24,9 @@ enum {
 enum { DETAILS_NONE, DETAILS_CUSTOM, DETAILS_BLOCKWISE };
 enum { BLOCKWISE_SCALES, BLOCKWISE_ZERO_POINTS, BLOCKWISE_SIZE, BLOCKWISE_SHAPE };
 enum { BUFFER_DATA, BUFFER_OFFSET, BUFFER_SIZE };
+enum { SPARSITY_ORDER, SPARSITY_BLOCK_MAP, SPARSITY_LEVELS };
+enum { LEVEL_FORMAT, LEVEL_DENSE_SIZE, LEVEL_SEGMENTS = 2, LEVEL_PLACES = 4 };
+enum { INDICES_INT32 = 1, INDICES_UINT16, INDICES_UINT8 };
 
 enum { TYPE_COMPLEX64 = 8, WORK_FOR_EACH_TENSOR = 64 };
 
@@ -98,41 +101,18 @@ static void read_shape(ulna_builder *builder, ulna_flat_vector dims, ulna_tensor
     }
 }
 
-/* Converters leave scales on floats and bools, and a lone scale of 0 on plain integers. */
-static bool is_quantized(ulna_flat_table tensor, ulna_type type, ulna_flat_vector scales) {
-    return !ulna_traits(type)->is_float && type != ULNA_BOOL && !ulna_tflite_is_complex(tensor) &&
-           (scales.count > 1 || ulna_flat_float_at(scales, 0) != 0);
-}
-
 static void read_quantization(const ulna_tflite_scope *scope, ulna_flat_table tensor,
                               ulna_tensor *description) {
     const ulna_flat_table table = ulna_flat_child(tensor, TENSOR_QUANTIZATION);
-    const ulna_flat_vector steps = ulna_flat_list(table, QUANTIZATION_SCALES, sizeof(float));
-    const ulna_flat_vector zeros = ulna_flat_list(table, QUANTIZATION_ZERO_POINTS, sizeof(int64_t));
-    if (!is_quantized(tensor, description->type, steps)) {
-        return;
+    const ulna_tflite_quantization stored = {
+        ulna_flat_list(table, QUANTIZATION_SCALES, sizeof(float)),
+        ulna_flat_list(table, QUANTIZATION_ZERO_POINTS, sizeof(int64_t)),
+        (int32_t)ulna_flat_integer(table, QUANTIZATION_AXIS, sizeof(int32_t), 0)};
+    if (!ulna_tflite_is_complex(tensor) &&
+        ulna_tflite_spend(scope,
+                          stored.scales.count * (uint64_t)(sizeof(float) + sizeof(int32_t)))) {
+        ulna_tflite_quantize(scope->builder, &scope->file->scratch, stored, description);
     }
-    if (zeros.count > 1 && zeros.count != steps.count) {
-        ulna_builder_fail(scope->builder, ULNA_INVALID_MODEL,
-                          "tensor '%.200s' has %zu scales but %zu zero points", description->name,
-                          steps.count, zeros.count);
-    }
-    float *scales = ulna_tflite_scratch(scope, steps.count, sizeof *scales);
-    int32_t *zero_points = ulna_tflite_scratch(scope, steps.count, sizeof *zero_points);
-    if (scales == NULL || zero_points == NULL) {
-        return;
-    }
-    for (size_t slice = 0; slice < steps.count; slice++) {
-        scales[slice] = (float)ulna_flat_float_at(steps, slice);
-        zero_points[slice] = (int32_t)ulna_clamp(
-            ulna_flat_integer_at(zeros, zeros.count > 1 ? slice : 0), INT32_MIN, INT32_MAX);
-    }
-    /* Old converters gave a depthwise bias the axis of its weights. */
-    const int64_t axis = description->shape.rank == 1
-                             ? 0
-                             : ulna_flat_integer(table, QUANTIZATION_AXIS, sizeof(int32_t), 0);
-    description->quantization =
-        (ulna_quantization){steps.count, scales, zero_points, (int32_t)axis};
 }
 
 bool ulna_tflite_describe(const ulna_tflite_scope *scope, ulna_flat_table tensor,
@@ -194,6 +174,34 @@ static ulna_value *dense_constant(const ulna_tflite_scope *scope, ulna_tensor de
     return constant;
 }
 
+/* A union of vectors of three widths. */
+static ulna_flat_vector read_indices(ulna_flat_table table, size_t field) {
+    const int64_t kind = ulna_flat_integer(table, field, sizeof(int8_t), 0);
+    const size_t width = kind == INDICES_UINT8    ? sizeof(uint8_t)
+                         : kind == INDICES_UINT16 ? sizeof(uint16_t)
+                                                  : sizeof(int32_t);
+    return ulna_flat_list(ulna_flat_child(table, field + 1), 0, width);
+}
+
+static ulna_value *sparse_constant(const ulna_tflite_scope *scope, const ulna_tensor *description,
+                                   ulna_flat_table table, ulna_flat_vector bytes) {
+    /* Sparse files are small by design, so a byte of the result counts for less than other work. */
+    enum { BYTES_FOR_EACH_WORK = 4 };
+    const ulna_flat_tables levels = ulna_flat_children(table, SPARSITY_LEVELS);
+    ulna_tflite_sparsity sparsity = {ulna_flat_list(table, SPARSITY_ORDER, sizeof(int32_t)),
+                                     ulna_flat_list(table, SPARSITY_BLOCK_MAP, sizeof(int32_t)),
+                                     levels.count};
+    for (size_t depth = 0; depth < ulna_min_size(levels.count, ULNA_TFLITE_MOST_LEVELS); depth++) {
+        const ulna_flat_table level = ulna_flat_table_at(levels, depth);
+        sparsity.levels[depth] = (struct ulna_tflite_level){
+            ulna_flat_integer(level, LEVEL_FORMAT, sizeof(int8_t), 0) != 0,
+            (int32_t)ulna_flat_integer(level, LEVEL_DENSE_SIZE, sizeof(int32_t), 0),
+            read_indices(level, LEVEL_SEGMENTS), read_indices(level, LEVEL_PLACES)};
+    }
+    ulna_tflite_spend(scope, ulna_tensor_size(description) / BYTES_FOR_EACH_WORK);
+    return ulna_tflite_densify(scope->builder, description, &sparsity, bytes);
+}
+
 static ulna_value *stored_constant(const ulna_tflite_scope *scope, ulna_flat_table tensor) {
     ulna_tensor description = {.name = ""};
     ulna_error cause = {.status = ULNA_INVALID_MODEL};
@@ -209,7 +217,7 @@ static ulna_value *stored_constant(const ulna_tflite_scope *scope, ulna_flat_tab
     }
     const ulna_flat_table sparsity = ulna_flat_child(tensor, TENSOR_SPARSITY);
     const ulna_flat_vector bytes = stored_bytes(scope->file, tensor);
-    return sparsity.position != 0 ? ulna_tflite_densify(scope, &description, sparsity, bytes)
+    return sparsity.position != 0 ? sparse_constant(scope, &description, sparsity, bytes)
                                   : dense_constant(scope, description, bytes);
 }
 

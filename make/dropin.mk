@@ -1,0 +1,27 @@
+# What Arm NN's users meet: its files, the TFLite delegate and ExecuteNetwork. See docs/from-armnn.md.
+# `test-gcc` runs most of their tests. These are the ones that need another engine installed.
+
+armnn_oracle := build/test/armnn-oracle
+old_tflite := build/test/old-tflite
+
+.PHONY: test-dropin bench-dropin
+checks += test-dropin
+
+test-dropin: build-gcc $(armnn_oracle) $(old_tflite)/.installed
+	ULNA_ARMNN_ORACLE=$(abspath $(armnn_oracle)) ULNA_OLD_TFLITE=$(abspath $(old_tflite)) \
+	    $(call pytest,gcc) tests/python/test_{armnn_layers,delegate}.py -k "with_arm_nn or older_release"
+
+$(armnn_oracle): tests/armnn/oracle.cpp
+	$(install) g++ libarmnn-dev libarmnn-cpuref-backend22
+	@mkdir -p $(@D)
+	g++ -std=c++17 -Wall -Werror $< -o $@ -larmnn -larmnnSerializer
+
+# Its last release, which has wheels for Python 3.11 at the latest.
+$(old_tflite)/.installed: | $(venv)/pip
+	$(venv)/pip install --quiet --no-warn-conflicts --upgrade --target $(@D) \
+	    tflite-runtime==2.14.0 "numpy<2"
+	@touch $@
+
+bench-dropin: setup $(venv)/bench.group
+	$(call compile,build/bench,$(with_python))
+	PYTHONPATH=build/bench/python $(venv)/python -m bench.dropin $(MODELS) $(BENCH_OPTIONS)
