@@ -8,7 +8,7 @@ import argparse
 import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer, Truncation
 
 import ulna
 
@@ -19,9 +19,9 @@ MOST_TOKENS = 256
 class Embedder:
     def __init__(self) -> None:
         self.session = ulna.InferenceSession(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
-        self.tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-        self.tokenizer.enable_truncation(MOST_TOKENS)
-        self.tokenizer.enable_padding()
+        tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+        tokenizer.truncation, tokenizer.padding = Truncation(MOST_TOKENS), Padding()
+        self.tokenizer = tokenizer.compile()
 
     def __call__(self, sentences: list[str]) -> NDArray[np.float32]:
         """A vector of length 1 for each sentence: the mean of its tokens', without the padding."""
