@@ -126,7 +126,8 @@ typedef enum ulna_log_level { ULNA_LOG_INFO, ULNA_LOG_WARNING } ulna_log_level;
 
 typedef struct ulna_context_options {
     size_t size;
-    /* The caller's included. 0: one for each processor that affinity and any cgroup quota allow. */
+    /* The caller's included. 0: one for each processor that affinity and any cgroup quota allow,
+     * leaving out slow little cores (docs/arm.md). */
     size_t threads;
     ulna_allocator allocator;
     void (*log)(void *user, ulna_log_level level, const char *message);

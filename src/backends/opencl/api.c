@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "base/arithmetic.h"
 
@@ -45,6 +46,12 @@ static const struct {
 };
 
 ulna_status ulna_cl_load(const char *library, ulna_cl_api *api, ulna_error *error) {
+    /* With no loader of its own, a program would bring in the system's C library beside the one
+     * that it holds, and crash unless the two are of one version. */
+    if (getauxval(AT_BASE) == 0) {
+        return ulna_fail(error, ULNA_DEVICE_ERROR,
+                         "this program is linked statically, so it cannot load %.200s", library);
+    }
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
     if (handle == NULL) {
         return ulna_fail(error, ULNA_DEVICE_ERROR, "%.200s", dlerror());

@@ -10,18 +10,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/arithmetic.h"
+#include "base/atomic_file.h"
+#include "base/checksum.h"
 #include "base/hash.h"
 
 enum { MOST_ENTRY_SIZE = 1 << 26 };
 
 uint64_t ulna_cl_hash(uint64_t hash, const void *bytes, size_t size) {
-    for (size_t done = 0; done < size; done += sizeof(uint64_t)) {
-        uint64_t word = 0;
-        memcpy(&word, (const char *)bytes + done, ulna_min_size(sizeof word, size - done));
-        hash = ulna_hash(hash, word);
-    }
-    return ulna_hash(hash, size);
+    return ulna_hash(hash, ulna_checksum(bytes, size));
 }
 
 uint64_t ulna_cl_hash_text(uint64_t hash, const char *text) {
@@ -47,10 +43,10 @@ bool ulna_cl_choose_cache(ulna_device *device, const char *folder) {
 }
 
 static bool name_entry(const ulna_device *device, const char *kind, uint64_t key,
-                       const char *ending, char path[PATH_MAX]) {
+                       char path[PATH_MAX]) {
     return device->cache_folder != NULL &&
-           snprintf(path, PATH_MAX, "%s/%016" PRIx64 "-%016" PRIx64 ".%s%s", device->cache_folder,
-                    device->identity, key, kind, ending) < PATH_MAX;
+           snprintf(path, PATH_MAX, "%s/%016" PRIx64 "-%016" PRIx64 ".%s", device->cache_folder,
+                    device->identity, key, kind) < PATH_MAX;
 }
 
 static uint64_t checksum(const ulna_device *device, uint64_t key, ulna_buffer entry) {
@@ -62,8 +58,9 @@ static ulna_buffer read_entry(const ulna_device *device, int file, uint64_t key)
     struct stat facts;
     uint64_t sum = 0;
     if (fstat(file, &facts) != 0 || !S_ISREG(facts.st_mode) ||
-        (facts.st_uid != geteuid() && facts.st_uid != 0) || facts.st_size <= (off_t)sizeof sum ||
-        facts.st_size > MOST_ENTRY_SIZE || read(file, &sum, sizeof sum) != sizeof sum) {
+        (facts.st_uid != geteuid() && facts.st_uid != 0) || (facts.st_mode & S_IWOTH) != 0 ||
+        facts.st_size <= (off_t)sizeof sum || facts.st_size > MOST_ENTRY_SIZE ||
+        read(file, &sum, sizeof sum) != sizeof sum) {
         return (ulna_buffer){0};
     }
     const size_t size = (size_t)facts.st_size - sizeof sum;
@@ -78,9 +75,8 @@ static ulna_buffer read_entry(const ulna_device *device, int file, uint64_t key)
 
 ulna_buffer ulna_cl_cache_read(const ulna_device *device, const char *kind, uint64_t key) {
     char path[PATH_MAX];
-    const int file = name_entry(device, kind, key, "", path)
-                         ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
-                         : -1;
+    const int file =
+        name_entry(device, kind, key, path) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (file < 0) {
         return (ulna_buffer){0};
     }
@@ -100,20 +96,9 @@ static void make_parents(char *path) {
 void ulna_cl_cache_write(const ulna_device *device, const char *kind, uint64_t key,
                          ulna_buffer entry) {
     char path[PATH_MAX];
-    char draft[PATH_MAX];
-    if (!name_entry(device, kind, key, "", path) ||
-        !name_entry(device, kind, key, ".XXXXXX", draft)) {
-        return;
-    }
-    make_parents(path);
-    const int file = mkostemp(draft, O_CLOEXEC);
-    if (file < 0) {
-        return;
-    }
-    const uint64_t sum = checksum(device, key, entry);
-    const bool is_whole = write(file, &sum, sizeof sum) == sizeof sum &&
-                          write(file, entry.data, entry.size) == (ssize_t)entry.size;
-    if (close(file) != 0 || !is_whole || rename(draft, path) != 0) {
-        (void)unlink(draft);
+    if (name_entry(device, kind, key, path)) {
+        uint64_t sum = checksum(device, key, entry);
+        make_parents(path);
+        (void)ulna_replace_file(path, (ulna_buffer[]){{&sum, sizeof sum}, entry}, 2, NULL);
     }
 }

@@ -68,13 +68,13 @@ static ulna_status choose_features(ulna_device *device, const char *changes, uln
     bool *has = device->has;
     has[ULNA_CL_LOCAL_MEMORY] =
         property(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL && !is_adreno;
-    has[ULNA_CL_TENSOR_CORES] = true;
+    has[ULNA_CL_TENSOR_CORES] = has_ptx;
     has[ULNA_CL_IMAGES] = is_adreno;
     has[ULNA_CL_SHARED_MEMORY] = property(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0;
     for (ulna_name name; ulna_next_name(&changes, &name);) {
         ULNA_TRY(change_feature(device, name, error));
     }
-    has[ULNA_CL_TENSOR_CORES] &= has_ptx && has[ULNA_CL_LOCAL_MEMORY];
+    has[ULNA_CL_TENSOR_CORES] &= has[ULNA_CL_LOCAL_MEMORY];
     has[ULNA_CL_IMAGES] &= device->most_image_size > 0;
     return ULNA_OK;
 }
@@ -115,6 +115,15 @@ static ulna_status prepare(ulna_device *device, ulna_error *error) {
         return ulna_fail_memory(error);
     }
     ULNA_TRY(connect(device, error));
+    ulna_error cause;
+    if (device->has[ULNA_CL_TENSOR_CORES] &&
+        ulna_cl_check_tensor_cores(device, &cause) != ULNA_OK) {
+        device->has[ULNA_CL_TENSOR_CORES] = false;
+        ulna_log(device->context, ULNA_LOG_WARNING,
+                 "opencl falls back to its portable kernels, since the check of the tensor cores "
+                 "failed: %s",
+                 cause.message);
+    }
     ulna_log(device->context, ULNA_LOG_INFO, "opencl runs on the %s '%.200s'", device->info->kind,
              device->info->name);
     return ULNA_OK;

@@ -43,6 +43,9 @@ struct ulna_device_buffer {
     void *mapped;
 };
 
+/* Runs a small product on them (check.c). */
+ulna_status ulna_cl_check_tensor_cores(ulna_device *device, ulna_error *error);
+
 /* Device memory that starts as a copy of `contents`, unless that is NULL. */
 ulna_status ulna_cl_allocate(const ulna_device *device, size_t size, const void *contents,
                              cl_mem *memory, ulna_error *error);

@@ -1,0 +1,7 @@
+/* A chain by itself, or several strided copies: the host writes all of `work_on`. */
+__kernel void run(PARAMETERS) {
+    const int item = get_global_id(0);
+    if (item < ITEMS) {
+        work_on(ARGUMENTS, item * WIDTH);
+    }
+}
