@@ -13,6 +13,17 @@
 DEFINE_QUOTIENT(quotient, real)
 DEFINE_QUOTIENT(scalar_quotient, float)
 
+/* PoCL's vector forms of these lose a small lane that lies beside a huge one. */
+#define OF_LANE(function, x, lane) function(x.lanes[lane])
+#define DEFINE_BY_LANES(function)                                                                  \
+    INLINE real by_lanes_##function(real x) {                                                      \
+        const SPREAD(float, WIDTH) spread = {x};                                                   \
+        return BUILD(float, WIDTH, OF_LANE, function, spread);                                     \
+    }
+DEFINE_BY_LANES(sin)
+DEFINE_BY_LANES(cos)
+DEFINE_BY_LANES(tan)
+
 INLINE real bounded(real x, float low, float high) {
     const real raised = x < low ? (real)low : x;
     return raised > high ? (real)high : raised;

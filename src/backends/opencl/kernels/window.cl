@@ -42,10 +42,18 @@ INLINE void add_row(PARAMETERS, int start, bool is_inside, int left, int first_t
         }
     }
 #else
+    /* A large pool keeps what rounding loses in totals[1], and makes up for it in the next sum. */
     const int first = left < 0 ? DIVIDE_UP(-left, DILATION_X) : 0;
     for (int tap = first; is_inside && tap < WINDOW_X && left + tap * DILATION_X < INPUT_X; tap++) {
-        totals[0] = fold(totals[0], OPERAND(INPUT, WIDTH, start + (left + tap * DILATION_X) * CHANNELS),
-                         weight_at(ARGUMENTS, first_tap + tap, channel), true);
+        const sums x = OPERAND(INPUT, WIDTH, start + (left + tap * DILATION_X) * CHANNELS);
+#if WINDOW >= AVERAGE && ARITHMETIC == REAL_SUMS
+        const real term = fold(totals[1], x, x, true);
+        const real total = totals[0] + term;
+        totals[1] = isfinite(total) ? term - (total - totals[0]) : (real)0;
+        totals[0] = total;
+#else
+        totals[0] = fold(totals[0], x, weight_at(ARGUMENTS, first_tap + tap, channel), true);
+#endif
     }
 #endif
 }
@@ -79,7 +87,8 @@ __kernel void run(PARAMETERS) {
     if (image >= IMAGES) {
         return;
     }
-    sums totals[PIXELS];
+    sums totals[PIXELS + 1];
+    totals[PIXELS] = 0;
     UNROLL for (int pixel = 0; pixel < PIXELS; pixel++) {
 #if WINDOW == MAXIMUM
         totals[pixel] = -INFINITY;
