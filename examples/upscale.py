@@ -44,7 +44,7 @@ def main() -> None:
 
     picture = ImageOps.exif_transpose(Image.open(arguments.picture)).convert("RGB")
     brightness, *colours = picture.convert("YCbCr").split()
-    small = np.divide(brightness, 255, dtype=np.float32)
+    small = np.divide(np.asarray(brightness), 255, dtype=np.float32)
     plane = enlarge(ulna.InferenceSession(arguments.model), small)
     large = Image.fromarray(np.rint(plane.clip(0, 1) * 255).astype(np.uint8))
     planes = [large, *(each.resize(large.size, Image.Resampling.BICUBIC) for each in colours)]

@@ -1,6 +1,7 @@
 /* The name of every attribute, and of every value that an enumerated one takes. */
 #include "ops/attributes.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a member's path cannot stand in them. */
 #define MEMBER(path) (((ulna_attributes *)NULL)->path)
 #define PLACE(path) offsetof(ulna_attributes, path), sizeof MEMBER(path)
 #define KIND(path)                                                                                 \
@@ -11,6 +12,7 @@
     { #member, KIND(group.member), PLACE(group.member) }
 #define CHOICE(group, member, choices)                                                             \
     { #member, ULNA_ATTRIBUTE_CHOICE, PLACE(group.member), choices }
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define LIST(...)                                                                                  \
     (const ulna_attribute[]) {                                                                     \
         __VA_ARGS__, {                                                                             \
