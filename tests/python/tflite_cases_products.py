@@ -211,5 +211,9 @@ def batch_matmul(draft):
 @case("BATCH_MATMUL", "int8")
 def batch_matmul_to_sums(draft):
     rows, depth, columns = (channels(draft) for _ in range(3))
-    operands = [draft.input([2, rows, depth]), draft.operand([2, depth, columns])]
+    centred = {"encoding": Encoding("int8", 1 / 32)}  # LiteRT refuses zero points here.
+    operands = [
+        draft.input([2, rows, depth], **centred),
+        draft.operand([2, depth, columns], **centred),
+    ]
     draft.add(operands, Encoding("int32", draft.pick(None, 0.5)), options("BatchMatMul"))
