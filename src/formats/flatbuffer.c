@@ -1,38 +1,7 @@
 /* Reading FlatBuffers in place, with every access checked. */
 #include "formats/flatbuffer.h"
 
-#include <string.h>
-
 enum { OFFSET_SIZE = 4, IDENTIFIER_SIZE = 4, VTABLE_ENTRY_SIZE = 2, VTABLE_HEADER_SIZE = 4 };
-
-uint64_t ulna_flat_unsigned_at(ulna_flat_vector vector, size_t index) {
-    uint64_t value = 0;
-    for (size_t byte = 0; index < vector.count && byte < vector.width; byte++) {
-        value |= (uint64_t)vector.data[index * vector.width + byte] << (8 * byte);
-    }
-    return value;
-}
-
-int64_t ulna_flat_integer_at(ulna_flat_vector vector, size_t index) {
-    if (index >= vector.count) {
-        return 0;
-    }
-    const uint64_t sign = UINT64_C(1) << (8 * vector.width - 1);
-    return (int64_t)((ulna_flat_unsigned_at(vector, index) ^ sign) - sign);
-}
-
-double ulna_flat_float_at(ulna_flat_vector vector, size_t index) {
-    const uint64_t bits = ulna_flat_unsigned_at(vector, index);
-    if (vector.width == sizeof(double)) {
-        double value = 0;
-        memcpy(&value, &bits, sizeof value);
-        return value;
-    }
-    const uint32_t low_bits = (uint32_t)bits;
-    float value = 0;
-    memcpy(&value, &low_bits, sizeof value);
-    return (double)value;
-}
 
 bool ulna_flat_equals(ulna_flat_vector string, const char *text) {
     return string.count == strlen(text) &&

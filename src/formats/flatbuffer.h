@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 typedef struct ulna_flatbuffer {
     const uint8_t *bytes;
@@ -59,10 +60,46 @@ ulna_flat_tables ulna_flat_children(ulna_flat_table table, size_t field);
 /* An index past the end damages the buffer. */
 ulna_flat_table ulna_flat_table_at(ulna_flat_tables tables, size_t index);
 
-/* An index past the end gives 0. */
-uint64_t ulna_flat_unsigned_at(ulna_flat_vector vector, size_t index);
-int64_t ulna_flat_integer_at(ulna_flat_vector vector, size_t index);
-double ulna_flat_float_at(ulna_flat_vector vector, size_t index);
+/* An index past the end gives 0. These are inline, and copy the usual widths by a constant size,
+ * since a model has a scale and a zero point for each channel. */
+static inline uint64_t ulna_flat_unsigned_at(ulna_flat_vector vector, size_t index) {
+    if (index >= vector.count) {
+        return 0;
+    }
+    const uint8_t *element = vector.data + index * vector.width;
+    uint64_t value = 0;
+    if (vector.width == sizeof(uint32_t)) {
+        memcpy(&value, element, sizeof(uint32_t));
+    } else if (vector.width == sizeof(uint64_t)) {
+        memcpy(&value, element, sizeof(uint64_t));
+    } else {
+        for (size_t byte = 0; byte < vector.width; byte++) {
+            value |= (uint64_t)element[byte] << (8 * byte);
+        }
+    }
+    return value;
+}
+
+static inline int64_t ulna_flat_integer_at(ulna_flat_vector vector, size_t index) {
+    if (index >= vector.count) {
+        return 0;
+    }
+    const uint64_t sign = UINT64_C(1) << (8 * vector.width - 1);
+    return (int64_t)((ulna_flat_unsigned_at(vector, index) ^ sign) - sign);
+}
+
+static inline double ulna_flat_float_at(ulna_flat_vector vector, size_t index) {
+    const uint64_t bits = ulna_flat_unsigned_at(vector, index);
+    if (vector.width == sizeof(double)) {
+        double value = 0;
+        memcpy(&value, &bits, sizeof value);
+        return value;
+    }
+    const uint32_t low_bits = (uint32_t)bits;
+    float value = 0;
+    memcpy(&value, &low_bits, sizeof value);
+    return (double)value;
+}
 
 /* Whether a string is that text. */
 bool ulna_flat_equals(ulna_flat_vector string, const char *text);
