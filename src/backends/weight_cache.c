@@ -18,8 +18,7 @@ typedef struct entry {
 } entry;
 
 struct ulna_weight_cache {
-    const ulna_mapped_file *files;
-    size_t file_count;
+    ulna_constant_store *store; /* or NULL */
     pthread_mutex_t lock;
     ulna_region region;
     size_t count;
@@ -37,18 +36,28 @@ ulna_weight_cache *ulna_weight_cache_create(const ulna_allocator *allocator) {
     return cache;
 }
 
-static void release_pages(const ulna_weight_cache *cache, const void *data, size_t size) {
-    for (size_t index = 0; index < cache->file_count; index++) {
-        ulna_release_pages(&cache->files[index], data, size);
+void ulna_weight_cache_adopt(ulna_weight_cache *cache, ulna_constant_store *store) {
+    cache->store = store;
+    for (size_t index = 0; index < store->file_count; index++) {
+        const ulna_mapped_file *file = &store->files[index];
+        ulna_release_pages(file, file->data, file->size);
     }
 }
 
 void ulna_weight_cache_spare_files(ulna_weight_cache *cache, const ulna_mapped_file *files,
                                    size_t count) {
-    cache->files = files;
-    cache->file_count = count;
+    (void)cache;
     for (size_t index = 0; index < count; index++) {
         ulna_release_pages(&files[index], files[index].data, files[index].size);
+    }
+}
+
+void ulna_weight_cache_spend(ulna_weight_cache *cache, ulna_value *source) {
+    /* One that is not lasting may have been given the address of one that was spent. */
+    if (cache->store != NULL && source->is_lasting) {
+        pthread_mutex_lock(&cache->lock);
+        source->is_spent = ulna_constant_store_spend(cache->store, source->tensor.data);
+        pthread_mutex_unlock(&cache->lock);
     }
 }
 
@@ -112,11 +121,17 @@ static const void *find_or_pack(ulna_weight_cache *cache, const ulna_packing *pa
         .source = packing->source->tensor.data, .pack = packing->pack, .size = packing->size};
     memcpy(key.parameters, packing->parameters, sizeof key.parameters);
     entry *found = find(cache->entries, cache->capacity, &key);
-    if (found->packed == NULL) {
-        key.packed = pack_into(&cache->region, packing);
-        cache->count += key.packed != NULL;
-        *found = key;
-        release_pages(cache, key.source, ulna_tensor_size(&packing->source->tensor));
+    /* A compilation that has run out of memory may go on to ask for a packing of its own. */
+    if (found->packed != NULL ||
+        (cache->store != NULL && ulna_constant_store_is_spent(cache->store, key.source))) {
+        return found->packed;
+    }
+    key.packed = pack_into(&cache->region, packing);
+    cache->count += key.packed != NULL;
+    *found = key;
+    if (cache->store != NULL) {
+        ulna_constant_store_spare_pages(cache->store, key.source,
+                                        ulna_tensor_size(&packing->source->tensor));
     }
     return found->packed;
 }

@@ -2,8 +2,7 @@
 #ifndef ULNA_BACKENDS_WEIGHT_CACHE_H
 #define ULNA_BACKENDS_WEIGHT_CACHE_H
 
-#include "base/mapped_file.h"
-#include "graph/graph.h"
+#include "passes/constant_store.h"
 
 typedef struct ulna_weight_cache ulna_weight_cache;
 
@@ -22,10 +21,16 @@ typedef struct ulna_packing {
 ulna_weight_cache *ulna_weight_cache_create(const ulna_allocator *allocator);
 void ulna_weight_cache_free(ulna_weight_cache *cache);
 
-/* Gives back the pages of the files: now, since the rewrites have copied what they read, and then
- * each source's once it is packed. */
 void ulna_weight_cache_spare_files(ulna_weight_cache *cache, const ulna_mapped_file *files,
                                    size_t count);
+
+/* Takes charge of a store that the rewrites are done with. The pages of its files are given back:
+ * now, since the rewrites have copied what they read, and then each source's once it is packed. */
+void ulna_weight_cache_adopt(ulna_weight_cache *cache, ulna_constant_store *store);
+
+/* Says that a constant's reader is compiled, and that compiling it again would only ask for the
+ * same packings. If the store has it on offer, its data is freed and the value marked as spent. */
+void ulna_weight_cache_spend(ulna_weight_cache *cache, ulna_value *source);
 
 /* Makes one block for an empty cache's first weights, so that they can lie in huge pages. Returns
  * false when memory runs out. */

@@ -78,6 +78,13 @@ void ulna_release(const ulna_allocator *allocator, void *memory) {
     }
 }
 
+void ulna_release_for_good(const ulna_allocator *allocator, void *memory, size_t size) {
+    if (allocator->release == system_release) {
+        ulna_advise_pages(memory, size, MADV_DONTNEED);
+    }
+    ulna_release(allocator, memory);
+}
+
 bool ulna_buffer_reserve(const ulna_allocator *allocator, ulna_buffer *buffer, size_t size,
                          size_t kept) {
     if (buffer->data != NULL && size <= buffer->size) {

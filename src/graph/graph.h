@@ -32,6 +32,8 @@ struct ulna_value {
     ulna_use *uses;
     /* Its data lives as long as the plan, so what is packed from it may be kept by its address. */
     bool is_lasting;
+    /* In a session's graph: it is packed and its data freed, so that the address is only a name. */
+    bool is_spent;
 };
 
 struct ulna_node {

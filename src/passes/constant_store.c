@@ -8,7 +8,9 @@ enum { LEAST_GARBAGE = 4 << 20, GARBAGE_SHARE = 8 };
 typedef struct entry {
     void *data;
     size_t size;
-    bool is_read;
+    size_t uses;
+    bool is_offered;
+    bool is_spent;
 } entry;
 
 void *ulna_constant_store_take(ulna_constant_store *store, size_t size) {
@@ -30,6 +32,17 @@ static int compare_addresses(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
+static entry *find(entry *entries, size_t count, const void *data) {
+    const entry key = {.data = (void *)data};
+    return count == 0 ? NULL : bsearch(&key, entries, count, sizeof key, compare_addresses);
+}
+
+static void sort(entry *entries, size_t count) {
+    if (count > 0) {
+        qsort(entries, count, sizeof *entries, compare_addresses);
+    }
+}
+
 static void mark_inputs(const ulna_node *node, entry *entries, size_t count) {
     for (size_t index = 0; index < node->input_count; index++) {
         ulna_value *input = node->inputs[index];
@@ -37,11 +50,9 @@ static void mark_inputs(const ulna_node *node, entry *entries, size_t count) {
             continue;
         }
         input->is_lasting = true;
-        const entry key = {.data = input->tensor.data};
-        entry *found =
-            count == 0 ? NULL : bsearch(&key, entries, count, sizeof key, compare_addresses);
+        entry *found = find(entries, count, input->tensor.data);
         if (found != NULL) {
-            found->is_read = true;
+            found->uses++;
         }
     }
 }
@@ -62,19 +73,20 @@ static void mark_graph(const ulna_graph *graph, entry *entries, size_t count) {
 static void collect(ulna_constant_store *store, const ulna_graph *graph) {
     const size_t count = store->count - store->sealed_count;
     entry *entries = count == 0 ? NULL : (entry *)store->entries.data + store->sealed_count;
-    if (count > 0) {
-        qsort(entries, count, sizeof *entries, compare_addresses);
+    sort(entries, count);
+    for (size_t index = 0; index < count; index++) {
+        entries[index].uses = 0;
     }
     mark_graph(graph, entries, count);
     size_t kept = 0;
     store->fresh_size = 0;
     store->kept_size = 0;
     for (size_t index = 0; index < count; index++) {
-        if (entries[index].is_read) {
+        if (entries[index].uses > 0) {
             store->kept_size += entries[index].size;
-            entries[kept++] = (entry){.data = entries[index].data, .size = entries[index].size};
+            entries[kept++] = entries[index];
         } else {
-            ulna_release(store->allocator, entries[index].data);
+            ulna_release_for_good(store->allocator, entries[index].data, entries[index].size);
         }
     }
     store->count = store->sealed_count + kept;
@@ -90,11 +102,54 @@ void ulna_constant_store_tidy(ulna_constant_store *store, const ulna_graph *grap
 void ulna_constant_store_seal(ulna_constant_store *store, const ulna_graph *graph) {
     collect(store, graph);
     store->sealed_count = store->count;
+    sort(store->entries.data, store->count);
+}
+
+void ulna_constant_store_spare_pages(const ulna_constant_store *store, const void *data,
+                                     size_t size) {
+    for (size_t index = 0; index < store->file_count; index++) {
+        ulna_release_pages(&store->files[index], data, size);
+    }
+}
+
+static entry *find_sealed(const ulna_constant_store *store, const void *data) {
+    return find(store->entries.data, store->sealed_count, data);
+}
+
+/* Uses are counted by address, so a view of a constant counts against it. */
+void ulna_constant_store_offer(ulna_constant_store *store, const ulna_graph *graph) {
+    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+        for (size_t index = 0; index < node->input_count; index++) {
+            const ulna_tensor *input = ulna_input(node, index);
+            entry *found = input == NULL ? NULL : find_sealed(store, input->data);
+            if (found != NULL) {
+                found->is_offered = found->uses == 1;
+            }
+        }
+    }
+}
+
+bool ulna_constant_store_spend(ulna_constant_store *store, const void *data) {
+    entry *found = find_sealed(store, data);
+    if (found == NULL || !found->is_offered) {
+        return false;
+    }
+    if (!found->is_spent) {
+        ulna_release_for_good(store->allocator, found->data, found->size);
+        found->is_spent = true;
+    }
+    return true;
+}
+
+bool ulna_constant_store_is_spent(const ulna_constant_store *store, const void *data) {
+    const entry *found = find_sealed(store, data);
+    return found != NULL && found->is_spent;
 }
 
 void ulna_constant_store_clear(ulna_constant_store *store) {
     for (size_t index = 0; index < store->count; index++) {
-        ulna_release(store->allocator, ((entry *)store->entries.data)[index].data);
+        const entry *held = (entry *)store->entries.data + index;
+        ulna_release(store->allocator, held->is_spent ? NULL : held->data);
     }
     ulna_release(store->allocator, store->entries.data);
     *store = (ulna_constant_store){.allocator = store->allocator};

@@ -2,11 +2,14 @@
 #ifndef ULNA_PASSES_CONSTANT_STORE_H
 #define ULNA_PASSES_CONSTANT_STORE_H
 
+#include "base/mapped_file.h"
 #include "graph/graph.h"
 
-/* Start one as {.allocator = ...}. */
+/* Start one as {.allocator = ...}, with the model's files if it has any. */
 typedef struct ulna_constant_store {
     const ulna_allocator *allocator;
+    const ulna_mapped_file *files;
+    size_t file_count;
     ulna_buffer entries;
     size_t count;
     size_t sealed_count; /* the first few belong to finished graphs */
@@ -23,6 +26,18 @@ void ulna_constant_store_tidy(ulna_constant_store *store, const ulna_graph *grap
 
 /* Frees all such memory, keeps the rest for good, and marks the graph's constants as lasting. */
 void ulna_constant_store_seal(ulna_constant_store *store, const ulna_graph *graph);
+
+/* Gives back the pages of a range that lies in one of the files. They return if it is read. */
+void ulna_constant_store_spare_pages(const ulna_constant_store *store, const void *data,
+                                     size_t size);
+
+/* Lets each of the store's constants be spent that has one use in this sealed graph. The graph must
+ * have no bodies, and be compiled just as it is by every session. */
+void ulna_constant_store_offer(ulna_constant_store *store, const ulna_graph *graph);
+
+/* Frees a lasting constant's data if it is on offer. Returns whether it is gone, now or before. */
+bool ulna_constant_store_spend(ulna_constant_store *store, const void *data);
+bool ulna_constant_store_is_spent(const ulna_constant_store *store, const void *data);
 
 void ulna_constant_store_clear(ulna_constant_store *store);
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "ops/products.h"
-#include "passes/patterns.h"
+#include "passes/permutation.h"
 
 enum {
     /* A result may have as many elements as its inputs together, or this many. */
@@ -68,6 +68,13 @@ static bool is_affordable(const ulna_node *node) {
             primitive->multiply_adds(node) <= MOST_MULTIPLY_ADDS);
 }
 
+static bool keeps_bytes(const ulna_node *node) {
+    ulna_permutation permutation;
+    const ulna_value *source = ulna_match_transpose(node->outputs[0], &permutation);
+    return source != NULL ? ulna_moves_nothing(&permutation, &source->tensor.shape)
+                          : ulna_primitive_of(node->op)->is_view;
+}
+
 static ulna_value *fold_view(ulna_rewriter *rewriter, const ulna_node *node) {
     const ulna_value *source = node->inputs[0];
     ulna_tensor view = *ulna_output(node, 0);
@@ -79,6 +86,7 @@ static ulna_value *fold_view(ulna_rewriter *rewriter, const ulna_node *node) {
         folded->is_lasting = source->is_lasting;
     } else if (folded != NULL) {
         memcpy(folded->tensor.data, view.data, ulna_tensor_size(&view));
+        ulna_spare_constant(rewriter, &view);
     }
     return folded;
 }
@@ -127,6 +135,9 @@ static ulna_value *fold_kernel(ulna_rewriter *rewriter, const ulna_node *node) {
     ulna_region workspace = {.allocator = rewriter->builder.graph->region->allocator};
     const bool has_run = evaluate(rewriter, node, outputs, &workspace);
     ulna_region_clear(&workspace);
+    for (size_t index = 0; index < node->input_count; index++) {
+        ulna_spare_constant(rewriter, ulna_input(node, index));
+    }
     for (size_t index = 1; has_run && index < count; index++) {
         ulna_value_replace_uses(node->outputs[index], results[index]);
     }
@@ -141,6 +152,5 @@ ulna_value *ulna_fold_constants(ulna_rewriter *rewriter, const ulna_node *node) 
     if (only_widens_weights(rewriter, node)) {
         return node->inputs[0];
     }
-    return ulna_primitive_of(node->op)->is_view ? fold_view(rewriter, node)
-                                                : fold_kernel(rewriter, node);
+    return keeps_bytes(node) ? fold_view(rewriter, node) : fold_kernel(rewriter, node);
 }

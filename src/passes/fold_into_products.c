@@ -112,6 +112,7 @@ static ulna_value *scaled_weights(ulna_rewriter *rewriter, const ulna_node *prod
             }
         }
     }
+    ulna_spare_constant(rewriter, weights);
     int overflows = 0;
     for (const float *weight = scaled->tensor.data; weight < to; weight++) {
         overflows |= !isfinite(*weight);

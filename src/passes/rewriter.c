@@ -37,6 +37,12 @@ ulna_value *ulna_new_constant(ulna_rewriter *rewriter, const ulna_tensor *descri
                : ulna_borrow_constant(rewriter, &tensor);
 }
 
+void ulna_spare_constant(const ulna_rewriter *rewriter, const ulna_tensor *tensor) {
+    if (rewriter->store != NULL && tensor != NULL && tensor->data != NULL) {
+        ulna_constant_store_spare_pages(rewriter->store, tensor->data, ulna_tensor_size(tensor));
+    }
+}
+
 ulna_remake ulna_remake_of(const ulna_node *node) {
     ulna_remake remake = {.label = node,
                           .op = node->op,

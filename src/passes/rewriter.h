@@ -71,6 +71,9 @@ ulna_value *ulna_borrow_constant(ulna_rewriter *rewriter, const ulna_tensor *ten
 /* A constant for the caller to fill. NULL when memory or the allowance runs out. */
 ulna_value *ulna_new_constant(ulna_rewriter *rewriter, const ulna_tensor *description);
 
+/* Says that a new constant was made from this one, whose pages in the file need not stay. */
+void ulna_spare_constant(const ulna_rewriter *rewriter, const ulna_tensor *tensor);
+
 /* A description of a node, to be changed and added anew. Its inputs are a copy. */
 enum { ULNA_MOST_REMADE_INPUTS = 5 };
 typedef struct ulna_remake {

@@ -95,6 +95,23 @@ static size_t unpack_elements(const ulna_onnx_tensor *tensor, unsigned char *byt
     return size;
 }
 
+/* Protobuf aligns nothing. A copy made here would live as long as the model, so misaligned weights
+ * stay bytes behind a view, and the plan that folds the view can free its copy once it is packed.
+ */
+static ulna_value *borrow_from_file(ulna_builder *builder, const ulna_tensor *tensor) {
+    enum { LEAST_WEIGHTS_SIZE = 16 << 10 };
+    const size_t width = ulna_type_size(tensor->type);
+    if (!ulna_is_float(tensor) || tensor->shape.rank < 2 ||
+        ulna_tensor_size(tensor) < LEAST_WEIGHTS_SIZE || (uintptr_t)tensor->data % width == 0) {
+        return ulna_add_borrowed_constant(builder, tensor);
+    }
+    ulna_tensor bytes = {.type = ULNA_UINT8, .shape = tensor->shape, .data = tensor->data};
+    bytes.shape.dims[bytes.shape.rank - 1] *= (int64_t)width;
+    return ulna_emit(builder, ULNA_OP_REINTERPRET, NULL,
+                     ULNA_VALUES(ulna_add_borrowed_constant(builder, &bytes)),
+                     &(ulna_tensor){.name = tensor->name, .type = tensor->type});
+}
+
 static ulna_value *add_dense_constant(ulna_onnx_scope *scope, const ulna_onnx_tensor *tensor,
                                       ulna_tensor description) {
     enum { BYTES_PER_WORK = 256 };
@@ -102,7 +119,7 @@ static ulna_value *add_dense_constant(ulna_onnx_scope *scope, const ulna_onnx_te
     const size_t size = ulna_tensor_size(&description);
     if (tensor->is_external) {
         description.data = (void *)ulna_onnx_external_data(scope, tensor, size);
-        return ulna_add_borrowed_constant(builder, &description);
+        return borrow_from_file(builder, &description);
     }
     ulna_onnx_spend(scope, tensor->message.size / BYTES_PER_WORK);
     const size_t held = tensor->raw.size > 0 ? tensor->raw.size : unpack_elements(tensor, NULL);
@@ -114,7 +131,7 @@ static ulna_value *add_dense_constant(ulna_onnx_scope *scope, const ulna_onnx_te
     }
     if (tensor->raw.size > 0) {
         description.data = (void *)tensor->raw.data;
-        return ulna_add_borrowed_constant(builder, &description);
+        return borrow_from_file(builder, &description);
     }
     ulna_value *constant = ulna_add_blank_constant(builder, &description);
     unpack_elements(tensor, constant->tensor.data);
