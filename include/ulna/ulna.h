@@ -315,7 +315,8 @@ typedef struct ulna_layer {
     const char *kernel;
     uint64_t nanoseconds;
     uint64_t multiply_adds;
-    size_t input_count; /* one that is absent, or that the step wrote over, has no data */
+    /* An input has no data if it is absent, written over by the step, or kept only packed. */
+    size_t input_count;
     const ulna_tensor *inputs;
     size_t output_count;
     const ulna_tensor *outputs;

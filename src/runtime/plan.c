@@ -5,6 +5,7 @@
 
 #include "base/name_list.h"
 #include "base/options.h"
+#include "runtime/stages.h"
 
 /* The first few are fallen back on, in this order. */
 enum { FALLBACK_COUNT = 2 };
@@ -110,8 +111,21 @@ static const ulna_tensor *reshaped(ulna_plan *plan, const ulna_tensor *descripti
     return tensors;
 }
 
+/* Whether each session will give cpu this very graph, and so ask for the same packed weights. */
+static bool is_final(const ulna_plan *plan, const ulna_graph *graph) {
+    for (size_t index = 0; index < graph->input_count; index++) {
+        if (!ulna_shape_is_known(&graph->inputs[index]->tensor.shape)) {
+            return false;
+        }
+    }
+    return plan->backends[0] == &ulna_cpu_backend && !ulna_needs_stages(graph);
+}
+
 static ulna_status rewrite_entry(ulna_plan *plan, ulna_entry *entry, ulna_error *error) {
     ULNA_TRY(ulna_rewrite_for_plan(entry->graph, plan->rewrites, &plan->constants, error));
+    if (is_final(plan, entry->graph)) {
+        ulna_constant_store_offer(&plan->constants, entry->graph);
+    }
     ulna_signature *signature = &entry->signature;
     signature->inputs =
         reshaped(plan, signature->inputs, entry->graph->inputs, signature->input_count);
@@ -162,7 +176,7 @@ static ulna_status prepare(ulna_plan *plan, const ulna_plan_options *options, ul
     if (plan->weights == NULL) {
         return ulna_fail_memory(error);
     }
-    ulna_weight_cache_spare_files(plan->weights, plan->model->files, plan->model->file_count);
+    ulna_weight_cache_adopt(plan->weights, &plan->constants);
     return ULNA_OK;
 }
 
@@ -179,7 +193,7 @@ ulna_status ulna_plan_create(const ulna_model *model, const ulna_plan_options *o
     *made = (ulna_plan){.model = model,
                         .context = model->context,
                         .region.allocator = allocator,
-                        .constants.allocator = allocator};
+                        .constants = {allocator, model->files, model->file_count}};
     const ulna_status status = prepare(made, &chosen, error);
     if (status != ULNA_OK) {
         ulna_plan_free(made);

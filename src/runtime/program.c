@@ -49,7 +49,7 @@ typedef struct linker {
 static bool bind(linker *self, void **address, ulna_device_buffer **buffer,
                  const ulna_value *value) {
     const ulna_location *location = &self->storage.values[value->id];
-    *address = location->fixed;
+    *address = value->is_spent ? NULL : location->fixed;
     if (location->base == ULNA_NO_BASE) {
         return true;
     }
