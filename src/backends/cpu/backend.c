@@ -110,6 +110,14 @@ static size_t least_packed_size(const ulna_compiler *compiler) {
     return size;
 }
 
+static void spend_weights(const ulna_compiler *compiler, const ulna_node *compiled) {
+    if (!compiler->is_out_of_memory && LAYERS[compiled->op] == ulna_cpu_compile_product &&
+        ulna_cpu_only_packs_weights(compiled)) {
+        ulna_weight_cache_spend(compiler->compilation->weights,
+                                compiled->inputs[ULNA_PRODUCT_WEIGHTS]);
+    }
+}
+
 /* A fused workload runs in the place of its last node, by which time all its inputs are ready. */
 static ulna_status compile(ulna_compilation *compilation) {
     const ulna_context *context = compilation->context;
@@ -129,6 +137,7 @@ static ulna_status compile(ulna_compilation *compilation) {
             compile_node(&compiler);
             workloads[compiler.position] = compiler.workload;
         }
+        spend_weights(&compiler, compilation->nodes[position]);
     }
     if (compilation->may_fuse && !compiler.is_out_of_memory) {
         ulna_fuse_rows(&compiler, workloads);

@@ -24,6 +24,8 @@ bool ulna_cpu_compile_recurrence(ulna_compiler *compiler);
 
 /* This one may be given only a node that it takes. */
 bool ulna_cpu_takes_product(const ulna_node *node);
+/* Whether nothing but packing reads the weights of a product that cpu takes. */
+bool ulna_cpu_only_packs_weights(const ulna_node *node);
 bool ulna_cpu_compile_product(ulna_compiler *compiler);
 
 #endif

@@ -53,13 +53,17 @@ static int64_t heaviest_channel(const ulna_node *node) {
     return heaviest;
 }
 
+static int64_t largest_possible_sum(const ulna_node *node) {
+    return UINT8_MAX * reach_of(ulna_input(node, ULNA_PRODUCT_WEIGHTS)) * (int64_t)depth_of(node);
+}
+
 /* A bound on the sums of an 8-bit input's products. It looks at the weights only if it must. */
 static int64_t largest_sum(const ulna_node *node) {
     const ulna_tensor *weights = ulna_input(node, ULNA_PRODUCT_WEIGHTS);
     if (weights->type == ULNA_INT16) {
         return (int64_t)UINT8_MAX * UINT8_MAX * (int64_t)depth_of(node); /* for each of its bytes */
     }
-    const int64_t bound = UINT8_MAX * reach_of(weights) * (int64_t)depth_of(node);
+    const int64_t bound = largest_possible_sum(node);
     return bound <= INT32_MAX || weights->data == NULL ? bound : UINT8_MAX * heaviest_channel(node);
 }
 
@@ -273,6 +277,16 @@ static bool padded_image_fits(const ulna_node *node) {
                              ulna_max(axis->stride, axis->dilation));
     }
     return elements * MOST_BYTES_AN_ELEMENT <= (double)PTRDIFF_MAX;
+}
+
+/* Integer weights are also read to split them, to bound their sums and to plan a depthwise layer.
+ */
+bool ulna_cpu_only_packs_weights(const ulna_node *node) {
+    return padded_image_fits(node) &&
+           (ulna_product_kind_of(node) == ULNA_PRODUCT_REAL ||
+            (is_byte(ulna_input(node, ULNA_PRODUCT_WEIGHTS)) &&
+             largest_possible_sum(node) <= INT32_MAX &&
+             (node->op == ULNA_OP_MATMUL || ulna_node_geometry(node).groups == 1)));
 }
 
 bool ulna_cpu_compile_product(ulna_compiler *compiler) {
