@@ -44,14 +44,6 @@ void ulna_weight_cache_adopt(ulna_weight_cache *cache, ulna_constant_store *stor
     }
 }
 
-void ulna_weight_cache_spare_files(ulna_weight_cache *cache, const ulna_mapped_file *files,
-                                   size_t count) {
-    (void)cache;
-    for (size_t index = 0; index < count; index++) {
-        ulna_release_pages(&files[index], files[index].data, files[index].size);
-    }
-}
-
 void ulna_weight_cache_spend(ulna_weight_cache *cache, ulna_value *source) {
     /* One that is not lasting may have been given the address of one that was spent. */
     if (cache->store != NULL && source->is_lasting) {

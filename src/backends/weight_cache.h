@@ -21,9 +21,6 @@ typedef struct ulna_packing {
 ulna_weight_cache *ulna_weight_cache_create(const ulna_allocator *allocator);
 void ulna_weight_cache_free(ulna_weight_cache *cache);
 
-void ulna_weight_cache_spare_files(ulna_weight_cache *cache, const ulna_mapped_file *files,
-                                   size_t count);
-
 /* Takes charge of a store that the rewrites are done with. The pages of its files are given back:
  * now, since the rewrites have copied what they read, and then each source's once it is packed. */
 void ulna_weight_cache_adopt(ulna_weight_cache *cache, ulna_constant_store *store);
