@@ -173,7 +173,8 @@ static void run(const cpu_trial *trial, const ulna_model *model, const ulna_tens
             ulna_plan_create(model,
                              &(ulna_plan_options){.backends = backend,
                                                   .disabled_rewrites = rewrites,
-                                                  .precision = trial->precision},
+                                                  .precision = trial->precision,
+                                                  .device = trial->device},
                              &plan, &error),
             &error);
     require(trial, ulna_session_create(plan, &session, &error), &error);
@@ -278,6 +279,14 @@ static void check_instruction_sets(const cpu_trial *trial, const ulna_model *mod
     }
 }
 
+/* Which layers a device takes, and how it fuses them, is left to its own tests. */
+static void check_device(const cpu_trial *trial, const ulna_model *model, const ulna_tensor *inputs,
+                         const ulna_tensor outputs[RUNS]) {
+    run(trial, model, inputs, &outputs[0], "reference");
+    run(trial, model, inputs, &outputs[1], "opencl,reference");
+    compare(trial, &outputs[1], &outputs[0]);
+}
+
 static void check(cpu_trial *trial, ulna_value *result) {
     ulna_error error;
     ulna_model *model = NULL;
@@ -298,7 +307,7 @@ static void check(cpu_trial *trial, ulna_value *result) {
         inputs[index].data =
             memcpy(memory[count].data, inputs[index].data, ulna_tensor_size(&inputs[index]));
     }
-    check_instruction_sets(trial, model, inputs, outputs);
+    (trial->device != NULL ? check_device : check_instruction_sets)(trial, model, inputs, outputs);
     for (size_t index = 0; index < count; index++) {
         munmap(memory[index].mapping, memory[index].mapped);
     }
@@ -310,11 +319,21 @@ void run_trials(size_t count, ulna_value *(*build)(cpu_trial *)) {
     ulna_context *context = NULL;
     assert_int_equal(
         ulna_context_create(&(ulna_context_options){.threads = THREADS}, &context, NULL), ULNA_OK);
-    for (uint64_t seed = 0; seed < count * (rounds == NULL ? 1 : strtoul(rounds, NULL, 10));
-         seed++) {
-        cpu_trial trial = {seed, seed * UINT64_C(0x9E3779B97F4A7C15), context, .magnitude = 1};
+    count *= rounds == NULL ? 1 : strtoul(rounds, NULL, 10);
+    const char *device_trials = getenv("ULNA_TEST_OPENCL");
+    ulna_device *device = NULL;
+    size_t stride = 1;
+    if (device_trials != NULL) {
+        ulna_error error;
+        require(&(cpu_trial){0}, ulna_device_open(context, NULL, &device, &error), &error);
+        stride = ulna_divide_up(count, strtoul(device_trials, NULL, 10)) | 1;
+    }
+    for (uint64_t seed = 0; seed < count; seed += stride) {
+        cpu_trial trial = {seed, seed * UINT64_C(0x9E3779B97F4A7C15), context, .magnitude = 1,
+                           .device = device};
         assert_int_equal(ulna_builder_create(context, &trial.builder, NULL), ULNA_OK);
         check(&trial, build(&trial));
     }
+    ulna_device_free(device);
     ulna_context_free(context);
 }

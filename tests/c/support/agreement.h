@@ -2,7 +2,8 @@
  *
  * A trial builds a graph, and it is run at every instruction set that the processor has
  * (or the one in ULNA_TEST_ISA), on one thread and on three, with a guard page beside each buffer.
- * ULNA_TEST_ROUNDS multiplies the number of trials.
+ * ULNA_TEST_ROUNDS multiplies the number of trials. With ULNA_TEST_OPENCL=N, up to N trials of each
+ * kind try the opencl back end instead.
  */
 #ifndef ULNA_TESTS_AGREEMENT_H
 #define ULNA_TESTS_AGREEMENT_H
@@ -38,6 +39,7 @@ typedef struct cpu_trial {
     /* If set: the start of the name of each kernel that runs, and how many steps there are. */
     const char *kernel;
     size_t step_count;
+    ulna_device *device; /* if that is what is tried */
 } cpu_trial;
 
 /* Runs `count` trials. Each builds a graph and returns its output. */
