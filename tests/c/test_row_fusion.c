@@ -130,7 +130,7 @@ static void bands_give_the_same_bits_as_whole_layers(void **state) {
     for (uint64_t seed = 0; seed < count; seed++) {
         cpu_trial trial = {seed, seed * UINT64_C(0x9E3779B97F4A7C15), .magnitude = 0.5};
         const ulna_context_options options = {
-            .threads = 1 + seed % 3, .log = count_groups, .log_user = &groups};
+            .threads = 1 + (size_t)(seed % 3), .log = count_groups, .log_user = &groups};
         assert_int_equal(ulna_context_create(&options, &trial.context, NULL), ULNA_OK);
         assert_int_equal(ulna_builder_create(trial.context, &trial.builder, NULL), ULNA_OK);
         compare_with_a_watched_run(&trial);
