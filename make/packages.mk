@@ -14,10 +14,10 @@ wheel: setup $(venv)/test.group ## make an sdist and a wheel in build/dist
 	$(venv)/python -m build --no-isolation --outdir build/dist . >build/wheel.log 2>&1 || \
 	    { cat build/wheel.log >&2; false; }
 
-# What reads the drawings, the man page and the format's schema in the tests.
+# What reads the drawings, the man page and the format's schema in the tests, and a device for them.
 test-tools: tool-readers
 tool-readers:
-	$(install) graphviz mandoc protobuf-compiler
+	$(install) graphviz mandoc protobuf-compiler ocl-icd-libopencl1 pocl-opencl-icd
 
 test-packages: deb wheel build-gcc $(venv)/examples.group
 	$(install) g++ git iproute2

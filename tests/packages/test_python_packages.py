@@ -20,7 +20,7 @@ found = {"file": ulna.__file__, "version": ulna.__version__}
 for backend in ("cpu", "opencl", "reference"):
     session, layers = ulna.InferenceSession(model, backends=[backend], cache_folder=""), []
     (scores,) = session.run(None, [pixels], on_layer=layers.append)
-    found[backend] = [int(scores.argmax()), bool(session.device) or layers[0].backend == backend]
+    found[backend] = [int(scores.argmax()), any(layer.backend == backend for layer in layers)]
 print(json.dumps(found))
 """
 

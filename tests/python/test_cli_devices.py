@@ -33,3 +33,15 @@ def test_wrong_device_options_are_refused():
     assert "none, rapid, normal, exhaustive" in ulna("run", DEMO_MODEL, "--tune", "hard", status=2)
     assert "runs on no device" in ulna("bench", DEMO_MODEL, "--on-device", status=1)
     assert "one word too many" in ulna("devices", "all", status=2)
+
+
+@pytest.mark.slow
+def test_a_device_is_chosen_from_the_list_and_keeps_tensors_and_programs(tmp_path):
+    name = report_of("devices")["opencl"]["devices"][0]["name"]
+    on_device = ["--backends", "opencl", "--device", 0, "--cache-folder", tmp_path]
+    report = report_of("bench", DEMO_MODEL, *on_device, "--on-device", "--runs", 2)
+    assert (report["device"], list(report["layers"])) == (name, ["opencl"])
+    assert list(tmp_path.iterdir())
+    layers = report_of("compare", DEMO_MODEL, *on_device)["layers"]
+    assert all(each["backend"] == "opencl" and each["isolated"] for each in layers)
+    assert "no such" in ulna("run", DEMO_MODEL, *on_device, "--device", "no such", status=1)

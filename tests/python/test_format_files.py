@@ -65,7 +65,7 @@ def test_every_tflite_operator_gives_the_same_bits():
 
 @pytest.mark.slow
 def test_every_real_model_gives_the_same_bits(shared):
-    paths = [path for path in (shared / "models").iterdir() if path.suffix in (".tflite", ".onnx")]
+    paths = list((shared / "models").iterdir())
     assert len(paths) > 40
     for path in paths:
         inputs = ulna.InferenceSession(path, threads=1).get_inputs()

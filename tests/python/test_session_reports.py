@@ -1,6 +1,11 @@
 """Surveys, reports, comparisons and devices, as Python sees them."""
 
+import multiprocessing
+import pickle
+
+import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 import ulna
 from onnx_writer import write
@@ -69,3 +74,43 @@ def test_a_missing_device_is_a_device_error(monkeypatch):
         ulna.InferenceSession(arithmetic()).to_device([1.0])
     with pytest.raises(ulna.InvalidArgumentError, match="none, rapid"):
         ulna.InferenceSession(arithmetic(), tuning="hard")
+
+
+@pytest.mark.slow
+def test_arrays_stay_on_a_device_from_run_to_run(tmp_path):
+    session = ulna.InferenceSession(
+        arithmetic((4,)), backends="opencl", device=0, cache_folder=tmp_path
+    )
+    assert session.device.name == ulna.devices()[0].name
+    a, b = np.float32([5, 6, 7, 8]), np.full(4, 2, np.float32)
+    kept = session.to_device(np.zeros(4, np.float32))
+    product, difference = session.run(None, [session.to_device(a), b], out={"difference": kept})
+    assert difference is kept
+    assert_array_equal(product, (a - b) * b)
+    assert_array_equal(session.run(["difference"], {"a": kept, "b": b})[0], a - 2 * b)
+    with pytest.raises(ulna.InvalidArgumentError, match="must be float32, not int64"):
+        session.run(None, [session.to_device([1, 2, 3, 4]), b])
+    del session
+    assert_array_equal(kept.numpy(), a - b)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
+def test_tuning_reports_progress_and_a_forked_child_is_refused_the_device(tmp_path):
+    steps, x = [], np.ones((256, 256), np.float32)
+    options = {"backends": "opencl", "cache_folder": tmp_path, "tuning": "rapid"}
+    session = ulna.InferenceSession(
+        matrix_product(256), on_progress=lambda *at: steps.append(at), **options
+    )
+    expected = session.run(None, [x])
+    assert steps[-1][0] == steps[-1][1] > 0
+    assert_array_equal(pickle.loads(pickle.dumps(session)).run(None, [x]), expected)
+
+    def child():
+        with pytest.raises(ulna.DeviceError, match="spawn"):
+            session.run(None, [x])
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    assert process.exitcode == 0
