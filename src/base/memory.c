@@ -14,6 +14,7 @@ enum {
     FIRST_ARRAY_CAPACITY = 4,
     HUGE_PAGE_SIZE = 2 << 20,
     LEAST_POPULATED_SIZE = 32 << 10,
+    LEAST_DISCARDED_SIZE = 256 << 10, /* a smaller block soon finds another use */
     POPULATE_WRITE = 23, /* Linux's MADV_POPULATE_WRITE, which older C libraries do not name */
 };
 
@@ -79,7 +80,7 @@ void ulna_release(const ulna_allocator *allocator, void *memory) {
 }
 
 void ulna_release_for_good(const ulna_allocator *allocator, void *memory, size_t size) {
-    if (allocator->release == system_release) {
+    if (size >= LEAST_DISCARDED_SIZE && allocator->release == system_release) {
         ulna_advise_pages(memory, size, MADV_DONTNEED);
     }
     ulna_release(allocator, memory);

@@ -70,7 +70,8 @@ static void mark_graph(const ulna_graph *graph, entry *entries, size_t count) {
     }
 }
 
-static void collect(ulna_constant_store *store, const ulna_graph *graph) {
+/* Until the last collection, what is freed will serve for the next constants. */
+static void collect(ulna_constant_store *store, const ulna_graph *graph, bool is_last) {
     const size_t count = store->count - store->sealed_count;
     entry *entries = count == 0 ? NULL : (entry *)store->entries.data + store->sealed_count;
     sort(entries, count);
@@ -85,8 +86,10 @@ static void collect(ulna_constant_store *store, const ulna_graph *graph) {
         if (entries[index].uses > 0) {
             store->kept_size += entries[index].size;
             entries[kept++] = entries[index];
-        } else {
+        } else if (is_last) {
             ulna_release_for_good(store->allocator, entries[index].data, entries[index].size);
+        } else {
+            ulna_release(store->allocator, entries[index].data);
         }
     }
     store->count = store->sealed_count + kept;
@@ -95,12 +98,12 @@ static void collect(ulna_constant_store *store, const ulna_graph *graph) {
 void ulna_constant_store_tidy(ulna_constant_store *store, const ulna_graph *graph) {
     const size_t search_cost = graph->node_count * sizeof(ulna_node);
     if (store->fresh_size > LEAST_GARBAGE + store->kept_size / GARBAGE_SHARE + search_cost) {
-        collect(store, graph);
+        collect(store, graph, false);
     }
 }
 
 void ulna_constant_store_seal(ulna_constant_store *store, const ulna_graph *graph) {
-    collect(store, graph);
+    collect(store, graph, true);
     store->sealed_count = store->count;
     sort(store->entries.data, store->count);
 }

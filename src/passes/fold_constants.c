@@ -22,12 +22,29 @@ static bool has_known_shapes(const ulna_node *node) {
     return true;
 }
 
+/* An input's data, or NULL. A TRANSPOSE moves bytes, aligned or not, so it reads through a
+ * REINTERPRET of a constant, which spares the aligned copy. */
+static void *data_of(const ulna_node *node, size_t index) {
+    const ulna_node *view = ulna_made_by(node->inputs[index], ULNA_OP_REINTERPRET);
+    return view != NULL && node->op == ULNA_OP_TRANSPOSE && index == 0
+               ? ulna_input(view, 0)->data
+               : ulna_input(node, index)->data;
+}
+
+static bool is_left_to_transpose(const ulna_rewriter *rewriter, const ulna_node *node) {
+    const ulna_node *reader =
+        rewriter->phase == ULNA_PHASE_SETTLE && node->op == ULNA_OP_REINTERPRET
+            ? ulna_sole_reader(node->outputs[0])
+            : NULL;
+    return reader != NULL && reader->op == ULNA_OP_TRANSPOSE && ulna_is_constant(reader->inputs[1]);
+}
+
 static bool has_constant_inputs(const ulna_node *node) {
     if (node->op == ULNA_OP_SHAPE) {
         return ulna_shape_is_known(&ulna_input(node, 0)->shape);
     }
     for (size_t index = 0; index < node->input_count; index++) {
-        if (node->inputs[index] != NULL && !ulna_is_constant(node->inputs[index])) {
+        if (node->inputs[index] != NULL && data_of(node, index) == NULL) {
             return false;
         }
     }
@@ -78,7 +95,7 @@ static bool keeps_bytes(const ulna_node *node) {
 static ulna_value *fold_view(ulna_rewriter *rewriter, const ulna_node *node) {
     const ulna_value *source = node->inputs[0];
     ulna_tensor view = *ulna_output(node, 0);
-    view.data = source->tensor.data;
+    view.data = data_of(node, 0);
     const bool is_aligned = (uintptr_t)view.data % ulna_max_size(ulna_type_size(view.type), 1) == 0;
     ulna_value *folded =
         is_aligned ? ulna_borrow_constant(rewriter, &view) : ulna_new_constant(rewriter, &view);
@@ -111,6 +128,7 @@ static bool evaluate(ulna_rewriter *rewriter, const ulna_node *node, const ulna_
     for (size_t index = 0; index < node->input_count; index++) {
         const ulna_tensor *input = ulna_input(node, index);
         tensors[index] = input == NULL ? (ulna_tensor){.name = ""} : *input;
+        tensors[index].data = input == NULL ? NULL : data_of(node, index);
     }
     size_t written = 0;
     for (size_t index = 0; index < node->output_count; index++) {
@@ -118,7 +136,11 @@ static bool evaluate(ulna_rewriter *rewriter, const ulna_node *node, const ulna_
     }
     const ulna_evaluation evaluation = {
         .node = node, .inputs = tensors, .outputs = outputs, .scratch = scratch};
-    return written == 0 || primitive->evaluate(&evaluation) == ULNA_OK;
+    const bool has_run = written == 0 || primitive->evaluate(&evaluation) == ULNA_OK;
+    for (size_t index = 0; index < node->input_count; index++) {
+        ulna_spare_constant(rewriter, &tensors[index]);
+    }
+    return has_run;
 }
 
 static ulna_value *fold_kernel(ulna_rewriter *rewriter, const ulna_node *node) {
@@ -135,9 +157,6 @@ static ulna_value *fold_kernel(ulna_rewriter *rewriter, const ulna_node *node) {
     ulna_region workspace = {.allocator = rewriter->builder.graph->region->allocator};
     const bool has_run = evaluate(rewriter, node, outputs, &workspace);
     ulna_region_clear(&workspace);
-    for (size_t index = 0; index < node->input_count; index++) {
-        ulna_spare_constant(rewriter, ulna_input(node, index));
-    }
     for (size_t index = 1; has_run && index < count; index++) {
         ulna_value_replace_uses(node->outputs[index], results[index]);
     }
@@ -146,7 +165,8 @@ static ulna_value *fold_kernel(ulna_rewriter *rewriter, const ulna_node *node) {
 
 ulna_value *ulna_fold_constants(ulna_rewriter *rewriter, const ulna_node *node) {
     if (node->bodies[0] != NULL || !has_constant_inputs(node) || !has_known_shapes(node) ||
-        is_early_dequantization(rewriter, node) || !is_affordable(node)) {
+        is_early_dequantization(rewriter, node) || is_left_to_transpose(rewriter, node) ||
+        !is_affordable(node)) {
         return NULL;
     }
     if (only_widens_weights(rewriter, node)) {

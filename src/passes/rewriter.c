@@ -38,7 +38,7 @@ ulna_value *ulna_new_constant(ulna_rewriter *rewriter, const ulna_tensor *descri
 }
 
 void ulna_spare_constant(const ulna_rewriter *rewriter, const ulna_tensor *tensor) {
-    if (rewriter->store != NULL && tensor != NULL && tensor->data != NULL) {
+    if (rewriter->store != NULL && tensor->data != NULL) {
         ulna_constant_store_spare_pages(rewriter->store, tensor->data, ulna_tensor_size(tensor));
     }
 }
