@@ -22,7 +22,8 @@ INLINE void add_step(const strip *own, const uint8_t *input, const uint32_t *off
     UNROLLED for (size_t channel = 0; channel < channels; channel++) {
         factors[channel] = vfloat_load(weights + channel * own->channel_size);
     }
-    UNROLLED for (size_t row = 0; row < LANES / pitch; row++) {
+    const size_t rows = LANES / pitch;
+    UNROLLED for (size_t row = 0; row < rows; row++) {
         vfloat values = vfloat_load_upto(input + offsets[row], count);
         KEEP_IN_REGISTER(values);
         UNROLLED for (size_t channel = 0; channel < channels; channel++) {
