@@ -23,12 +23,6 @@ INLINE vfloat gated_by_sigmoid(vfloat x, vfloat logit) {
     return vfloat_max(vfloat_splat(-FLT_MAX), x) / vfloat_sigmoid_divisor(logit);
 }
 
-INLINE vfloat gelu(vfloat x) {
-    const vfloat tail =
-        0.5F * vfloat_exp_negative(vfloat_log_erfc(vfloat_abs(x) * (float)M_SQRT1_2));
-    return gated(x, vfloat_select(x > 0, 1 - tail, tail));
-}
-
 /* (1 + tanh(u)) / 2 is sigmoid(2u). */
 INLINE vfloat gelu_by_tanh(vfloat x) {
     const float linear = (float)(2 * M_2_SQRTPI * M_SQRT1_2);
@@ -94,7 +88,7 @@ INLINE vfloat apply_unary(ulna_unary_function function, float alpha, float beta,
     case ULNA_REPLACE_NAN:
         return vfloat_select(vfloat_is_nan(x), vfloat_splat(alpha), x);
     case ULNA_GELU:
-        return gelu(x);
+        return vfloat_gelu(x);
     case ULNA_GELU_TANH:
         return gelu_by_tanh(x);
     default:
