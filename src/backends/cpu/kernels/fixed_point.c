@@ -60,22 +60,28 @@ static void activate(ulna_fixed_function function, int16_t *values, size_t count
     }
 }
 
-/* The multiplier is nearly always below 1, and then the steps after the product fit 32 bits. */
+/* Every step fits 32 bits: a sum that would be raised past 2^30 saturates its total either way. */
 static void accumulate(ulna_multiplier multiplier, const int32_t *sums, int16_t *totals,
                        size_t count) {
-    if (multiplier.exponent >= 0 || multiplier.exponent < -30) {
+    if (multiplier.exponent < -30) {
         ulna_accumulate_rescaled(multiplier, sums, totals, count);
         return;
     }
-    const int32_t bits = -multiplier.exponent;
+    const int32_t up = (int32_t)ulna_max(multiplier.exponent, 0);
+    const int32_t down = up - multiplier.exponent;
+    const vint limit = vint_splat(1 << 30 >> up);
     for (size_t done = 0; done < count; done += LANES) {
-        const vint product = vint_multiply_q31((vint)vfloat_load_upto(sums + done, count - done),
-                                               multiplier.fraction);
-        const vint rounds_up =
-            (product & vint_splat((1 << bits) - 1)) + (product < 0) >= vint_splat(1 << (bits - 1));
+        vint sum = (vint)vfloat_load_upto(sums + done, count - done);
+        if (down == 0) {
+            sum = vint_multiply_q31(vint_max(vint_min(sum, limit), -limit) * (1 << up),
+                                    multiplier.fraction);
+        } else {
+            sum = vint_multiply_q31(sum, multiplier.fraction);
+            sum = (sum >> down) -
+                  ((sum & vint_splat((1 << down) - 1)) + (sum < 0) >= vint_splat(1 << (down - 1)));
+        }
         const vint total = vint_load_widened(ULNA_INT16, totals + done, count - done);
-        vint_store_shorts(totals + done, saturate(total + (product >> bits) - rounds_up),
-                          count - done);
+        vint_store_shorts(totals + done, saturate(total + sum), count - done);
     }
 }
 
