@@ -59,7 +59,8 @@ typedef enum ulna_op {
     /* Products. Quantised x and weights sum exactly in integers, with an integer bias in units of
      * their scales' product; weights may have a scale for each output channel. Float x with
      * quantised weights is "dynamic range": each batch of an image, or row of a matrix, is
-     * quantised to 8 bits as it arrives. */
+     * quantised to 8 bits as it arrives, in a range of its own or, with `shares_range`, all of x's.
+     */
     ULNA_OP_CONVOLUTION, /* image, weights [outputs, window..., inputs / groups], [bias] */
     ULNA_OP_TRANSPOSED_CONVOLUTION, /* the same, [shape*]: the result's; the pads then fit it */
     ULNA_OP_MATMUL, /* a, b, [bias, one a column]: as NumPy's matmul, with ranks from 1 */
@@ -321,11 +322,13 @@ typedef struct ulna_window {
  * its result, and negative ones extend it. */
 typedef struct ulna_convolution_attributes {
     ulna_window window;
+    bool shares_range;
 } ulna_convolution_attributes;
 
 typedef struct ulna_matmul_attributes {
     bool transpose_a;
     bool transpose_b;
+    bool shares_range;
 } ulna_matmul_attributes;
 
 typedef enum ulna_pooling { ULNA_POOL_MAXIMUM, ULNA_POOL_AVERAGE, ULNA_POOL_L2 } ulna_pooling;

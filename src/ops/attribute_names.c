@@ -186,6 +186,7 @@ static const ulna_attribute CONVOLUTION[] = {
     NUMBER(convolution, window.before),
     NUMBER(convolution, window.after),
     CHOICE(convolution, window.padding, PADDINGS),
+    NUMBER(convolution, shares_range),
     {NULL},
 };
 
@@ -243,7 +244,8 @@ static const ulna_attribute *const ATTRIBUTES[ULNA_OP_COUNT] = {
              NUMBER(local_normalize, beta), NUMBER(local_normalize, spatial)),
     [ULNA_OP_CONVOLUTION] = CONVOLUTION,
     [ULNA_OP_TRANSPOSED_CONVOLUTION] = CONVOLUTION,
-    [ULNA_OP_MATMUL] = LIST(NUMBER(matmul, transpose_a), NUMBER(matmul, transpose_b)),
+    [ULNA_OP_MATMUL] = LIST(NUMBER(matmul, transpose_a), NUMBER(matmul, transpose_b),
+                            NUMBER(matmul, shares_range)),
     [ULNA_OP_POOL] =
         LIST(CHOICE(pool, pooling, POOLINGS), NUMBER(pool, size), NUMBER(pool, window.strides),
              NUMBER(pool, window.dilations), NUMBER(pool, window.before),

@@ -120,7 +120,7 @@ static void convolve_pixel(const ulna_product *product, const ulna_geometry *geo
 
 static ulna_status evaluate(const ulna_evaluation *evaluation) {
     const ulna_node *node = evaluation->node;
-    const ulna_product product = {evaluation, ulna_product_kind_of(node)};
+    const ulna_product product = ulna_product_of(evaluation);
     const ulna_geometry geometry = ulna_node_geometry(node);
     const workspace space = lay_out(node, &(ulna_carver){evaluation->scratch});
     const size_t image_size = item_size(node, ULNA_PRODUCT_INPUT);

@@ -114,7 +114,7 @@ static void multiply(const ulna_product *product, const ulna_matmul_geometry *ge
 }
 
 static ulna_status evaluate(const ulna_evaluation *evaluation) {
-    const ulna_product product = {evaluation, ulna_product_kind_of(evaluation->node)};
+    const ulna_product product = ulna_product_of(evaluation);
     const ulna_matmul_geometry geometry = ulna_matmul_geometry_of(evaluation->node);
     ulna_walk a = ulna_walk_start(&geometry.batches, &geometry.a_batches);
     ulna_walk b = ulna_walk_start(&geometry.batches, &geometry.b_batches);

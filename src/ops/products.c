@@ -67,17 +67,38 @@ static void decode(const ulna_product *product, const ulna_tensor *tensor, ulna_
     }
 }
 
-static float quantize_dynamically(const ulna_tensor *x, ulna_run run, ulna_operand *operands) {
+bool ulna_shares_range(const ulna_node *node) {
+    return node->op == ULNA_OP_MATMUL ? node->attributes.matmul.shares_range
+                                      : node->attributes.convolution.shares_range;
+}
+
+static ulna_dynamic_range range_of(const ulna_tensor *x, ulna_run run) {
     float lowest = 0;
     float highest = 0;
     for (size_t place = 0; place < run.count; place++) {
-        operands[place].real = ulna_tensor_get(x, run.first + place * run.stride);
-        lowest = fminf(lowest, (float)operands[place].real);
-        highest = fmaxf(highest, (float)operands[place].real);
+        const float value = (float)ulna_tensor_get(x, run.first + place * run.stride);
+        lowest = fminf(lowest, value);
+        highest = fmaxf(highest, value);
     }
-    const ulna_dynamic_range range = ulna_choose_dynamic_range(lowest, highest);
+    return ulna_choose_dynamic_range(lowest, highest);
+}
+
+ulna_product ulna_product_of(const ulna_evaluation *evaluation) {
+    ulna_product product = {evaluation, ulna_product_kind_of(evaluation->node)};
+    const ulna_tensor *x = &evaluation->inputs[ULNA_PRODUCT_INPUT];
+    if (product.kind == ULNA_PRODUCT_DYNAMIC && ulna_shares_range(evaluation->node)) {
+        product.shared_range = range_of(x, (ulna_run){0, ulna_shape_count(&x->shape), 1});
+    }
+    return product;
+}
+
+static float quantize_dynamically(const ulna_product *product, const ulna_tensor *x, ulna_run run,
+                                  ulna_operand *operands) {
+    const ulna_dynamic_range range =
+        product->shared_range.scale == 0 ? range_of(x, run) : product->shared_range;
     for (size_t place = 0; place < run.count; place++) {
-        const float steps = (float)operands[place].real * range.inverse_scale;
+        const float steps =
+            (float)ulna_tensor_get(x, run.first + place * run.stride) * range.inverse_scale;
         operands[place].integer =
             ulna_round_and_clamp(steps, range.zero_point, ULNA_INT8) - range.zero_point;
     }
@@ -87,7 +108,7 @@ static float quantize_dynamically(const ulna_tensor *x, ulna_run run, ulna_opera
 float ulna_decode_input(const ulna_product *product, ulna_run run, ulna_operand *operands) {
     const ulna_tensor *x = &product->evaluation->inputs[ULNA_PRODUCT_INPUT];
     if (product->kind == ULNA_PRODUCT_DYNAMIC) {
-        return quantize_dynamically(x, run, operands);
+        return quantize_dynamically(product, x, run, operands);
     }
     decode(product, x, run, 0, operands);
     return ulna_scale(x, 0);

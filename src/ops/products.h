@@ -23,6 +23,9 @@ ulna_product_kind ulna_product_kind_of(const ulna_node *node);
 /* input * weight / output, each step rounded to float32. */
 float ulna_product_scale(const ulna_node *node, size_t output_channel);
 
+/* Whether a dynamic-range product quantises all its input in one range. */
+bool ulna_shares_range(const ulna_node *node);
+
 /* Turns x into the int8 ulna_round_and_clamp(x * inverse_scale, zero_point). */
 typedef struct ulna_dynamic_range {
     float scale;
@@ -69,7 +72,10 @@ typedef struct ulna_run {
 typedef struct ulna_product {
     const ulna_evaluation *evaluation;
     ulna_product_kind kind;
+    ulna_dynamic_range shared_range; /* with a scale of 0 unless there is one */
 } ulna_product;
+
+ulna_product ulna_product_of(const ulna_evaluation *evaluation);
 
 /* Decodes a row of a matrix or one image of a batch, and gives the scale of its integers. */
 float ulna_decode_input(const ulna_product *product, ulna_run run, ulna_operand *operands);

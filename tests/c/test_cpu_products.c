@@ -72,7 +72,10 @@ static ulna_value *add_product(cpu_trial *trial, const product *layer, arithmeti
         one_in(trial, 20) ? 1e-9 : 2 * sqrt((double)layer->depth) + (double)layer->depth / 2;
     const ulna_tensor result = kind == UNSCALED ? (ulna_tensor){.type = sum}
                                                 : random_encoding(trial, types[kind].output, span);
-    return ulna_emit(trial->builder, layer->op, &layer->attributes, ULNA_VALUES(x, weights, bias),
+    ulna_attributes attributes = layer->attributes;
+    *(layer->op == ULNA_OP_MATMUL ? &attributes.matmul.shares_range
+                                  : &attributes.convolution.shares_range) = trial->seed % 2 == 0;
+    return ulna_emit(trial->builder, layer->op, &attributes, ULNA_VALUES(x, weights, bias),
                      &result);
 }
 
@@ -422,8 +425,9 @@ static void float_recurrences_agree(void **state) {
 static ulna_value *build_integer_lstm(cpu_trial *trial) {
     const ulna_recurrence_attributes attributes = {
         (ulna_cell)random_integer(trial, ULNA_CELL_LSTM, ULNA_CELL_COUPLED_LSTM)};
-    const float scales[] = {ldexpf(1.3F, (int)random_integer(trial, -31, -26)),
-                            ldexpf(1, (int)random_integer(trial, -15, -9))};
+    const float scales[] = {
+        ldexpf(1.3F, (int)RANDOM_CHOICE(trial, -31, -29, -28, -27, -26, -12, -9)),
+        ldexpf(1, (int)random_integer(trial, -15, -9))};
     const ulna_tensor encodings[4] = {{.type = ULNA_INT32, .quantization = {1, &scales[0]}},
                                       random_encoding(trial, ULNA_INT8, 0.5),
                                       random_encoding(trial, ULNA_INT8, 2),

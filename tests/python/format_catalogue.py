@@ -114,6 +114,10 @@ def windows(g):
         yield g.op("POOL", [image], pool=how | {"round_up": True, "counts_padding": True})
     both = {"transpose_a": True, "transpose_b": True}
     yield g.op("MATMUL", [ramp(3, 2), ramp(1, 3), ramp(1)], matmul=both)
+    rows, shared = ramp(2, 1, 1, 2) ** 5, {"shares_range": True}
+    stored = np.int8([3, -7])
+    yield g.op("MATMUL", [rows, Data(stored, 0.5)], matmul=shared)
+    yield g.op("CONVOLUTION", [rows, Data(stored.reshape(1, 1, 1, 2), 0.5)], convolution=shared)
 
 
 def sampling(g):

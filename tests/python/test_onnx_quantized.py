@@ -64,6 +64,19 @@ def test_dynamic_quantisation_runs_on_integers(backend, tmp_path):
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
+def test_a_dynamic_product_is_one_layer_with_one_range(per_channel, backend, tmp_path):
+    path, x = tmp_path / "model.onnx", noise(4, 16)
+    # In a range of its own, this row would keep the detail that ONNX's one range loses.
+    x[0] /= 1000
+    model = write("g (float[4, 16] x) => (float[4, 8] y) { y = MatMul(x, w) }", 13, w=noise(16, 8))
+    quantization.quantize_dynamic(model, path, per_channel=per_channel, reduce_range=True)
+    session = ulna.InferenceSession(path, backends=[backend])
+    assert_runs_agree(session, peer(path), [x])
+    assert not session.run(None, [x])[0][0].any()
+    assert len(session.profile([x])) == 1
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
 def test_a_dynamically_quantised_lstm_agrees(per_channel, backend, tmp_path):
     text = """g (float[4, 2, 3] x) => (float[4, 2, 2, 5] y) {
       y = LSTM <hidden_size = 5, direction = "bidirectional"> (x, w, r) }"""

@@ -334,6 +334,8 @@ typedef struct ulna_fold {
 
 typedef struct ulna_reduction_kernels {
     void (*fold)(const ulna_fold *fold);
+    /* The least and the greatest of some floats and 0. NaN is passed over. */
+    void (*find_range)(const float *values, size_t count, float extremes[2]);
 } ulna_reduction_kernels;
 
 /* Lines of `length` floats. With a stride of 1 they follow one another; with more, they lie side by

@@ -31,6 +31,8 @@ typedef struct ulna_onnx_item {
     bool is_sequence;
     size_t length;
     ulna_value **elements;
+    const struct ulna_onnx_dynamic
+        *dynamic; /* its part in a dynamically quantised product, if any */
 } ulna_onnx_item;
 
 /* The bodies of an IF or LOOP under construction, and the values handed to them so far. */
@@ -131,6 +133,12 @@ void ulna_onnx_lower_nodes(ulna_onnx_scope *scope, const ulna_onnx_graph *graph)
  * NULL on failure. */
 ulna_onnx_item *ulna_onnx_apply(ulna_onnx_scope *scope, const ulna_onnx_graph *graph,
                                 const ulna_onnx_item *inputs, size_t input_count);
+
+/* ---- dynamic_products.c ---- */
+
+/* Looks at a node that has just been lowered, and gives it a better output if it ends a dynamically
+ * quantised product. */
+void ulna_onnx_follow_dynamic_products(ulna_onnx_call *call);
 
 /* ---- fold.c ---- */
 

@@ -115,6 +115,7 @@ static void lower_node(ulna_onnx_scope *scope, const ulna_onnx_node *node) {
     } else {
         const ulna_node *last_settled = scope->builder->graph->last;
         call_operator(&call, node->row);
+        ulna_onnx_follow_dynamic_products(&call);
         ulna_onnx_fold(scope, last_settled);
     }
     name_outputs(&call);

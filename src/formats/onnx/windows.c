@@ -97,9 +97,9 @@ ulna_value *ulna_onnx_slide(ulna_onnx_call *call, const ulna_onnx_window *window
     const int32_t rank = window->axis_count + 2;
     ulna_value *image = ulna_emit_channels_last(builder, inputs[0], rank);
     ulna_value *weights = ulna_emit_channels_last(builder, inputs[1], rank);
-    ulna_value *product =
-        ulna_emit(builder, op, &(ulna_attributes){.convolution = {window->sliding}},
-                  ULNA_VALUES(image, weights, inputs[2]), result);
+    ulna_value *product = ulna_emit(
+        builder, op, &(ulna_attributes){.convolution = {window->sliding, window->shares_range}},
+        ULNA_VALUES(image, weights, inputs[2]), result);
     return ulna_emit_channels_first(builder, product, rank);
 }
 

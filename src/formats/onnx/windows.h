@@ -7,6 +7,7 @@
 typedef struct ulna_onnx_window {
     int32_t axis_count; /* of spatial axes: from 1 to 3, even after a failure */
     ulna_window sliding;
+    bool shares_range;
     ulna_value *sizes;
 } ulna_onnx_window;
 

@@ -151,4 +151,31 @@ static void fold_any(const ulna_fold *fold) {
     }
 }
 
-const ulna_reduction_kernels TARGETED(reductions) = {fold_any};
+INLINE void widen_range(vfloat bounds[2], vfloat values) {
+    bounds[0] = vfloat_at_least(bounds[0], -values);
+    bounds[1] = vfloat_at_least(bounds[1], values);
+}
+
+static void find_range(const float *values, size_t count, float extremes[2]) {
+    /* The least is found as the greatest of the negated. */
+    vfloat bounds[FOLD_VECTORS][2] = {{{0}}};
+    size_t done = 0;
+    for (; done + FOLD_VECTORS * LANES <= count; done += FOLD_VECTORS * LANES) {
+        UNROLLED for (size_t vector = 0; vector < FOLD_VECTORS; vector++) {
+            widen_range(bounds[vector], vfloat_load(values + done + vector * LANES));
+        }
+    }
+    for (; done < count; done += LANES) {
+        widen_range(bounds[0], vfloat_load_upto(values + done, count - done));
+    }
+    UNROLLED for (size_t side = 0; side < 2; side++) {
+        const vfloat bound = vfloat_max(vfloat_max(bounds[0][side], bounds[1][side]),
+                                        vfloat_max(bounds[2][side], bounds[3][side]));
+        /* Floats with no sign are in the order of their bits. */
+        const float furthest =
+            fold_lanes((folding){ULNA_FOLD_MAXIMUM, ULNA_INT32}, vfloat_abs(bound))[0];
+        extremes[side] = side == 0 ? -furthest : furthest;
+    }
+}
+
+const ulna_reduction_kernels TARGETED(reductions) = {fold_any, find_range};

@@ -253,9 +253,8 @@ bool ulna_keeps_pixels(const ulna_geometry *geometry) {
 /* Takes all the pixels as one long row. */
 static void flatten_pointwise(ulna_convolution *convolution) {
     ulna_geometry *geometry = &convolution->geometry;
-    const bool has_one_range =
-        ulna_slot_is_absent(&convolution->ranges) || convolution->has_range_a_pixel;
-    const int64_t batches = convolution->batches == NULL && has_one_range ? geometry->batches : 1;
+    const int64_t batches =
+        convolution->batches == NULL && !convolution->has_range_an_image ? geometry->batches : 1;
     const int64_t pixels = batches * geometry->axes[ULNA_DEPTH].output *
                            geometry->axes[ULNA_HEIGHT].output * geometry->axes[ULNA_WIDTH].output;
     const int64_t groups = geometry->groups;

@@ -47,11 +47,12 @@ typedef struct ulna_convolution {
     bool is_transposed;
     bool is_flattened; /* its geometry takes all the pixels as one long row */
     bool has_range_a_pixel;
+    bool has_range_an_image;
     ulna_slot input; /* float32, int8 or uint8 */
     ulna_slot weights;
     ulna_slot bias;
     ulna_slot output;
-    /* For a dynamic-range product: a ulna_dynamic_range for each batch, or each pixel. */
+    /* For a dynamic-range product: a ulna_dynamic_range for each image, each pixel, or all. */
     ulna_slot ranges;
 
     /* What is fused after it, in this order. Slopes and the residual are for floats alone. */

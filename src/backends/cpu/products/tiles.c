@@ -90,10 +90,10 @@ static void run_tile(const ulna_part *part, const ulna_turns *turns, size_t batc
     }
 
     const ulna_dynamic_range *ranges = ulna_slot_data(&convolution->ranges, frame);
-    ranges =
-        ranges == NULL
-            ? NULL
-            : ranges + sources.input * (convolution->has_range_a_pixel ? pixels_an_image(part) : 1);
+    ranges = ranges == NULL ? NULL
+                            : ranges + sources.input * (convolution->has_range_a_pixel
+                                                            ? pixels_an_image(part)
+                                                            : convolution->has_range_an_image);
     tile->padding = (uint8_t)(ranges == NULL ? ulna_zero_point(&convolution->input.tensor, 0)
                                              : ranges->zero_point);
 

@@ -22,6 +22,8 @@ typedef struct wide_plan {
     ulna_slot bias;
     ulna_slot output;
     const float *scales;
+    size_t pixels_together;
+    const ulna_chain *chain;
 } wide_plan;
 
 static void split_bytes(const void *state, const ulna_turns *turns) {
@@ -89,14 +91,24 @@ static void finish_scaled(const void *state, const ulna_turns *turns) {
         biases[channel] = bias.data == NULL ? 0 : (double)ulna_get_integer(&bias, channel);
     }
     ulna_widening widening = {plan->term_count, .bias = biases, .scales = plan->scales};
-    for (size_t first = turns->first * channels; first < turns->end * channels; first += channels) {
-        for (size_t term = 0; term < plan->term_count; term++) {
-            widening.sums[term] =
-                (const int32_t *)ulna_slot_data(&plan->sums[term], turns->frame) + first;
-            widening.factors[term] = (double)plan->factors[term];
+    for (size_t term = 0; term < plan->term_count; term++) {
+        widening.factors[term] = (double)plan->factors[term];
+    }
+    for (size_t first = turns->first; first < turns->end; first += plan->pixels_together) {
+        const size_t count = ulna_min_size(plan->pixels_together, turns->end - first) * channels;
+        for (size_t done = 0; done < count; done += channels) {
+            for (size_t term = 0; term < plan->term_count; term++) {
+                widening.sums[term] =
+                    (const int32_t *)ulna_slot_data(&plan->sums[term], turns->frame) +
+                    first * channels + done;
+            }
+            plan->kernels->integer_products->widen(&widening, channels, values + done);
         }
-        plan->kernels->integer_products->widen(&widening, channels, values);
-        plan->kernels->coding->encode(&steps, first, channels, values);
+        plan->kernels->coding->encode(&steps, first * channels, count, values);
+        if (plan->chain != NULL) {
+            ulna_chain_run(plan->chain, turns->frame,
+                           (ulna_chain_range){first * channels, count, {1}, {1}});
+        }
     }
 }
 
@@ -129,12 +141,15 @@ const char *ulna_emit_wide_product(ulna_compiler *compiler, const ulna_convoluti
     wide_plan plan = {compiler->kernels, channels, .bias = convolution->bias,
                       .output = convolution->output, .scales = scales};
     emit_terms(compiler, convolution, &plan);
+    plan.pixels_together = ulna_divide_up(ULNA_BLOCK, channels);
+    plan.chain = ulna_is_plain_integer(&plan.output.tensor) ? NULL : ulna_chain_in_place(compiler);
     ulna_cpu_add_stage(
-        compiler, (ulna_stage){.run = ulna_is_plain_integer(&plan.output.tensor) ? finish_plain
-                                                                                 : finish_scaled,
-                               .state = ulna_cpu_keep(compiler, &plan, sizeof plan),
-                               .turns = pixels,
-                               .turn_cycles = 30 + channels,
-                               .scratch_size = channels * (sizeof(double) + sizeof(float))});
+        compiler,
+        (ulna_stage){
+            .run = ulna_is_plain_integer(&plan.output.tensor) ? finish_plain : finish_scaled,
+            .state = ulna_cpu_keep(compiler, &plan, sizeof plan),
+            .turns = pixels,
+            .turn_cycles = 30 + channels,
+            .scratch_size = channels * (sizeof(double) + plan.pixels_together * sizeof(float))});
     return "wide-int8";
 }
