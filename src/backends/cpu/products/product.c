@@ -22,13 +22,14 @@ static size_t depth_of(const ulna_node *node) {
 /* The furthest that a stored integer can be from its zero point. */
 static int64_t reach_of(const ulna_tensor *tensor) {
     const ulna_type_traits *traits = ulna_traits(tensor->type);
-    int64_t reach = 0;
-    for (size_t slice = 0; slice < ulna_max_size(tensor->quantization.count, 1); slice++) {
-        const int32_t zero_point = ulna_zero_point(tensor, slice);
-        reach =
-            ulna_max(reach, ulna_max(traits->highest - zero_point, zero_point - traits->lowest));
+    int32_t least = ulna_zero_point(tensor, 0);
+    int32_t most = least;
+    for (size_t slice = 1; slice < tensor->quantization.count; slice++) {
+        const int32_t zero_point = tensor->quantization.zero_points[slice];
+        least = zero_point < least ? zero_point : least;
+        most = zero_point > most ? zero_point : most;
     }
-    return reach;
+    return ulna_max(traits->highest - least, most - traits->lowest);
 }
 
 /* Over all channels, the largest sum of the weights' distances from their zero point. */
