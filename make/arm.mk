@@ -44,6 +44,7 @@ build-musl:
 	    --no-warn-unused-cli -DCMOCKA_LIBRARY=unused
 	cmake --build build/test/musl --parallel $(JOBS) --target replay
 
+comma := ,
 # $(call ctest_on,SYSTEM,CORE,PAGE SIZE,INSTRUCTION SET)
 ctest_on = QEMU_CPU=$(2) QEMU_PAGESIZE=$(3) ULNA_TEST_ISA=$(4) $(ctest) build/test/$(1)
 demo_names_star := $(demo) | sed -n '/^Top classes/{n;p}' | grep star
@@ -60,13 +61,12 @@ test-arm: build-aarch64 build-armv7 build-gcc
 	qemu-arm -cpu cortex-a8 build/test/armv7/bin/ulna $(demo_names_star)
 	$(arm_models) -m "not slow"
 	$(call model_loops,build/test/aarch64)
+	$(call pytest,gcc) tests/python/test_bench_pipeline.py
 
 test-arm-fully: test-arm build-musl test-thread-order
 	$(call ctest_on,aarch64,cortex-a53,4096,portable) -R test_cpu_
 	$(call ctest_on,armv7,cortex-a9$(comma)neon=off,4096,portable) -R test_cpu_
 	$(arm_models) -m slow
-
-comma := ,
 
 # $(call model_loops,FOLDER)
 define model_loops
@@ -80,6 +80,6 @@ pipeline: cross $(venv)/bench.group ## model the Arm kernels' inner loops with l
 # Emulation on x86 never reorders memory as Arm does, but ThreadSanitizer judges by C11's rules.
 test-thread-order: test-tools
 	cmake -S . -B build/test/threads --log-level=WARNING $(strict) -DCMAKE_BUILD_TYPE=Debug \
-	    -DCMAKE_C_COMPILER=gcc -DCMAKE_C_FLAGS=-fsanitize=thread
+	    -DCMAKE_C_COMPILER=gcc -DCMAKE_C_FLAGS_DEBUG="-O1 -g1 -fsanitize=thread"
 	cmake --build build/test/threads --parallel $(JOBS) --target test_base_threads
 	build/test/threads/tests/test_base_threads
