@@ -24,7 +24,7 @@ typedef struct normalize_plan {
      * one. Any others are absent here, and left to the chain. */
     ulna_broadcast by_line[PARAMETERS];
     ulna_slot along_line[PARAMETERS];
-    const ulna_chain *chain; /* in place on the target */
+    const ulna_chain *chain; /* from the target to the output, which may be the same */
     size_t chunk;            /* lines that follow one another, or rows of the others */
     /* Of lines side by side. A row takes several of their places, if that helps to fill vectors. */
     size_t merged;
@@ -261,23 +261,21 @@ bool ulna_cpu_compile_normalize(ulna_compiler *compiler) {
     const ulna_shape *shape = &input.tensor.shape;
     normalize_plan plan = {compiler->kernels->lines, compiler->workload.node->attributes.normalize,
                            .source = ulna_cpu_as_floats(compiler, &input)};
-    plan.target = ulna_cpu_float_result(compiler);
     const int32_t first = ulna_axis(plan.normalize.first_axis, shape->rank);
     const int32_t last = ulna_axis(plan.normalize.last_axis, shape->rank);
     plan.lines = ulna_lines_through(shape, first, last);
 
-    ulna_chain chain = ulna_chain_from(compiler, &plan.target, shape);
-    chain.target = plan.target;
+    /* Where the floats go depends on the type of the last follower. */
+    const ulna_slot undecided = {ULNA_SLOT_SCRATCH,
+                                 .tensor = {.type = ULNA_FLOAT32, .shape = *shape}};
+    ulna_chain chain = ulna_chain_from(compiler, &undecided, shape);
     place_parameters(compiler, &plan, first, last + 1, &chain);
-    const size_t position = compiler->position;
-    if (plan.target.place == ULNA_SLOT_OUTPUT) {
-        ulna_chain_absorb_followers(compiler, &chain);
-    }
-    if (chain.step_count > 0 || compiler->position != position) {
+    ulna_chain_absorb_followers(compiler, &chain);
+    plan.target = chain.operands[0].slot = ulna_cpu_float_result(compiler);
+    if (chain.step_count > 0 || plan.target.place != ULNA_SLOT_OUTPUT) {
         plan.chain = ulna_cpu_keep(compiler, &chain, sizeof chain);
     }
     (plan.lines.stride == 1 ? emit_along : emit_side_by_side)(compiler, &plan);
-    ulna_cpu_store_result(compiler, &plan.target);
     /* A chain that also reads the input would find it overwritten. */
     compiler->workload.reusable_inputs =
         chain.operand_count == 1 && plan.target.place == ULNA_SLOT_OUTPUT;
