@@ -7,7 +7,11 @@
 #include "base/arithmetic.h"
 #include "base/hash.h"
 
-enum { FIRST_CAPACITY = 64 };
+enum {
+    FIRST_CAPACITY = 64,
+    /* Packing would only fault most of a smaller file in again. */
+    LEAST_SPARED_FILE_SIZE = 1 << 20,
+};
 
 typedef struct entry {
     const void *source;
@@ -40,7 +44,9 @@ void ulna_weight_cache_adopt(ulna_weight_cache *cache, ulna_constant_store *stor
     cache->store = store;
     for (size_t index = 0; index < store->file_count; index++) {
         const ulna_mapped_file *file = &store->files[index];
-        ulna_release_pages(file, file->data, file->size);
+        if (file->size >= LEAST_SPARED_FILE_SIZE) {
+            ulna_release_pages(file, file->data, file->size);
+        }
     }
 }
 
