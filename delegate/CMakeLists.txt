@@ -1,5 +1,4 @@
 # The TFLite external delegate. It holds its own copy of the library, and needs nothing of TFLite's.
-include(GNUInstallDirs)
 
 # Arm NN's options, profile and debug output, which ExecuteNetwork shares.
 file(GLOB form_sources CONFIGURE_DEPENDS armnn/*.c)

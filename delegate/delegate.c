@@ -128,7 +128,8 @@ static ulna_status set_up(delegate *self, ulna_error *error) {
     self->plan_options = (ulna_plan_options){
         .size = sizeof(ulna_plan_options),
         .precision = armnn_precision(chosen->allows_fp16, chosen->allows_fast_math),
-        .device_options = &self->device_options};
+        .device_options = &self->device_options,
+        .backend_path = chosen->backend_path};
     ULNA_TRY(choose_cache(self, error));
     return choose_backends(self, error);
 }

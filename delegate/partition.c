@@ -228,10 +228,13 @@ static ulna_status foresee_outputs(const compiled *current, ulna_region *workspa
     if (graph == NULL) {
         return ulna_fail_memory(error);
     }
+    bool has_learned = false;
     for (size_t place = 0; place < current->input_count; place++) {
+        has_learned |= !ulna_shape_is_known(&graph->inputs[place]->tensor.shape);
         graph->inputs[place]->tensor.shape = current->feed[place].shape;
     }
-    ULNA_TRY(ulna_rewrite_for_shapes(graph, current->plan->rewrites, error));
+    ULNA_TRY(has_learned ? ulna_rewrite_for_shapes(graph, current->plan->rewrites, error)
+                         : ULNA_OK);
     for (size_t place = 0; place < current->output_count; place++) {
         current->output_shapes[place] = graph->results.inputs[place]->tensor.shape;
     }

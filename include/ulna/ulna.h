@@ -214,6 +214,24 @@ typedef struct ulna_device_buffer ulna_device_buffer;
 
 ULNA_API ulna_status ulna_device_buffer_create(ulna_device *device, size_t size,
                                                ulna_device_buffer **buffer, ulna_error *error);
+
+/* A buffer that is part of another, and may outlive it. The offset is a multiple of the device's
+ * alignment, which a refusal names. Overlapping buffers must not be written or mapped at once. */
+ULNA_API ulna_status ulna_device_buffer_view(const ulna_device_buffer *whole, size_t offset,
+                                             size_t size, ulna_device_buffer **view,
+                                             ulna_error *error);
+
+/* A buffer on the caller's memory, which outlives it and is touched only while it is mapped. A
+ * device that shares the host's memory copies nothing, if that is aligned to a page. */
+ULNA_API ulna_status ulna_device_buffer_import(ulna_device *device, void *memory, size_t size,
+                                               ulna_device_buffer **buffer, ulna_error *error);
+
+/* A buffer on a dma-buf, whose descriptor stays the caller's. ULNA_UNSUPPORTED says that the device
+ * lacks cl_arm_import_memory_dma_buf. */
+ULNA_API ulna_status ulna_device_buffer_import_dma_buf(ulna_device *device, int descriptor,
+                                                       size_t size, ulna_device_buffer **buffer,
+                                                       ulna_error *error);
+
 ULNA_API void ulna_device_buffer_free(ulna_device_buffer *buffer);
 ULNA_API size_t ulna_device_buffer_size(const ulna_device_buffer *buffer);
 
@@ -271,6 +289,12 @@ typedef enum ulna_precision {
 /* The precision's name, such as "bf16". Returns NULL past the last. */
 ULNA_API const char *ulna_precision_name(ulna_precision precision);
 
+/* Offers the layer of that name to one back end before any other. */
+typedef struct ulna_backend_hint {
+    const char *layer;
+    const char *backend; /* it need not be among the plan's */
+} ulna_backend_hint;
+
 typedef struct ulna_plan_options {
     size_t size;
     /* Back ends in order of preference, separated by commas; "cpu" by default. A layer that none of
@@ -288,6 +312,11 @@ typedef struct ulna_plan_options {
      */
     ulna_device *device;
     const ulna_device_options *device_options;
+    /* Folders, separated by colons, in which a back end that is not built in is sought as
+     * NAME_backend.so or VENDOR_NAME_backend.so. No other place is searched. */
+    const char *backend_path;
+    const ulna_backend_hint *hints;
+    size_t hint_count;
 } ulna_plan_options;
 
 ULNA_API ulna_status ulna_plan_create(const ulna_model *model, const ulna_plan_options *options,
@@ -347,6 +376,10 @@ typedef struct ulna_run_options {
     /* Asked on the caller's thread before each step and each turn of a loop; all that a device runs
      * at a stretch is one step. Returning true cancels the run. */
     bool (*should_stop)(void *user);
+    /* Memory for the run's tensors, in place of the session's own: aligned to 64 bytes, and of the
+     * size that ulna_session_measure gives. Sessions that run in turn may share one, but outputs
+     * that have no buffer of their own then last only until the next of those runs. */
+    ulna_buffer arena;
 } ulna_run_options;
 
 ULNA_API ulna_status ulna_session_create(const ulna_plan *plan, ulna_session **session,
@@ -359,6 +392,13 @@ ULNA_API void ulna_session_free(ulna_session *session);
 ULNA_API ulna_status ulna_session_run(ulna_session *session, const ulna_tensor *inputs,
                                       size_t input_count, const ulna_run_options *options,
                                       ulna_error *error);
+
+/* The size of the arena for a run on inputs of these types and shapes, which it compiles. That is 0
+ * for a graph with control flow or shapes that wait on data, whose stages keep their own memory. It
+ * ends the life of the last run's outputs. */
+ULNA_API ulna_status ulna_session_measure(ulna_session *session, size_t signature,
+                                          const ulna_tensor *inputs, size_t input_count,
+                                          size_t *arena_size, ulna_error *error);
 
 /* An output of the last run, valid until the next begins: copy it to use it as an input. Returns
  * NULL past the last output, or if that run failed. */

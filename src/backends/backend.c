@@ -8,3 +8,10 @@ bool ulna_is_alias(const ulna_node *node) {
     return ulna_primitive_of(node->op)->is_view &&
            ulna_type_size(ulna_input(node, 0)->type) == ulna_type_size(ulna_output(node, 0)->type);
 }
+
+ulna_value *ulna_origin_of(const ulna_value *value) {
+    while (value->producer != NULL && ulna_is_alias(value->producer)) {
+        value = value->producer->inputs[0];
+    }
+    return (ulna_value *)value;
+}

@@ -6,6 +6,7 @@
 #include "inspect/dot.h"
 #include "ops/attributes.h"
 #include "ops/primitive.h"
+#include "runtime/roster.h"
 #include "runtime/schedule.h"
 
 enum { MOST_DEPTH = 256 };
@@ -67,6 +68,9 @@ static bool is_fully_known(const ulna_node *node) {
 }
 
 static const char *explain_choice(reporter *self, const ulna_node *node, size_t chosen) {
+    if (chosen == ulna_hinted_backend(self->plan, node)) {
+        return "as hinted";
+    }
     if (chosen == 0) {
         return "the first choice";
     }

@@ -27,15 +27,8 @@ static ulna_status check_shape(const ulna_tensor *wanted, const ulna_shape *shap
     return ULNA_OK;
 }
 
-static ulna_status check_input(const ulna_tensor *wanted, const ulna_tensor *given,
-                               const ulna_device_buffer *buffer, ulna_error *error) {
-    if (given->type != wanted->type) {
-        return ulna_fail(error, ULNA_INVALID_ARGUMENT,
-                         "input '%.200s' must be %s, but is %s; %s the data first", wanted->name,
-                         ulna_type_name(wanted->type), ulna_type_name(given->type),
-                         ulna_is_quantized(wanted) ? "quantise" : "convert");
-    }
-    ULNA_TRY(check_shape(wanted, &given->shape, error));
+static ulna_status check_data(const ulna_tensor *wanted, const ulna_tensor *given,
+                              const ulna_device_buffer *buffer, ulna_error *error) {
     if (buffer != NULL) {
         return ulna_device_buffer_size(buffer) >= ulna_tensor_size(given)
                    ? ULNA_OK
@@ -57,8 +50,20 @@ static ulna_status check_input(const ulna_tensor *wanted, const ulna_tensor *giv
     return ULNA_OK;
 }
 
-ulna_status ulna_check_inputs(const ulna_signature *signature, const ulna_tensor *inputs,
-                              size_t count, ulna_device_buffer *const *buffers, ulna_error *error) {
+static ulna_status check_description(const ulna_tensor *wanted, const ulna_tensor *given,
+                                     ulna_error *error) {
+    if (given->type != wanted->type) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT,
+                         "input '%.200s' must be %s, but is %s; %s the data first", wanted->name,
+                         ulna_type_name(wanted->type), ulna_type_name(given->type),
+                         ulna_is_quantized(wanted) ? "quantise" : "convert");
+    }
+    return check_shape(wanted, &given->shape, error);
+}
+
+ulna_status ulna_check_input_descriptions(const ulna_signature *signature,
+                                          const ulna_tensor *inputs, size_t count,
+                                          ulna_error *error) {
     if (count != signature->input_count || (count > 0 && inputs == NULL)) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "signature '%.200s' takes %zu input%s, but was given %zu; give them all, "
@@ -67,8 +72,17 @@ ulna_status ulna_check_inputs(const ulna_signature *signature, const ulna_tensor
                          signature->input_count == 1 ? "" : "s", inputs == NULL ? 0 : count);
     }
     for (size_t index = 0; index < count; index++) {
-        ULNA_TRY(check_input(&signature->inputs[index], &inputs[index],
-                             buffers == NULL ? NULL : buffers[index], error));
+        ULNA_TRY(check_description(&signature->inputs[index], &inputs[index], error));
+    }
+    return ULNA_OK;
+}
+
+ulna_status ulna_check_inputs(const ulna_signature *signature, const ulna_tensor *inputs,
+                              size_t count, ulna_device_buffer *const *buffers, ulna_error *error) {
+    ULNA_TRY(ulna_check_input_descriptions(signature, inputs, count, error));
+    for (size_t index = 0; index < count; index++) {
+        ULNA_TRY(check_data(&signature->inputs[index], &inputs[index],
+                            buffers == NULL ? NULL : buffers[index], error));
     }
     return ULNA_OK;
 }

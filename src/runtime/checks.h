@@ -4,6 +4,10 @@
 
 #include <ulna/ulna.h>
 
+/* Their count, types and shapes; and those with their data. */
+ulna_status ulna_check_input_descriptions(const ulna_signature *signature,
+                                          const ulna_tensor *inputs, size_t count,
+                                          ulna_error *error);
 ulna_status ulna_check_inputs(const ulna_signature *signature, const ulna_tensor *inputs,
                               size_t count, ulna_device_buffer *const *buffers, ulna_error *error);
 

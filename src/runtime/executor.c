@@ -167,6 +167,11 @@ bool ulna_executor_takes_buffer(const ulna_executor *executor, size_t index, siz
     return program != NULL && ulna_program_takes_buffer(program, index, size);
 }
 
+size_t ulna_executor_arena_size(const ulna_executor *executor) {
+    const ulna_program *program = executor->latest->program;
+    return program == NULL ? 0 : ulna_program_arena_size(program);
+}
+
 ulna_status ulna_executor_run(ulna_executor *executor, ulna_arguments *arguments,
                               const ulna_run_scope *run) {
     ULNA_TRY(choose(executor, arguments->inputs, run));

@@ -29,6 +29,9 @@ ulna_status ulna_executor_foresee(ulna_executor *executor, const ulna_tensor *in
 /* As ulna_program_takes_buffer, for the inputs that were last foreseen. */
 bool ulna_executor_takes_buffer(const ulna_executor *executor, size_t index, size_t size);
 
+/* For those inputs too. It is 0 where there are stages, which have arenas of their own. */
+size_t ulna_executor_arena_size(const ulna_executor *executor);
+
 void ulna_executor_clear(ulna_executor *executor, const ulna_allocator *allocator);
 
 #endif

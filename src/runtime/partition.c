@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "ops/primitive.h"
+#include "runtime/roster.h"
 
 typedef struct partitioner {
     const ulna_plan *plan;
     ulna_steps *steps;
     void *const *sessions;
-    size_t backend; /* of the nodes that wait */
+    size_t backend;    /* of the nodes that wait */
+    unsigned declined; /* see first_taker */
     ulna_node **waiting;
     ulna_compilation compilation;
 } partitioner;
@@ -62,26 +64,64 @@ static void add_join(ulna_steps *steps, const ulna_node *node) {
                                               .is_join = true};
 }
 
-size_t ulna_choose_backend(const ulna_plan *plan, const ulna_node *node, const char **reason) {
-    size_t index = 0;
-    for (*reason = NULL; index + 1 < plan->backend_count; index++) {
-        const char *refusal = plan->backends[index]->refuses(node);
+/* `declined` has a bit for each back end that has failed to compile the node. The search ends at
+ * `reference` at the latest, which takes everything. */
+static size_t first_taker(const ulna_plan *plan, const ulna_node *node, unsigned declined,
+                          const char **reason) {
+    const size_t hinted = ulna_hinted_backend(plan, node);
+    for (size_t turn = hinted == plan->backend_count;; turn++) {
+        const size_t index = turn == 0 ? hinted : turn - 1;
+        const char *refusal = (declined >> index & 1) != 0 ? "its sub-graph could not be compiled"
+                                                           : plan->backends[index]->refuses(node);
         if (refusal == NULL) {
-            break;
+            return index;
         }
         *reason = refusal;
     }
-    return index;
 }
 
-static size_t choose_backend(const ulna_plan *plan, const ulna_node *node) {
+size_t ulna_choose_backend(const ulna_plan *plan, const ulna_node *node, const char **reason) {
+    *reason = NULL;
+    return first_taker(plan, node, 0, reason);
+}
+
+static size_t choose_backend(const partitioner *self, const ulna_node *node) {
+    const ulna_plan *plan = self->plan;
     const char *reason = NULL;
-    const size_t index = ulna_choose_backend(plan, node, &reason);
-    if (index >= plan->listed_backend_count) {
+    const size_t index = first_taker(plan, node, self->declined, &reason);
+    const size_t hinted = ulna_hinted_backend(plan, node);
+    if (index != hinted && (index >= plan->listed_backend_count || hinted < plan->backend_count)) {
         ulna_log(plan->context, ULNA_LOG_WARNING, "node '%.200s' (%.60s) falls back to %s: %s",
                  node->name, node->operator_name, plan->backends[index]->name, reason);
     }
     return index;
+}
+
+static ulna_status compile_waiting(partitioner *self);
+
+static ulna_status add_to_backend(partitioner *self, ulna_node *node) {
+    const size_t backend = choose_backend(self, node);
+    if (backend != self->backend) {
+        ULNA_TRY(compile_waiting(self));
+        self->backend = backend;
+    }
+    self->waiting[self->compilation.node_count++] = node;
+    return ULNA_OK;
+}
+
+/* Shares the waiting nodes out again, among the others. They go back into the same array, each no
+ * later than where it was. */
+static ulna_status reassign_waiting(partitioner *self) {
+    const size_t count = self->compilation.node_count;
+    const unsigned declined = self->declined;
+    self->declined |= 1U << self->backend;
+    self->compilation.node_count = 0;
+    for (size_t index = 0; index < count; index++) {
+        ULNA_TRY(add_to_backend(self, self->waiting[index]));
+    }
+    ULNA_TRY(compile_waiting(self));
+    self->declined = declined;
+    return ULNA_OK;
 }
 
 static ulna_status compile_waiting(partitioner *self) {
@@ -91,7 +131,12 @@ static ulna_status compile_waiting(partitioner *self) {
     }
     const ulna_backend *backend = self->plan->backends[self->backend];
     compilation->session = self->sessions[self->backend];
-    ULNA_TRY(backend->compile(compilation));
+    const ulna_status status = backend->compile(compilation);
+    if (status == ULNA_UNSUPPORTED && compilation->workload_count == 0 &&
+        backend != &ulna_reference_backend) {
+        return reassign_waiting(self);
+    }
+    ULNA_TRY(status);
     for (size_t index = 0; index < compilation->workload_count; index++) {
         self->steps->list[self->steps->count++] =
             (ulna_step){.workload = compilation->workloads[index],
@@ -109,19 +154,14 @@ static ulna_status add_node(partitioner *self, ulna_node *node) {
     }
     const ulna_backend *preferred = self->plan->backends[0];
     const bool stays_on_device = preferred->has_own_memory && preferred->refuses(node) == NULL;
-    if (!stays_on_device &&
-        (ulna_primitive_of(node->op)->is_view || joins_in_place(self->plan, node))) {
+    const bool is_hinted = ulna_hinted_backend(self->plan, node) < self->plan->backend_count;
+    if (!stays_on_device && (ulna_primitive_of(node->op)->is_view ||
+                             (!is_hinted && joins_in_place(self->plan, node)))) {
         ULNA_TRY(compile_waiting(self));
         add_join(self->steps, node);
         return ULNA_OK;
     }
-    const size_t backend = choose_backend(self->plan, node);
-    if (backend != self->backend) {
-        ULNA_TRY(compile_waiting(self));
-        self->backend = backend;
-    }
-    self->waiting[self->compilation.node_count++] = node;
-    return ULNA_OK;
+    return add_to_backend(self, node);
 }
 
 ulna_status ulna_partition(const ulna_plan *plan, void *const *sessions, ulna_graph *graph,

@@ -3,71 +3,9 @@
 
 #include <string.h>
 
-#include "base/name_list.h"
 #include "base/options.h"
+#include "runtime/roster.h"
 #include "runtime/stages.h"
-
-/* The first few are fallen back on, in this order. */
-enum { FALLBACK_COUNT = 2 };
-static const ulna_backend *const BACKENDS[ULNA_BACKEND_COUNT] = {
-    &ulna_cpu_backend, &ulna_reference_backend, &ulna_opencl_backend};
-
-static const ulna_backend *find_backend(ulna_name name) {
-    for (size_t index = 0; index < ULNA_BACKEND_COUNT; index++) {
-        if (ulna_name_is(name, BACKENDS[index]->name) ||
-            ulna_name_is(name, BACKENDS[index]->alias)) {
-            return BACKENDS[index];
-        }
-    }
-    return NULL;
-}
-
-/* Appends a back end unless the plan has it already. */
-static ulna_status add_backend(ulna_plan *plan, const ulna_backend *backend,
-                               const ulna_plan_options *options, ulna_error *error) {
-    const size_t count = plan->backend_count;
-    for (size_t index = 0; index < count; index++) {
-        if (plan->backends[index] == backend) {
-            return ULNA_OK;
-        }
-    }
-    if (backend->begin_plan != NULL) {
-        ULNA_TRY(backend->begin_plan(plan->context, options, &plan->backend_states[count], error));
-    }
-    plan->backends[plan->backend_count++] = backend;
-    return ULNA_OK;
-}
-
-static ulna_status choose_backends(ulna_plan *plan, const ulna_plan_options *options,
-                                   ulna_error *error) {
-    const char *list = options->backends;
-    ulna_error cause = {ULNA_OK};
-    for (ulna_name name; ulna_next_name(&list, &name);) {
-        const ulna_backend *backend = find_backend(name);
-        if (backend == NULL) {
-            return ulna_fail(error, ULNA_INVALID_ARGUMENT,
-                             "there is no back end '%.*s'; choose from cpu (CpuAcc), opencl "
-                             "(GpuAcc) and reference (CpuRef)",
-                             ulna_name_width(name), name.text);
-        }
-        const ulna_status status = add_backend(plan, backend, options, &cause);
-        if (status != ULNA_OK && status != ULNA_DEVICE_ERROR) {
-            return ulna_fail(error, status, "%s", cause.message);
-        }
-    }
-    if (cause.status != ULNA_OK && plan->backend_count == 0) {
-        return ulna_fail(error, ULNA_DEVICE_ERROR, "%s", cause.message);
-    }
-    if (cause.status != ULNA_OK) {
-        ulna_log(plan->context, ULNA_LOG_WARNING, "the model falls back to %s: %s",
-                 plan->backends[0]->name, cause.message);
-    }
-    plan->listed_backend_count = ulna_max_size(plan->backend_count, 1);
-    for (size_t index = 0; index < FALLBACK_COUNT; index++) {
-        ULNA_TRY(add_backend(plan, BACKENDS[index], options, error));
-    }
-    return ULNA_OK;
-}
 
 static ulna_status set_input_shape(ulna_plan *plan, const ulna_tensor *given, ulna_error *error) {
     if (given->name == NULL) {
@@ -162,7 +100,7 @@ static ulna_status prepare(ulna_plan *plan, const ulna_plan_options *options, ul
                          (int)options->precision);
     }
     plan->precision = options->precision;
-    ULNA_TRY(choose_backends(plan, options, error));
+    ULNA_TRY(ulna_enlist_backends(plan, options, error));
     ULNA_TRY(ulna_choose_rewrites(options->disabled_rewrites, &plan->rewrites, error));
     ULNA_TRY(copy_entries(plan, error));
     for (size_t index = 0; index < options->input_shape_count; index++) {
@@ -205,11 +143,7 @@ ulna_status ulna_plan_create(const ulna_model *model, const ulna_plan_options *o
 
 void ulna_plan_free(ulna_plan *plan) {
     if (plan != NULL) {
-        for (size_t index = 0; index < plan->backend_count; index++) {
-            if (plan->backends[index]->end_plan != NULL) {
-                plan->backends[index]->end_plan(plan->backend_states[index]);
-            }
-        }
+        ulna_dismiss_backends(plan);
         ulna_weight_cache_free(plan->weights);
         ulna_constant_store_clear(&plan->constants);
         ulna_region_clear(&plan->region);

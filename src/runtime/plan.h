@@ -3,10 +3,11 @@
 #define ULNA_RUNTIME_PLAN_H
 
 #include "backends/backend.h"
+#include "base/names.h"
 #include "graph/model.h"
 #include "passes/passes.h"
 
-enum { ULNA_BACKEND_COUNT = 3 };
+enum { ULNA_MOST_BACKENDS = 8 };
 
 struct ulna_plan {
     const ulna_model *model;
@@ -16,11 +17,14 @@ struct ulna_plan {
     ulna_precision precision;
     ulna_weight_cache *weights;
     ulna_rewrite_set rewrites;
-    /* In order of preference. The caller listed the first few; the rest are to fall back on. */
-    const ulna_backend *backends[ULNA_BACKEND_COUNT];
-    void *backend_states[ULNA_BACKEND_COUNT];
+    /* In order of preference. The caller listed the first few; the next are to fall back on, and
+     * any after those are only hinted at. */
+    const ulna_backend *backends[ULNA_MOST_BACKENDS];
+    void *backend_states[ULNA_MOST_BACKENDS];
+    void *libraries[ULNA_MOST_BACKENDS]; /* of those that were loaded */
     size_t backend_count;
     size_t listed_backend_count;
+    ulna_names hints;    /* from a layer's name to an element of `backends` */
     ulna_entry *entries; /* one for each of the model's */
 };
 

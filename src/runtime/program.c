@@ -169,6 +169,10 @@ void ulna_program_clear(ulna_program *program) {
     }
 }
 
+size_t ulna_program_arena_size(const ulna_program *program) {
+    return program->arena_size;
+}
+
 bool ulna_program_takes_buffer(const ulna_program *program, size_t index, size_t size) {
     const base *home = &program->bases[ULNA_FIRST_INPUT_BASE + index];
     return !home->is_needed_on_host && size >= home->size;
@@ -277,7 +281,14 @@ static ulna_status pass_on(const ulna_watcher *watcher, const ulna_node *node, u
 ulna_status ulna_program_run(ulna_program *program, ulna_buffer *arena, ulna_arguments *arguments,
                              const ulna_run_scope *run) {
     const ulna_context *context = run->plan->context;
-    if (!ulna_buffer_reserve(&context->allocator, arena, program->arena_size, 0)) {
+    if (arguments->arena.data != NULL) {
+        arena = &arguments->arena;
+        if (arena->size < program->arena_size || (uintptr_t)arena->data % ULNA_ALIGNMENT != 0) {
+            return ulna_fail(run->error, ULNA_INVALID_ARGUMENT,
+                             "the arena has %zu bytes; the run needs %zu, aligned to %d",
+                             arena->size, program->arena_size, ULNA_ALIGNMENT);
+        }
+    } else if (!ulna_buffer_reserve(&context->allocator, arena, program->arena_size, 0)) {
         return ulna_fail(run->error, ULNA_OUT_OF_MEMORY,
                          "out of memory: the run needs %zu bytes for its tensors",
                          program->arena_size);

@@ -30,6 +30,7 @@ typedef struct ulna_arguments {
     const ulna_tensor *outputs; /* set by the call */
     /* NULL, or one for each input and then each output: the buffer that stands in for its data. */
     ulna_device_buffer *const *buffers;
+    ulna_buffer arena; /* the caller's, which is used if it has data and is never grown */
 } ulna_arguments;
 
 typedef struct ulna_program ulna_program;
@@ -43,6 +44,8 @@ void ulna_program_clear(ulna_program *program);
 /* Whether a device's buffer of that size can stand in for an input or, counting on past the inputs,
  * an output: only a device touches it, and as a whole. */
 bool ulna_program_takes_buffer(const ulna_program *program, size_t index, size_t size);
+
+size_t ulna_program_arena_size(const ulna_program *program);
 
 /* The arena is grown if need be, and may serve other programs between runs. */
 ulna_status ulna_program_run(ulna_program *program, ulna_buffer *arena, ulna_arguments *arguments,

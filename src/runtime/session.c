@@ -17,7 +17,7 @@ struct ulna_session {
     ulna_region region;
     ulna_executor *executors;
     state *states;
-    void *backend_states[ULNA_BACKEND_COUNT];
+    void *backend_states[ULNA_MOST_BACKENDS];
     size_t begun_backend_count;
     /* These have room for any signature's graph. */
     ulna_device_buffer **buffers; /* for the inputs and then the outputs, where they stand in */
@@ -277,17 +277,36 @@ static ulna_status execute(ulna_session *session, const ulna_run_options *option
                            arguments->outputs, error);
 }
 
+static ulna_status check_signature(const ulna_plan *plan, size_t signature, ulna_error *error) {
+    return signature < plan->model->entry_count
+               ? ULNA_OK
+               : ulna_fail(error, ULNA_INVALID_ARGUMENT,
+                           "there is no signature %zu; the model's are 0 to %zu", signature,
+                           plan->model->entry_count - 1);
+}
+
+ulna_status ulna_session_measure(ulna_session *session, size_t signature, const ulna_tensor *inputs,
+                                 size_t input_count, size_t *arena_size, ulna_error *error) {
+    *arena_size = 0;
+    session->output_count = 0;
+    ULNA_TRY(check_signature(session->plan, signature, error));
+    const ulna_entry *entry = &session->plan->entries[signature];
+    ULNA_TRY(ulna_check_input_descriptions(&entry->signature, inputs, input_count, error));
+    gather_inputs(session, entry, inputs);
+    const ulna_run_scope run = {session->plan, .error = error, .sessions = session->backend_states};
+    const ulna_graph *graph = NULL;
+    ULNA_TRY(ulna_executor_foresee(&session->executors[signature], session->inputs, &graph, &run));
+    *arena_size = ulna_executor_arena_size(&session->executors[signature]);
+    return ULNA_OK;
+}
+
 ulna_status ulna_session_run(ulna_session *session, const ulna_tensor *inputs, size_t input_count,
                              const ulna_run_options *options, ulna_error *error) {
     session->output_count = 0;
     ulna_run_options chosen;
     ulna_read_options(&chosen, sizeof chosen, options);
     const ulna_plan *plan = session->plan;
-    if (chosen.signature >= plan->model->entry_count) {
-        return ulna_fail(error, ULNA_INVALID_ARGUMENT,
-                         "there is no signature %zu; the model's are 0 to %zu", chosen.signature,
-                         plan->model->entry_count - 1);
-    }
+    ULNA_TRY(check_signature(plan, chosen.signature, error));
     const ulna_entry *entry = &plan->entries[chosen.signature];
     const ulna_signature *signature = &entry->signature;
     ULNA_TRY(ulna_check_inputs(signature, inputs, input_count, chosen.device_inputs, error));
@@ -297,7 +316,8 @@ ulna_status ulna_session_run(ulna_session *session, const ulna_tensor *inputs, s
     const bool has_buffers = chosen.device_inputs != NULL || chosen.device_outputs != NULL;
     ulna_arguments arguments = {.inputs = session->inputs,
                                 .targets = session->targets,
-                                .buffers = has_buffers ? session->buffers : NULL};
+                                .buffers = has_buffers ? session->buffers : NULL,
+                                .arena = chosen.arena};
     const ulna_status status = execute(session, &chosen, &arguments, error);
     ULNA_TRY(has_buffers ? return_buffers(session, &chosen, status, error) : status);
     ULNA_TRY(commit_states(session, &arguments.outputs[signature->output_count], error));

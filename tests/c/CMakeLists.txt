@@ -21,3 +21,15 @@ target_compile_definitions(test_inspect_failures PRIVATE
 add_executable(replay ../arm/replay.c)
 target_link_libraries(replay PRIVATE ulna_static ulna_internal)
 set_target_properties(replay PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# The example back end, which sees the public headers alone, and a copy that claims another version.
+foreach(name npu future)
+  add_library(${name}_backend MODULE ${PROJECT_SOURCE_DIR}/examples/backend/npu_backend.c)
+  target_include_directories(${name}_backend PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  set_target_properties(${name}_backend PROPERTIES PREFIX Example_
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_dependencies(test_runtime_backends ${name}_backend)
+endforeach()
+target_compile_options(future_backend PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/support/future_version.h)
+target_compile_definitions(test_runtime_backends PRIVATE BACKEND_FOLDER="${PROJECT_BINARY_DIR}/tests")
+set_tests_properties(test_opencl_imports PROPERTIES SKIP_RETURN_CODE 77)

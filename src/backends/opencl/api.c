@@ -24,6 +24,8 @@ static const struct {
     SYMBOL(release_queue, "clReleaseCommandQueue"),
     SYMBOL(create_buffer, "clCreateBuffer"),
     SYMBOL(create_image, "clCreateImage"),
+    SYMBOL(create_sub_buffer, "clCreateSubBuffer"),
+    SYMBOL(find_extension, "clGetExtensionFunctionAddressForPlatform"),
     SYMBOL(release_memory, "clReleaseMemObject"),
     SYMBOL(create_program, "clCreateProgramWithSource"),
     SYMBOL(load_program, "clCreateProgramWithBinary"),

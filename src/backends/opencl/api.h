@@ -95,6 +95,8 @@ typedef struct ulna_cl_api {
     cl_mem (*create_buffer)(cl_context, uint64_t, size_t, void *, int32_t *);
     cl_mem (*create_image)(cl_context, uint64_t, const cl_image_format *, const cl_image_desc *,
                            void *, int32_t *);
+    cl_mem (*create_sub_buffer)(cl_mem, uint64_t, uint32_t, const void *, int32_t *);
+    void *(*find_extension)(cl_platform_id, const char *);
     int32_t (*release_memory)(cl_mem);
     cl_program (*create_program)(cl_context, uint32_t, const char **, const size_t *, int32_t *);
     cl_program (*load_program)(cl_context, uint32_t, const cl_device_id *, const size_t *,

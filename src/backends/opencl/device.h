@@ -39,6 +39,8 @@ struct ulna_device_buffer {
     ulna_device *device;
     cl_mem memory;
     size_t size;
+    cl_mem whole; /* that a view is part of, and which it keeps alive; else NULL */
+    size_t offset;
     size_t map_count;
     void *mapped;
 };

@@ -6,20 +6,13 @@
 
 enum { TEXEL_ELEMENTS = 4 };
 
-static ulna_value *root_of(const ulna_value *value) {
-    while (value->producer != NULL && ulna_is_alias(value->producer)) {
-        value = value->producer->inputs[0];
-    }
-    return (ulna_value *)value;
-}
-
 static bool is_inside(const ulna_cl_compiler *compiler, const ulna_node *node) {
     return node != NULL &&
            ulna_position_of(compiler->compilation, node) < compiler->compilation->node_count;
 }
 
 bool ulna_cl_is_ready(const ulna_cl_compiler *compiler, const ulna_value *value) {
-    const ulna_value *root = root_of(value);
+    const ulna_value *root = ulna_origin_of(value);
     return compiler->tensors[root->id] != NULL || !is_inside(compiler, root->producer);
 }
 
@@ -160,7 +153,7 @@ static ulna_cl_operand constant_of(ulna_cl_compiler *compiler, const ulna_value 
 }
 
 ulna_cl_operand ulna_cl_input(ulna_cl_compiler *compiler, ulna_value *value) {
-    ulna_value *root = root_of(value);
+    ulna_value *root = ulna_origin_of(value);
     if (ulna_is_constant(root)) {
         return constant_of(compiler, value, root);
     }
