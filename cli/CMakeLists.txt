@@ -23,3 +23,8 @@ target_link_libraries(ulna_cli PRIVATE ulna_cli_parts)
 
 install(TARGETS ulna_cli)
 install(FILES ulna.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+
+file(GLOB execute_network_sources CONFIGURE_DEPENDS execute_network/*.c)
+add_executable(ExecuteNetwork ${execute_network_sources})
+target_link_libraries(ExecuteNetwork PRIVATE ulna_armnn_forms ulna_cli_parts)
+install(TARGETS ExecuteNetwork)
