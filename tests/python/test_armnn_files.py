@@ -8,6 +8,7 @@ import armnn_writer
 import ulna
 from armnn_cases import FLOAT, FLOAT32, NEW, OLD, Maker
 from armnn_writer import base_of
+from dropin_marks import needs_a_device
 from real_models import MODELS
 
 REAL = ["cifar10-resnet8-fp32", "kws-dscnn-int8", "vww-mobilenetv1-int8"]
@@ -32,6 +33,9 @@ def assert_refused(model, message):
 
 
 @pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize(
+    "backend", ["reference", "cpu", pytest.param("opencl", id="on_a_device", marks=needs_a_device)]
+)
 def test_a_real_file_agrees_with_its_source(name, backend, shared):
     [feed] = MODELS[name].feeds(shared)
     source = MODELS[name].path(shared)

@@ -11,6 +11,7 @@ import agreement
 import ulna
 from armnn_cases import NEW, OLD
 from armnn_writer import LAYER_KINDS, base_of, pack
+from dropin_marks import needs_arm_nn
 
 
 def run(model, feed, backend):
@@ -24,13 +25,6 @@ def assert_all_agree(network, actual, expected):
         what = f"{network.layers[slot.layer]['layer'][0]}, output {slot.index}"
         if not slot.is_scratch:
             agreement.assert_agrees(ours, theirs, quantized=quantized, relative=bound, what=what)
-
-
-@pytest.fixture(scope="session")
-def oracle():
-    if "ULNA_ARMNN_ORACLE" not in os.environ:
-        pytest.skip("needs Arm NN, and is run by `make test-dropin`")
-    return os.environ["ULNA_ARMNN_ORACLE"]
 
 
 def part_of(network, source):
@@ -52,8 +46,9 @@ def part_of(network, source):
     return pack(graph), {f"input_{at}": network.inputs[at].data for at in inputs}, outputs
 
 
+@needs_arm_nn
 @pytest.mark.parametrize("case", OLD, ids=str)
-def test_a_layer_agrees_with_arm_nn(case, oracle, tmp_path):
+def test_a_layer_agrees_with_arm_nn(case, tmp_path):
     """Ulna infers the shapes, which Arm NN checks. Ulna then reads the file that Arm NN writes."""
     network, _ = case.build()
     inferred = run(network.pack(), network.feed(), "reference")
@@ -64,7 +59,12 @@ def test_a_layer_agrees_with_arm_nn(case, oracle, tmp_path):
         (tmp_path / "model.armnn").write_bytes(model)
         for name, array in feed.items():
             array.tofile(tmp_path / name)
-        command = [oracle, tmp_path, *feed, *(f"output_{place}" for place in places)]
+        command = [
+            os.environ["ULNA_ARMNN_ORACLE"],
+            tmp_path,
+            *feed,
+            *(f"output_{place}" for place in places),
+        ]
         finished = subprocess.run(command, capture_output=True, text=True)
         assert finished.returncode == 0, finished.stderr
         for place in places:

@@ -14,6 +14,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegat
 
 import agreement
 import ulna
+from dropin_marks import needs_a_device, needs_old_tflite
 from real_models import MODELS, parameter
 from tflite_cases import Draft, all_cases, drafts
 from tflite_cases_control import growing_loop, nested_loops
@@ -83,10 +84,8 @@ def test_a_real_model_is_taken_whole_and_gives_the_direct_paths_bits(model, shar
     assert delegated.partitions() == 1
 
 
-@pytest.mark.slow
+@needs_old_tflite
 def test_an_older_release_gives_the_same_bits(shared, tmp_path):
-    if "ULNA_OLD_TFLITE" not in os.environ:
-        pytest.skip("needs tflite-runtime, and is run by `make test-dropin`")
     for name in LOADABLE:
         feeds = MODELS[name].feeds(shared)
         np.savez(tmp_path / name, *(array for feed in feeds for array in feed.values()))
@@ -99,6 +98,21 @@ def test_an_older_release_gives_the_same_bits(shared, tmp_path):
         session = ulna.InferenceSession(MODELS[name].path(shared), threads=1)
         expected = [each for feed in MODELS[name].feeds(shared) for each in session.run(None, feed)]
         assert_all_identical(np.load(tmp_path / "outputs" / f"{name}.npz").values(), expected)
+
+
+@needs_a_device
+def test_on_a_device_it_gives_the_direct_paths_bits(shared):
+    model = MODELS["kws-dscnn-int8"]
+    content, [feed] = model.path(shared).read_bytes(), model.feeds(shared)
+    expected = ulna.InferenceSession(content, backends=["opencl"]).run(None, feed)
+    assert_all_identical(Delegated(content, backends="GpuAcc").run(list(feed.values())), expected)
+
+
+def test_the_benchmark_times_both_paths(shared):
+    command = [sys.executable, "-m", "bench.dropin", MODELS["kws-dscnn-int8"].path(shared)]
+    command += ["--turns", "1", "--seconds", "0"]
+    printed = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+    assert [line.split()[2] for line in printed.splitlines()[1:-1]] == ["delegate", ".armnn"]
 
 
 # ---- Every operator ----
