@@ -252,3 +252,13 @@ def test_no_pooling_window_starts_in_the_end_padding(shape, backend):
     expected = np.stack([window.reshape(*shape[:2], -1).max(2) for window in windows], 2)
     expected = expected.reshape(*shape[:2], *map(len, starts))
     assert_identical(run(one_node(node, shape, 12), backend, x)[0], expected)
+
+
+@pytest.mark.parametrize("shape", [(128, 64, 16), (2048, 8, 16)])
+def test_a_bias_may_add_an_axis_between_large_products(shape):
+    nodes = "a = MatMul(x, w) c = Add(a, b) y = MatMul(c, w)"
+    constants = {"w": noise(16, 16) / 4, "b": noise(1, 1, 1, 16)}
+    model = write(f"g (float{list(shape)} x) => (y) {{ {nodes} }}", 17, **constants)
+    x = noise(*shape)
+    expected = (x @ constants["w"] + constants["b"]) @ constants["w"]
+    assert_close(load(model, threads=1).run(None, [x])[0], expected)

@@ -35,9 +35,11 @@ static const ulna_tensor *output_of(const ulna_workload *workload) {
     return &workload->outputs[0]->tensor;
 }
 
+/* Followers can add axes to the first node's result, whose own shape its stages go by. */
 static bool goes_by_rows(const ulna_workload *workload) {
     if (workload->node == NULL || workload->run != ulna_cpu_run_workload ||
         workload->output_count != 1 || output_of(workload)->shape.rank != 4 ||
+        ulna_output(workload->node, 0)->shape.rank != 4 ||
         workload->input_count > ULNA_MOST_MEMBER_INPUTS) {
         return false;
     }
