@@ -380,9 +380,21 @@ static ulna_value *build_resize(cpu_trial *trial) {
                      ULNA_VALUES(x, ulna_emit_integers(trial->builder, sizes.dims, 4)), NULL);
 }
 
+static ulna_value *build_resize_into_int32(cpu_trial *trial) {
+    static const float SCALE = 0.01F;
+    const ulna_attributes linear = {.resize = {ULNA_INTERPOLATE_LINEAR}};
+    trial->steps = 1;
+    ulna_value *x =
+        random_input(trial, (ulna_tensor){.type = ULNA_FLOAT32}, (ulna_shape){2, {3, 40}});
+    return ulna_emit(trial->builder, ULNA_OP_RESIZE, &linear,
+                     ULNA_VALUES(x, ulna_emit_integers(trial->builder, (int64_t[]){3, 80}, 2)),
+                     &(ulna_tensor){.type = ULNA_INT32, .quantization = {1, &SCALE}});
+}
+
 static void resizes_agree(void **state) {
     (void)state;
     run_trials(90, build_resize);
+    run_trials(1, build_resize_into_int32);
 }
 
 int main(void) {

@@ -142,7 +142,7 @@ static void emit_plan(ulna_compiler *compiler, resize_plan plan) {
     const ulna_resize_pass *pass = &plan.pass;
     const size_t cycles = (pass->taps + 1) * ulna_divide_up(pass->inner, compiler->kernels->lanes);
     if (pass->spreading.starts != NULL && plan.before == NULL &&
-        ulna_type_size(plan.target.tensor.type) == pass->size) {
+        (pass->weights == NULL || plan.target.tensor.type == ULNA_FLOAT32)) {
         ulna_cpu_add_stage(compiler,
                            (ulna_stage){spread_lines, ulna_cpu_keep(compiler, &plan, sizeof plan),
                                         plan.lines,
