@@ -14,10 +14,10 @@ typedef struct staged_form {
 
 /* The rows that one line takes. For one of padding the last row is read, and then masked. */
 typedef struct line_rows {
-    size_t offsets[DOT_DEPTH];
-    size_t furthest;
     vbytes kept[DOT_DEPTH];
     vbytes flipped[DOT_DEPTH];
+    size_t offsets[DOT_DEPTH];
+    size_t furthest;
     bool has_pixels;
 } line_rows;
 
