@@ -151,7 +151,7 @@ static void add_use(ulna_cl_compiler *compiler, const char *name, const ulna_ten
         ulna_stream_print(&compiler->parameters, "__read_only image1d_buffer_t %s_base, ", name);
         return;
     }
-    ulna_stream_print(&compiler->parameters, "__global %suint16 *restrict %s_base, ", access, name);
+    ulna_stream_print(&compiler->parameters, "__global %suint16 *ONLY %s_base, ", access, name);
     ulna_stream_print(&compiler->macros,
                       "#define %s_DATA ((__global %s%s_TYPE *)(%s_base + %s_START))\n", name,
                       access, name, name, name);
@@ -221,7 +221,7 @@ static void end_preamble(ulna_cl_compiler *compiler) {
     const char *arguments = ulna_stream_take_text(&compiler->arguments, &compiler->workspace);
     compiler->macros.has_failed |= parameters == NULL || arguments == NULL;
     if (parameters != NULL && arguments != NULL) {
-        ulna_cl_macro_text(compiler, "PARAMETERS", parameters);
+        ulna_cl_macro_text(compiler, "PARAMETERS_AS(ONLY)", parameters);
         ulna_cl_macro_text(compiler, "ARGUMENTS", arguments);
     }
 }

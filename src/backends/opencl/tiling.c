@@ -31,7 +31,7 @@ static const tile TILES[] = {
     {2, 3, 1, 6, 8, 8, 2},  {2, 2, 1, 4, 8, 8, 3},  {2, 2, 2, 4, 8, 8, 3},  {4, 1, 1, 4, 8, 4, 3},
     {2, 1, 1, 4, 8, 4, 2},  {4, 1, 2, 2, 8, 8, 4},  {2, 1, 4, 2, 8, 16, 3}, {1, 1, 8, 2, 8, 16, 4},
     {2, 1, 2, 2, 8, 8, 3},  {1, 2, 4, 4, 8, 16, 2}, {1, 2, 2, 14, 8, 8, 2}, {1, 2, 2, 10, 8, 8, 2},
-    {2, 2, 1, 4, 8, 8, 2},
+    {4, 2, 1, 8, 16, 4, 2},
 };
 
 static const tile PATCHES[] = {
@@ -99,29 +99,94 @@ static plan plan_tile(const ulna_cl_tiling *tiling, tile shape) {
     return planned;
 }
 
-/*MODEL*/
+/* A model of a work-group's time in nanoseconds, fitted to an H100 over the layers of the
+ * benchmark's networks. Sizes are in thousands of bytes or of results. */
+typedef struct rates {
+    double registers; /* of a work-item, besides those that its sums take */
+    double launch;
+    double own_result; /* for each of a work-item's */
+    double results;    /* of all the work-groups on a compute unit */
+    double sums;       /* for each result and byte of depth */
+    double loads;      /* from global memory */
+    double reads;      /* from local memory */
+    double issue;      /* of the loads' instructions */
+    double latency;
+    double start;
+    double split;
+    double split_result;
+    double gathering; /* how many times more a gathered row costs */
+    double slice_result;
+    double barrier;
+} rates;
+
+static const rates PORTABLE = {71.6, 5600, 0,   71,   1.79, 28.8, 0,  0.676,
+                               508,  960,  813, 4.23, 1.31, 0,    0.3};
+static const rates ON_TENSOR_CORES = {61.3, 4890, 0,    52.3, 0.155, 25.3, 3.25, 6.12,
+                                      302,  554,  1760, 8.25, 2.85,  2.39, 13.2};
+
+/* How many such work-groups a compute unit holds at once. */
+static double count_residents(const rates *rate, const plan *planned) {
+    enum {
+        REGISTERS = 65536,
+        MOST_REGISTERS = 255,
+        MEMORY = 228000,
+        RESERVED = 1024,
+        THREADS = 2048
+    };
+    const double registers =
+        fmin(rate->registers + 1.3 * planned->tile.lane_rows * planned->tile.lane_columns,
+             MOST_REGISTERS);
+    const double threads = fmin(REGISTERS / registers, THREADS);
+    return fmax(floor(fmin(threads / (double)planned->threads,
+                           MEMORY / (double)(planned->memory_size + RESERVED))),
+                1);
+}
+
+/* A turn takes about as long as the worst of: the unit's throughput, one group's instructions, and
+ * the wait for memory. */
+static double guess_turn(const rates *rate, const ulna_cl_tiling *tiling, const plan *planned,
+                         double together) {
+    const tile *shape = &planned->tile;
+    const double depth = shape->chunks * CHUNK_SIZE / 1e3;
+    const double read =
+        shape->warps_down * shape->warps_across * (shape->lane_rows * 8 + shape->lane_columns * 4);
+    const double sums =
+        depth * (rate->sums * (double)(planned->rows * planned->columns) + rate->reads * read);
+    const double loads = depth * ((double)planned->rows * (1 + tiling->gathers * rate->gathering) +
+                                  (double)planned->columns);
+    const double busy = together * hypot(sums, rate->loads * loads);
+    const double alone = rate->barrier + (sums + rate->issue * loads) *
+                                             fmax(4.0 * WARP / (double)planned->threads, 1);
+    const double wait = rate->latency / fmax(shape->stages - 1, 0.5);
+    return cbrt(busy * busy * busy + alone * alone * alone + wait * wait * wait);
+}
+
 static double guess_time(const ulna_cl_compiler *compiler, const ulna_cl_tiling *tiling,
                          const plan *planned) {
     const bool uses_cores =
         compiler->device->has[ULNA_CL_TENSOR_CORES] && tiling->core != ULNA_CL_SINGLES;
-    const double area = (double)(planned->rows * planned->columns);
-    const double registers = 48.0 + 1.5 * planned->tile.lane_rows * planned->tile.lane_columns;
-    const double room = fmax(floor(fmin(65536 / (registers * (double)planned->threads),
-                                        228000 / (double)planned->memory_size)),
-                             1);
-    const double each = ceil((double)(planned->tiles * planned->splits) /
-                             (double)compiler->device->info->compute_units);
-    const double together = fmin(each, room);
-    const double bytes = (double)planned->tile.chunks * CHUNK_SIZE;
-    const double turn =
-        fmax(together * fmax(area * bytes / (uses_cores ? 4000 : 600),
-                             (double)(planned->rows + planned->columns) * bytes / 50),
-             600.0 / fmax(planned->tile.stages - 1, 1));
-    const double turns = ceil((double)planned->turns / (double)planned->splits);
-    return each / together * (1200 + turns * turn + area * together / 20) +
-           (planned->splits > 1 ? 1500 + (double)planned->splits * area / 40 : 0);
+    const rates *rate = uses_cores ? &ON_TENSOR_CORES : &PORTABLE;
+    const double each = (double)ulna_divide_up(
+        planned->tiles * planned->splits, ulna_max_size(compiler->device->info->compute_units, 1));
+    const double rounds = ceil(each / count_residents(rate, planned));
+    const double own = planned->tile.lane_rows * planned->tile.lane_columns;
+    const double stride =
+        tiling->depthwise == NULL ? 0 : (double)tiling->depthwise->axes[ULNA_WIDTH].stride;
+    const double results =
+        each / rounds * (double)(planned->rows * planned->columns) / 1e3 * (stride > 0 ? 3 : 1);
+    const double ending =
+        own * (rate->own_result * (1 + stride) + rate->slice_result * (planned->tile.slices - 1)) +
+        rate->results * results;
+    const double turns = (double)ulna_divide_up(planned->turns, planned->splits);
+    const double joining =
+        planned->splits == 1
+            ? 0
+            : rate->split + rate->split_result * (double)planned->splits * own * rounds;
+    return rate->launch +
+           rounds *
+               (rate->start + turns * guess_turn(rate, tiling, planned, each / rounds) + ending) +
+           joining;
 }
-/*END*/
 
 static void offer(ulna_cl_compiler *compiler, const ulna_cl_tiling *tiling, const plan *planned) {
     const tile *shape = &planned->tile;

@@ -17,7 +17,8 @@ enum {
     MACROS_SIZE = 512,
     MOST_FALLBACKS = 8,
     LEAST_TIMINGS = 3,
-    MOST_TIMINGS = 9
+    MOST_TIMINGS = 9,
+    REMEMBERED = 509
 };
 
 /* How many choices each level times, and how long each is timed for once it has had its least. */
@@ -34,10 +35,22 @@ typedef struct tuner {
     ulna_device *device;
     ulna_region *workspace;
     ulna_error *error;
+    uint64_t built[REMEMBERED]; /* the keys of programs that earlier launches chose */
 } tuner;
 
+static uint64_t program_key(uint64_t text, const ulna_cl_choice *choice) {
+    return ulna_hash(ulna_cl_hash(text, choice->settings, sizeof choice->settings),
+                     choice->group_size);
+}
+
 static uint64_t hash_choice(const ulna_cl_choice *choice) {
-    return ulna_hash(ulna_cl_hash(0, choice->settings, sizeof choice->settings), choice->groups[1]);
+    return program_key(choice->groups[1], choice);
+}
+
+static void put_first(ulna_cl_launch *launch, size_t index) {
+    const ulna_cl_choice choice = launch->choices[index];
+    memmove(launch->choices + 1, launch->choices, index * sizeof choice);
+    launch->choices[0] = choice;
 }
 
 static int compare_costs(const void *first, const void *second) {
@@ -47,13 +60,14 @@ static int compare_costs(const void *first, const void *second) {
                               : memcmp(a->settings, b->settings, sizeof a->settings);
 }
 
+static uint64_t text_key(const ulna_cl_launch *launch) {
+    return ulna_cl_source_key(&launch->source);
+}
+
 /* Of the kernel's text and sizes. It is taken before the arguments are set, which adds addresses.
  */
 static uint64_t key_of(const ulna_cl_launch *launch) {
-    ulna_cl_source source = launch->source;
-    source.pieces[0] = "";
-    return ulna_cl_hash(ulna_cl_source_key(&source), launch->words,
-                        launch->word_count * sizeof(uint32_t));
+    return ulna_cl_hash(text_key(launch), launch->words, launch->word_count * sizeof(uint32_t));
 }
 
 /* Puts the choice that was found best first. Returns the level that found it. */
@@ -66,10 +80,8 @@ static ulna_tuning recall(const tuner *self, ulna_cl_launch *launch, uint64_t ke
     ulna_release(&self->device->context->allocator, entry.data);
     for (size_t index = 0; found.level != ULNA_TUNING_NONE && index < launch->choice_count;
          index++) {
-        const ulna_cl_choice choice = launch->choices[index];
-        if (hash_choice(&choice) == found.choice) {
-            memmove(launch->choices + 1, launch->choices, index * sizeof choice);
-            launch->choices[0] = choice;
+        if (hash_choice(&launch->choices[index]) == found.choice) {
+            put_first(launch, index);
             return (ulna_tuning)found.level;
         }
     }
@@ -189,9 +201,7 @@ static ulna_status tune(const tuner *self, ulna_cl_launch *launch, uint64_t key)
     }
     record found = {hash_choice(&launch->choices[best]), level};
     ulna_cl_cache_write(self->device, KIND, key, (ulna_buffer){&found, sizeof found});
-    const ulna_cl_choice first = launch->choices[0];
-    launch->choices[0] = launch->choices[best];
-    launch->choices[best] = first;
+    put_first(launch, best);
     return ulna_cl_clear_shared(self->partition->session, self->error);
 }
 
@@ -202,13 +212,35 @@ static void show_progress(const tuner *self, size_t done, size_t total) {
     }
 }
 
-static ulna_status tune_all(const tuner *self) {
+/* A program takes a tenth of a second or more to build, so a choice that shares one with an earlier
+ * launch goes first if it is guessed to be nearly as fast. */
+static void prefer_built(tuner *self, ulna_cl_launch *launch) {
+    const double nearly = 1.06;
+    const uint64_t text = text_key(launch);
+    for (size_t index = 0; index < launch->choice_count &&
+                           launch->choices[index].cost <= nearly * launch->choices[0].cost;
+         index++) {
+        const uint64_t key = program_key(text, &launch->choices[index]);
+        if (self->built[key % REMEMBERED] == key) {
+            put_first(launch, index);
+            return;
+        }
+    }
+    const uint64_t key = program_key(text, &launch->choices[0]);
+    self->built[key % REMEMBERED] = key;
+}
+
+static ulna_status tune_all(tuner *self) {
     const ulna_tuning level = self->device->options.tuning;
     size_t total = 0;
     for (ulna_cl_launch *launch = self->partition->first; launch != NULL; launch = launch->next) {
         qsort(launch->choices, launch->choice_count, sizeof *launch->choices, compare_costs);
-        launch->is_untuned =
-            launch->choice_count > 1 && recall(self, launch, key_of(launch)) < level;
+        const ulna_tuning known = launch->choice_count > 1 ? recall(self, launch, key_of(launch))
+                                                           : ULNA_TUNING_EXHAUSTIVE;
+        launch->is_untuned = known < level;
+        if (known == ULNA_TUNING_NONE) {
+            prefer_built(self, launch);
+        }
         total += launch->is_untuned;
     }
     size_t done = 0;
@@ -226,7 +258,7 @@ static ulna_status tune_all(const tuner *self) {
 
 ulna_status ulna_cl_choose_kernels(ulna_cl_partition *partition, ulna_region *workspace,
                                    ulna_error *error) {
-    const tuner self = {partition, partition->session->plan->device, workspace, error};
+    tuner self = {partition, partition->session->plan->device, workspace, error};
     ULNA_TRY(tune_all(&self));
     ulna_cl_source *sources = NULL;
     size_t count = 0;

@@ -97,7 +97,7 @@ INLINE void attend(PARAMETERS, attender *self, int set, int first_key, __local c
     }
 }
 
-__kernel IN_GROUPS void run(PARAMETERS) {
+__kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     __local uint4 memory[STAGES * 2 * TILE_SIZE] IN_LINES;
     const int lane = get_local_id(0) % WARP;
     const uint bands = DIVIDE_UP((uint)ROWS, GROUP / 2);
@@ -215,7 +215,7 @@ INLINE void add_values(__local const float4 *weights, __local const uint4 *value
     }
 }
 
-__kernel IN_GROUPS void run(PARAMETERS) {
+__kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     __local uint4 queries[QUERIES * CHUNKS] IN_LINES;
     __local uint4 keys[KEYS * CHUNKS] IN_LINES;
     __local uint4 values[KEYS * CHUNKS] IN_LINES;
@@ -263,7 +263,7 @@ __kernel IN_GROUPS void run(PARAMETERS) {
  * Neighbours have neighbouring queries, so they all read the same keys and values. */
 #define QUERIES (GROUP / SLICES)
 
-__kernel IN_GROUPS void run(PARAMETERS) {
+__kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     const int thread = get_local_id(0);
     const uint bands = DIVIDE_UP((uint)ROWS, QUERIES);
     const int set = (uint)get_group_id(0) / bands;

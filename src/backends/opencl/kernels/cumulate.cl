@@ -1,5 +1,5 @@
 /* Running sums or products along the lines of a tensor [outer, LENGTH, INNER], one a work-item. */
-__kernel void run(PARAMETERS) {
+__kernel void run(KERNEL_PARAMETERS) {
     const int line = get_global_id(0);
     if (line >= ITEMS) {
         return;

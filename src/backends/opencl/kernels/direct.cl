@@ -42,7 +42,7 @@ INLINE void add_tap(PARAMETERS, const place *rows, int tap, int slice, int first
     }
 }
 
-__kernel IN_GROUPS void run(PARAMETERS) {
+__kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     const int thread = get_local_id(0);
     const int slice = thread / ITEMS_A_GROUP;
     const uint item = get_group_id(0) * ITEMS_A_GROUP + thread % ITEMS_A_GROUP;

@@ -74,7 +74,7 @@ INLINE void filter_patch(PARAMETERS, patch at, __local const middle *pixels) {
     }
 }
 
-__kernel IN_GROUPS void run(PARAMETERS) {
+__kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     __local uint4 memory[LOCAL_CHUNKS] IN_LINES;
     const uint column_tiles = DIVIDE_UP((uint)COLUMNS, TILE_COLUMNS);
     const uint across = DIVIDE_UP((uint)FILTERED_X, BLOCK_X);

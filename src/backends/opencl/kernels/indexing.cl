@@ -16,7 +16,7 @@ INLINE int locate(PARAMETERS, int index) {
     return found;
 }
 
-__kernel void run(PARAMETERS) {
+__kernel void run(KERNEL_PARAMETERS) {
     const int item = get_global_id(0);
     if (item >= ITEMS) {
         return;

@@ -65,7 +65,7 @@ INLINE int hidden_of(PARAMETERS, __global const int *inner, int index) {
 #endif
 }
 
-__kernel void run(PARAMETERS) {
+__kernel void run(KERNEL_PARAMETERS) {
     const int item = get_group_id(0);
     const int length = length_of(ARGUMENTS, item);
     __global int *hidden = WORK_DATA + item * WORK_STEP;

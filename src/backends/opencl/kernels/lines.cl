@@ -205,7 +205,7 @@ INLINE void apply(PARAMETERS, stretch mine, int line, const fold *folds) {
 }
 #endif
 
-__kernel IN_GROUPS void run(PARAMETERS) {
+__kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     const int thread = ALONG ? get_local_id(0) % THREADS : get_local_id(0) / SIDE_BY_SIDE;
     const int side = ALONG ? get_local_id(0) / THREADS : get_local_id(0) % SIDE_BY_SIDE;
     const int line = ((int)get_group_id(0) * SIDE_BY_SIDE + side) * FOLDS;

@@ -5,7 +5,7 @@ INLINE int2 reach_of(PARAMETERS, int place, int size) {
     return (int2)(-min(place, BEFORE), min(size - 1 - place, AFTER));
 }
 
-__kernel void run(PARAMETERS) {
+__kernel void run(KERNEL_PARAMETERS) {
     const int index = get_global_id(0);
     if (index >= ITEMS) {
         return;

@@ -116,7 +116,7 @@ INLINE void step_cell(PARAMETERS, state at, int row) {
 }
 #endif
 
-__kernel void run(PARAMETERS) {
+__kernel void run(KERNEL_PARAMETERS) {
     const int item = get_group_id(0);
     const int length = length_of(ARGUMENTS, item);
     __global float *work = WORK_DATA + item * WORK_STEP;

@@ -3,7 +3,7 @@
 
 #define TAP(first, tap) GET(TAPS, 2, 2 * ((first) + (tap)))
 
-__kernel void run(PARAMETERS) {
+__kernel void run(KERNEL_PARAMETERS) {
     const int item = get_global_id(0);
     if (item >= ITEMS) {
         return;

@@ -7,6 +7,8 @@
  */
 #pragma OPENCL FP_CONTRACT OFF
 
+#define KERNEL_PARAMETERS PARAMETERS_AS(restrict)
+#define PARAMETERS PARAMETERS_AS()
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define IN_GROUPS __attribute__((reqd_work_group_size(GROUP, 1, 1)))

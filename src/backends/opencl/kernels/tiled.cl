@@ -328,7 +328,7 @@ INLINE bool sum_tile(PARAMETERS, loader *from, int set, int first_column, summer
 }
 
 #if !HAS_DEPTHWISE
-__kernel IN_GROUPS void run(PARAMETERS) {
+__kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     __local uint4 memory[LOCAL_CHUNKS] IN_LINES;
     const uint column_tiles = DIVIDE_UP((uint)COLUMNS, TILE_COLUMNS);
     const uint row_tiles = DIVIDE_UP((uint)ROWS, TILE_ROWS);

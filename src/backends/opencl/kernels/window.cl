@@ -73,7 +73,7 @@ INLINE STORED(RESULT, WIDTH) result_of(PARAMETERS, sums total, int row, int z, i
 #endif
 }
 
-__kernel void run(PARAMETERS) {
+__kernel void run(KERNEL_PARAMETERS) {
     const int item = get_global_id(0);
     const int block = DIVIDE(item, VECTORS);
     const int channel = (item - block * VECTORS) * WIDTH;
