@@ -147,6 +147,10 @@ static void prepare(const void *job, size_t task, size_t thread) {
 }
 
 void ulna_cl_prepare_programs(ulna_device *device, const ulna_cl_source *sources, size_t count) {
+    /* Oclgrind's compiler crashes on two threads, though OpenCL allows that. */
+    if (strcmp(device->info->platform, "Oclgrind") == 0) {
+        return;
+    }
     ulna_thread_pool_run(device->context->pool, prepare, &(batch){device, sources},
                          (uint32_t)count);
 }
