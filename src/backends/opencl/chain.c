@@ -261,7 +261,7 @@ static void add_table(ulna_cl_compiler *compiler, ulna_cl_chain *chain, const ul
                         ulna_get_integer(&entries, (uint8_t)traits->highest));
         ulna_stream_print(&chain->body,
                           "        x%zu = CONVERT(%s_TYPE, WIDTH, clamp(CONVERT(int, WIDTH, %s), "
-                          "%s_LOW, %s_HIGH));\n    }\n",
+                          "(VECTOR(int, WIDTH))%s_LOW, (VECTOR(int, WIDTH))%s_HIGH));\n    }\n",
                           chain->step_count, chain->last.text, argument.text, name.text, name.text);
         return;
     }

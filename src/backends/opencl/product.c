@@ -130,11 +130,13 @@ static ulna_cl_view view_input(ulna_cl_compiler *compiler, ulna_cl_product *prod
     view.operand = ulna_cl_input(compiler, value);
     if (product->kind == ULNA_PRODUCT_DYNAMIC) {
         const int64_t count = (int64_t)ulna_shape_count(shape);
-        const int64_t length =
+        const bool is_shared = ulna_shares_range(product->node);
+        const int64_t line =
             product->node->op == ULNA_OP_MATMUL ? product->depth : count / shape->dims[0];
-        view.operand = ulna_cl_quantize_lines(compiler, view.operand, count / length, length,
-                                              is_depth_last ? 1 : shape->dims[shape->rank - 1],
-                                              &product->ranges);
+        const int64_t length = is_shared ? count : line;
+        view.operand = ulna_cl_quantize_lines(
+            compiler, view.operand, count / length, length,
+            is_depth_last || is_shared ? 1 : shape->dims[shape->rank - 1], &product->ranges);
     }
     return view;
 }
@@ -226,7 +228,9 @@ void ulna_cl_define_sums(ulna_cl_compiler *compiler, const ulna_cl_product *prod
     }
     if (product->kind == ULNA_PRODUCT_DYNAMIC) {
         ulna_cl_read(compiler, "RANGES", product->ranges);
-        ulna_cl_define_walk(compiler, "range_of", product->range_rows);
+        ulna_cl_define_walk(compiler, "range_of",
+                            ulna_shares_range(product->node) ? (ulna_cl_view){0}
+                                                             : product->range_rows);
     }
 }
 
