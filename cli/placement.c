@@ -45,6 +45,9 @@ void ulna_cli_report_placement(const engine *model, json_t *counts, json_t *repo
                  threads == 1 ? "" : "s");
     if (device)
         ulna_cli_say("Device: %s", device_name);
+    else if (model->settings.device.device || model->settings.device.tuning)
+        ulna_cli_complain(
+            "ulna: warning: no device was used; --device and --tune need --backends opencl");
     json_object_set(report, "layers", counts);
     json_object_set_new(report, "instruction_set", json_string(instruction_set));
     json_object_set_new(report, "threads", ulna_cli_json_count(threads));

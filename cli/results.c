@@ -104,6 +104,6 @@ bool ulna_cli_report_classes(const ulna_session *session, char *const *labels, j
     }
     return ulna_cli_fail(error,
                          "the %u labels fit none of the outputs:%s. Each class needs a line, a "
-                         "background class too",
+                         "background class too, and no index may repeat",
                          g_strv_length((char **)labels), shapes->str);
 }

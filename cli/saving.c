@@ -18,6 +18,14 @@ static bool add_picture(file_batch *batch, const ulna_tensor *output, size_t ind
     return file && ulna_cli_batch_add(batch, name, file, error);
 }
 
+static void mention_leftovers(const file_batch *batch) {
+    g_autoptr(GDir) listing = g_dir_open(batch->folder, 0, NULL);
+    for (const char *name = NULL; listing && (name = g_dir_read_name(listing));)
+        if (g_regex_match_simple("^output_[0-9]+\\.(npy|png)$", name, G_REGEX_RAW, 0) &&
+            !g_ptr_array_find_with_equal_func(batch->names, name, g_str_equal, NULL))
+            ulna_cli_say("Left %s there, which is from an earlier run", name);
+}
+
 bool ulna_cli_save_outputs(const ulna_session *session, const output_files *files, json_t *report,
                            GError **error) {
     g_auto(file_batch) batch = {0};
@@ -38,6 +46,7 @@ bool ulna_cli_save_outputs(const ulna_session *session, const output_files *file
         return ulna_cli_fail(error, "no output is one picture of 1 or 3 channels, as --png needs");
     if (!ulna_cli_batch_commit(&batch, error))
         return false;
+    mention_leftovers(&batch);
     json_t *paths = ulna_cli_json_list(report, "files");
     for (guint i = 0; i < batch.names->len; i++) {
         g_autofree char *path = g_build_filename(files->folder, batch.names->pdata[i], NULL);

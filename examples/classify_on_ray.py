@@ -29,7 +29,10 @@ class Classifier:
     def classify(self, content: bytes) -> tuple[str, float]:
         assert self.image.shape is not None
         _, height, width, _ = (size or 1 for size in self.image.shape)
-        photo = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGB")
+        photo = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+        if photo.mode == "I;16":  # Pillow would clip these levels, not scale them.
+            photo = photo.point(lambda level: level / 257)
+        photo = photo.convert("RGB")
         levels = np.asarray(photo.resize((width, height)), np.int16)[np.newaxis]
         pixels = (levels + np.iinfo(self.image.dtype).min).astype(self.image.dtype)
         scores = self.scores.dequantize(self.session.run(None, [pixels])[0]).ravel()

@@ -52,7 +52,10 @@ def main() -> None:
     arguments = parser.parse_args()
 
     labels = arguments.labels.read_text("utf-8-sig").splitlines()
-    photo = ImageOps.exif_transpose(Image.open(arguments.photo)).convert("RGB")
+    photo = ImageOps.exif_transpose(Image.open(arguments.photo))
+    if photo.mode == "I;16":  # Pillow would clip these levels, not scale them.
+        photo = photo.point(lambda level: level / 257)
+    photo = photo.convert("RGB")
     for found in list(detect(ulna.InferenceSession(arguments.model), photo, labels)):
         if found.score >= arguments.threshold:
             print(f"{found.label} {found.score:.2f} at {found.box}")

@@ -42,7 +42,10 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     arguments = parser.parse_args()
 
-    picture = ImageOps.exif_transpose(Image.open(arguments.picture)).convert("RGB")
+    picture = ImageOps.exif_transpose(Image.open(arguments.picture))
+    if picture.mode == "I;16":  # Pillow would clip these levels, not scale them.
+        picture = picture.point(lambda level: level / 257)
+    picture = picture.convert("RGB")
     brightness, *colours = picture.convert("YCbCr").split()
     small = np.divide(np.asarray(brightness), 255, dtype=np.float32)
     plane = enlarge(ulna.InferenceSession(arguments.model), small)

@@ -3,6 +3,7 @@
 
 #include "job.h"
 #include "progress.h"
+#include "tensors.h"
 #include "terminal.h"
 
 /* The findings are descriptions, each of the first tensor that showed the thing. */
@@ -10,7 +11,9 @@ typedef struct findings {
     json_t *layers;
     json_t *outputs;
     json_t *report;
+    json_t *inherited; /* the entry that `divergence` describes */
     size_t unmatched_count;
+    bool has_wrong_output;
     char *own_divergence; /* with the baseline's inputs */
     char *divergence;     /* in a whole run */
     char *nan;
@@ -84,9 +87,12 @@ static void note_findings(findings *self, const ulna_difference *difference, jso
     }
     if (!self->divergence && difference->end_to_end.diverges) {
         self->divergence = describe(difference, ", where smaller errors have added up");
-        if (!self->own_divergence)
-            json_object_set(self->report, "first_divergence", entry);
+        self->inherited = entry;
     }
+    /* The bound on a whole run is one for its outputs; a tensor on the way may pass it. */
+    self->has_wrong_output |= !difference->backend && difference->end_to_end.diverges;
+    if (self->has_wrong_output && !self->own_divergence)
+        json_object_set(self->report, "first_divergence", self->inherited);
     if (!self->nan && nan_side(difference)) {
         self->nan = describe(difference, nan_side(difference));
         json_object_set(self->report, "first_nan", entry);
@@ -117,7 +123,8 @@ static bool conclude(const findings *found, GError **error) {
     if (found->unmatched_count)
         ulna_cli_say("%zu tensors had no counterpart, as the two runs took different paths.",
                      found->unmatched_count);
-    const char *divergence = found->own_divergence ? found->own_divergence : found->divergence;
+    const char *inherited = found->has_wrong_output ? found->divergence : NULL;
+    const char *divergence = found->own_divergence ? found->own_divergence : inherited;
     if (divergence && found->nan)
         return ulna_cli_fail(error, "the first divergence is at %s\nthe first NaN is at %s",
                              divergence, found->nan);
@@ -126,6 +133,54 @@ static bool conclude(const findings *found, GError **error) {
                              divergence ? divergence : found->nan);
     ulna_cli_say("They agree, and no NaN arose.");
     return true;
+}
+
+static ulna_status search(const job *work, ulna_compare_options options, findings *found,
+                          ulna_error *failure) {
+    found->layers = ulna_cli_json_list(found->report, "layers");
+    found->outputs = ulna_cli_json_list(found->report, "outputs");
+    options.signature = work->model.signature_index;
+    options.on_difference = on_difference;
+    options.user = found;
+    ulna_cli_progress("Comparing", 0, 0);
+    return ulna_compare(work->model.model, work->inputs.tensors, work->inputs.count, &options,
+                        failure);
+}
+
+static void prefer(char **finding, char **closer, const char *key, json_t *report, json_t *other) {
+    if (*finding && *closer) {
+        g_free(*finding);
+        *finding = g_steal_pointer(closer);
+        json_object_set(report, key, json_object_get(other, key));
+    }
+}
+
+/* A fused step has the name of only one of its layers, so a fault is sought again with them apart.
+ * If it then goes away, the fused kernel is to blame and keeps it. */
+static void look_closer(const job *work, ulna_compare_options options, findings *found) {
+    ulna_plan_options plan = *options.candidate;
+    g_autofree char *disabled = g_strconcat("fuse-layers,", plan.disabled_rewrites, NULL);
+    plan.disabled_rewrites = disabled;
+    options.candidate = &plan;
+    json_auto_t *report = json_object();
+    g_auto(findings) closer = {.report = report};
+    bool was_silent = ulna_cli_is_silent;
+    ulna_cli_is_silent = true;
+    search(work, options, &closer, NULL);
+    ulna_cli_is_silent = was_silent;
+    prefer(&found->own_divergence, &closer.own_divergence, "first_divergence", found->report,
+           report);
+    prefer(&found->nan, &closer.nan, "first_nan", found->report, report);
+}
+
+static char *find_nan_input(const input_set *inputs, json_t *report) {
+    for (size_t i = 0; i < inputs->count; i++) {
+        if (ulna_cli_summarize(&inputs->tensors[i]).nan_count) {
+            json_object_set_new(report, "first_nan", ulna_cli_json_tensor(&inputs->tensors[i]));
+            return g_strdup_printf("input \"%s\"", inputs->tensors[i].name);
+        }
+    }
+    return NULL;
 }
 
 static bool compare_sides(const job *work, ulna_compare_options options, json_t *report,
@@ -142,16 +197,17 @@ static bool compare_sides(const job *work, ulna_compare_options options, json_t 
                           "backends", ulna_cli_json_text(options.baseline_backends), "precision",
                           baseline_precision, "first_divergence", "first_nan"));
     g_auto(findings) found = {.report = report};
-    found.layers = ulna_cli_json_list(report, "layers");
-    found.outputs = ulna_cli_json_list(report, "outputs");
-    options.signature = work->model.signature_index;
-    options.on_difference = on_difference;
-    options.user = &found;
-    ulna_cli_progress("Comparing", 0, 0);
     ulna_error failure;
-    ulna_status status = ulna_compare(work->model.model, work->inputs.tensors, work->inputs.count,
-                                      &options, &failure);
-    return ulna_cli_check(status, &failure, error) && conclude(&found, error);
+    if (!ulna_cli_check(search(work, options, &found, &failure), &failure, error))
+        return false;
+    if (found.own_divergence || found.nan)
+        look_closer(work, options, &found);
+    char *nan_input = find_nan_input(&work->inputs, report);
+    if (nan_input) {
+        g_free(found.nan);
+        found.nan = nan_input;
+    }
+    return conclude(&found, error);
 }
 
 static bool compare(const char *const *words, json_t *report, GError **error) {

@@ -69,7 +69,8 @@ static void say_memory(const inspection *self, const GError *obstacle) {
                      ulna_plan_device(self->work->model.plan) ? ", and the device's is not counted"
                                                               : "");
     else if (obstacle)
-        ulna_cli_say("Memory: not measured; give --shape or --input, since %s", obstacle->message);
+        ulna_cli_say("Memory: not measured; give --input, as seeded data fails: %s",
+                     obstacle->message);
 }
 
 /* A plan for the inputs' own shapes, or NULL if the engine's has them already or they do not suit.
@@ -138,8 +139,10 @@ static bool describe(const inspection *self, GError **error) {
     ulna_cli_report_operators(survey, self->report);
     if (model->model && !draw_original(self, error))
         return false;
+    bool lacks_drawing = self->rewritten_path || (self->original_path && !model->model);
     if (!is_planned)
-        return ulna_cli_fail(error, "%s", refusal->message);
+        return ulna_cli_fail(error, "%s%s", refusal->message,
+                             lacks_drawing ? "\nso the graph was not drawn" : "");
     return describe_plan(self, survey->file_size, error);
 }
 
@@ -164,6 +167,8 @@ static bool inspect(const char *const *words, json_t *report, GError **error) {
     const inspection self = {
         &work,         &meter, ulna_cli_last(original_paths), ulna_cli_last(rewritten_paths),
         !must_not_run, report};
+    if (self.original_path && g_strcmp0(self.original_path, self.rewritten_path) == 0)
+        return ulna_cli_fail_usage(error, "the two graphs need a file each");
     return ulna_cli_check_drawing_path("--graph", self.rewritten_path, error) &&
            ulna_cli_check_drawing_path("--original-graph", self.original_path, error) &&
            describe(&self, error);

@@ -61,6 +61,10 @@ static GPtrArray *name_by_index(char *const *lines, guint class_count) {
 GPtrArray *ulna_cli_name_classes(char *const *lines, size_t class_count) {
     if (class_count == 0 || class_count > G_MAXINT)
         return NULL;
+    /* A spreadsheet's heading, such as "index,name", above the row of class 0. */
+    if (lines[0] && lines[1] && g_regex_match_simple("^[^0-9{]*[,;\\t][^0-9]*$", lines[0], 0, 0) &&
+        g_regex_match_simple("^\"?0\"?[,;\\t]", lines[1], 0, 0))
+        lines++;
     GPtrArray *names = name_by_index(lines, (guint)class_count);
     if (names || g_strv_length((char **)lines) != class_count)
         return names;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,24 @@ def source_of(model: Model) -> _native.Source:
     if isinstance(model, str | os.PathLike):
         return os.fsencode(Path(model).absolute()), True
     return model if type(model) is bytes else bytes(memoryview(model)), False
+
+
+def stamp_of(source: _native.Source) -> tuple[int, ...] | None:
+    """What changes when a path is given another file. Bytes have none, nor has a missing file."""
+    name, is_path = source
+    try:
+        status = os.stat(name) if is_path else None
+    except (OSError, ValueError):
+        return None
+    return status and (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+def digest_of(source: _native.Source) -> bytes | None:
+    """The same for a file's contents, which another machine can check too."""
+    if stamp_of(source) is None:
+        return None
+    with open(source[0], "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from ulna import _native
 from ulna._devices import Device, DeviceArray, buffer_of, on_host
-from ulna._errors import CancelledError, DeviceError, InvalidArgumentError
-from ulna._files import Model, source_of, survey_source
+from ulna._errors import CancelledError, DeviceError, InvalidArgumentError, InvalidModelError
+from ulna._files import Model, digest_of, source_of, stamp_of, survey_source
 from ulna._layers import Layer, observer_for
 from ulna._onnxruntime import (
     GraphOptimizationLevel,
@@ -44,6 +44,13 @@ class _Recipe(NamedTuple):
     device_features: str | None
     tuning: str
     on_progress: Callable[[int, int], object] | None
+
+
+def _file_changed(recipe: _Recipe) -> InvalidModelError:
+    return InvalidModelError(
+        f"{os.fsdecode(recipe.source[0])} has been changed or removed since the session was made; "
+        "make a new session, or make sessions from the model's bytes"
+    )
 
 
 def _joined(names: str | Iterable[str] | None) -> str | None:
@@ -116,7 +123,7 @@ class InferenceSession:
             tuning,
             on_progress,
         )
-        self.__setstate__(recipe)
+        self._load(recipe)
 
     @property
     def threads(self) -> int:
@@ -135,8 +142,17 @@ class InferenceSession:
     def get_providers(self) -> list[str]:
         return get_available_providers()
 
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {name: {} for name in self.get_providers()}
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: object = None
+    ) -> None:
+        warn_of_unmet_wishes(SessionOptions(), providers)
+
     def get_modelmeta(self) -> ModelMetadata:
         """An ONNX file's metadata, which is read from the file again."""
+        self._check_file()
         return ModelMetadata(survey_source(self._recipe.source).metadata)
 
     def get_inputs(self, signature: str | None = None) -> list[TensorInfo]:
@@ -290,7 +306,18 @@ class InferenceSession:
                 'OpenCL drivers do not survive a fork; start processes with the "spawn" method'
             )
         with self._reopening:
+            if self._session is None:
+                self._check_file()
             return self._session or self._open(self._recipe, _native.create_plan(*self._recipe))
+
+    def _check_file(self) -> None:
+        """Reading the path again must not quietly give another model."""
+        if stamp_of(self._recipe.source) != self._stamp:
+            raise _file_changed(self._recipe)
+
+    def _load(self, recipe: _Recipe) -> None:
+        self._stamp = stamp_of(recipe.source)
+        self._start(recipe, _native.create_plan(*recipe))
 
     def _start(self, recipe: _Recipe, plan: _native.Plan) -> None:
         self._reopening = threading.Lock()
@@ -302,14 +329,19 @@ class InferenceSession:
         self._reopening = threading.Lock()
         self._session = None
 
-    def __getstate__(self) -> _Recipe:
-        return self._recipe._replace(on_progress=None)
+    def __getstate__(self) -> tuple[_Recipe, bytes | None]:
+        self._check_file()
+        return self._recipe._replace(on_progress=None), digest_of(self._recipe.source)
 
-    def __setstate__(self, recipe: _Recipe) -> None:
-        self._start(recipe, _native.create_plan(*recipe))
+    def __setstate__(self, state: tuple[_Recipe, bytes | None]) -> None:
+        recipe, digest = state
+        self._load(recipe)
+        if digest_of(recipe.source) != digest:
+            raise _file_changed(recipe)
 
     def __copy__(self) -> InferenceSession:
         twin = object.__new__(type(self))
+        twin._stamp = self._stamp
         twin._start(self._recipe, self._current_plan())
         return twin
 

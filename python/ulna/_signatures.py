@@ -132,11 +132,18 @@ def _as_array(value: Any, wanted: TensorInfo) -> NDArray[Any]:
         raise InvalidArgumentError(f"input {wanted.name!r} is not an array: {error}") from error
     if array.ndim > MAX_RANK:
         raise InvalidArgumentError(f"input {wanted.name!r} has more than {MAX_RANK} dimensions")
-    if type(value) in (list, tuple, range, bool, int, float):
+    if type(value) in (list, tuple, range, bool, int, float) and not _holds_arrays(value):
         array = _from_numbers(array, wanted)
     elif not np.can_cast(array.dtype, wanted.dtype, "equiv"):
         raise _wrong_type(array, wanted)
     return np.require(array, wanted.dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+
+
+def _holds_arrays(value: Any) -> bool:
+    """A list of arrays, such as [image], has their dtype, and is no freer to change it."""
+    if isinstance(value, list | tuple):
+        return any(_holds_arrays(item) for item in value if type(item) not in (int, float))
+    return isinstance(value, np.ndarray)
 
 
 def _from_numbers(array: NDArray[Any], wanted: TensorInfo) -> NDArray[Any]:

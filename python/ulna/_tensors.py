@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ulna._errors import InvalidArgumentError
+
 if TYPE_CHECKING:
     from ulna._native import Description, Encoding
 
@@ -66,6 +68,8 @@ class TensorInfo:
     def quantize(self, real: ArrayLike) -> NDArray[Any]:
         """The nearest elements of this tensor to real numbers; integers saturate."""
         values = np.asarray(real)
+        if self.dtype.kind in "iu" and values.dtype.kind == "f" and np.isnan(values).any():
+            raise InvalidArgumentError(f"{self.name!r} is {self.dtype}, which cannot hold NaN")
         if self.quantization is not None:
             scales, zero_points = self.quantization.broadcast(values.ndim)
             values = np.rint(values / scales) + zero_points

@@ -98,6 +98,7 @@ def classify(folder, labels, scores=((0.3, 0.1, 0.6),), status=0):
         "  2\tred fox\n  0\tcafé\n  1\tdog\n",
         "0,café\n1,dog\n2,red fox\n",
         '"2","red fox",\r\n,,\r\n"0","café",\r\n"1","dog",\r\n',
+        "index,name\n0,café\n1,dog\n2,red fox\n",
         "0.0;café\n1.0;dog\n2.0;red fox\n",
         "{0: 'café',\n 1: 'dog',\n 2: 'red fox'}",
         '{\n  "0": "café",\n  "1": "dog",\n  "2": "red fox"\n}\n',

@@ -81,7 +81,7 @@ def test_a_model_that_seeded_data_does_not_suit_is_still_described(tmp_path):
     text = "g (float[1,1,length] x) => (float[1,1,m] y) { y = Conv (x, w) }"
     model = written(tmp_path, write(text, w=noise(1, 1, 5)).SerializeToString())
     printed = ulna("inspect", model)
-    assert "Memory: not measured; give --shape or --input" in printed
+    assert "Memory: not measured; give --input" in printed
     assert "without the layers whose shapes are open" in printed
     assert report_of("inspect", model, "--shape", "1x1x9")["multiply_adds"] == 25
 

@@ -100,9 +100,11 @@ def test_the_layer_at_fault_is_told_from_those_that_inherit_its_error(tmp_path):
 
 def test_the_first_nan_is_named_even_if_both_sides_make_it(tmp_path):
     text = "g (float[4] x) => (float[4] y) { a = Neg (x)  [root] b = Sqrt (a)  y = Exp (b) }"
-    words = ["compare", model_from(tmp_path, text), "--disable-rewrites", "all"]
+    words = ["compare", model_from(tmp_path, text)]
     message = ulna(*words, "-i", saved(tmp_path, np.float32([-1, 4, -9, 1])), status=1)
     assert re.search('first NaN is at layer "root" .*, on both sides', message)
+    bad_input = saved(tmp_path, np.float32([-1, np.nan, 4, 0]))
+    assert 'first NaN is at input "x"' in ulna(*words, "-i", bad_input, status=1)
     assert "They agree" in ulna(*words, "-i", saved(tmp_path, np.float32([-1, -4, -9, 0])))
 
 

@@ -3,6 +3,7 @@
 import copy
 import gc
 import multiprocessing
+import pickle
 import signal
 import sys
 import threading
@@ -189,3 +190,21 @@ def test_a_child_forked_in_the_middle_of_another_threads_run_can_run():
         finally:
             forked.set()
     assert_array_equal(held.result(), expected)
+
+
+def test_a_replaced_file_never_becomes_another_model_in_a_child_or_a_pickle(tmp_path):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(arithmetic((2,)))
+    session = ulna.InferenceSession(path)
+    pickled = pickle.dumps(session)
+    (tmp_path / "next").write_bytes(matrix_product(2))
+    (tmp_path / "next").rename(path)
+
+    def refuses(function, *arguments):
+        with pytest.raises(ulna.InvalidModelError, match="has been changed"):
+            function(*arguments)
+
+    refuses(pickle.loads, pickled)
+    refuses(pickle.dumps, session)
+    assert_succeeds_in_a_forked_child(lambda: refuses(session.run, None, [[1, 2], [3, 4]]))
+    assert session.run(["difference"], [[1, 2], [3, 4]])[0].tolist() == [-2, -2]

@@ -86,3 +86,11 @@ def test_a_refused_array_leaves_recurrent_state_alone():
     with pytest.raises(ulna.InvalidArgumentError):
         session.run(None, [[5]], out=[np.zeros(2, np.float32)])
     assert session.run(None, [[1]]) == [1]
+
+
+def test_a_list_of_arrays_is_not_cast_and_nan_is_not_quantised(session):
+    assert_array_equal(session.run(None, [list(A), B])[1], A - B)
+    with pytest.raises(ulna.InvalidArgumentError, match="must be float32, not float64"):
+        session.run(None, [list(np.float64(A)), B])
+    with pytest.raises(ulna.InvalidArgumentError, match="cannot hold NaN"):
+        ulna.TensorInfo("x", [1], np.dtype(np.int8), None).quantize([np.nan])
