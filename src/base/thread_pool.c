@@ -46,6 +46,8 @@ typedef struct member {
     alignas(ULNA_ALIGNMENT) _Atomic uint64_t share;
     ulna_thread_pool *pool;
     pthread_t thread;
+    cpu_set_t own_cores;
+    cpu_set_t given_cores; /* those, less the caller's */
 } member;
 
 struct ulna_thread_pool {
@@ -153,26 +155,33 @@ static void give_place(const ulna_thread_pool *pool, size_t index) {
     }
 }
 
+/* Cores that differ from those last given were set from outside, and become the worker's own. */
+static void keep_off(member *worker, size_t core) {
+    cpu_set_t cores;
+    if (pthread_getaffinity_np(worker->thread, sizeof cores, &cores) != 0) {
+        return;
+    }
+    if (!CPU_EQUAL(&cores, &worker->given_cores)) {
+        worker->own_cores = cores;
+    }
+    cores = worker->own_cores;
+    if (CPU_COUNT(&cores) > 1) {
+        CPU_CLR(core, &cores);
+    }
+    if (pthread_setaffinity_np(worker->thread, sizeof cores, &cores) == 0) {
+        worker->given_cores = cores;
+    }
+}
+
 /* A scheduler often wakes a thread on its waker's core, above all in a virtual machine, and takes
  * milliseconds to part them. So the workers may use each of their cores but the caller's. */
 static void keep_workers_off_own_core(ulna_thread_pool *pool) {
     const int core = sched_getcpu();
-    cpu_set_t own;
-    if (core == pool->avoided_core || core < 0 || sched_getaffinity(0, sizeof own, &own) != 0) {
+    if (core == pool->avoided_core || core < 0) {
         return;
     }
-    const bool is_given_back = pool->avoided_core >= 0 &&
-                               CPU_ISSET((size_t)pool->avoided_core, &own) &&
-                               CPU_ISSET((size_t)pool->avoided_core, &pool->topology.fast.set);
     for (size_t index = 1; index < pool->fast_threads; index++) {
-        cpu_set_t cores;
-        if (pthread_getaffinity_np(pool->members[index].thread, sizeof cores, &cores) == 0) {
-            if (is_given_back) {
-                CPU_SET((size_t)pool->avoided_core, &cores);
-            }
-            CPU_CLR((size_t)core, &cores);
-            (void)pthread_setaffinity_np(pool->members[index].thread, sizeof cores, &cores);
-        }
+        keep_off(&pool->members[index], (size_t)core);
     }
     pool->avoided_core = core;
 }

@@ -1,6 +1,7 @@
 /* The thread pool, and the context that owns it. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "support/trial.h"
 
@@ -137,6 +138,45 @@ static void a_slow_core_takes_no_more_than_its_fifth_of_a_job(void **state) {
     ulna_thread_pool_free(pool);
 }
 
+/* A worker is moved only as it wakes, and shows where it may run only when it takes a task. */
+static bool worker_comes_to_have(ulna_thread_pool *pool, const cpu_set_t *cores) {
+    enum { MOST_TRIES = 30000, PAUSE_MICROSECONDS = 1000 };
+    int values[2][MOST_TASKS] = {{0}};
+    size_t threads[MOST_TASKS];
+    cpu_set_t places[THREADS] = {0};
+    const relay leg = {values[0], values[1], threads, places};
+    for (int tried = 0; tried < MOST_TRIES && !CPU_EQUAL(&places[1], cores); tried++) {
+        usleep(PAUSE_MICROSECONDS);
+        ulna_thread_pool_run(pool, pass_on, &leg, MOST_TASKS);
+    }
+    return CPU_EQUAL(&places[1], cores);
+}
+
+static void a_worker_gets_back_the_core_that_a_pinned_caller_has_left(void **state) {
+    (void)state;
+    const ulna_topology topology = ulna_own_topology();
+    const cpu_set_t *all = &topology.fast.set;
+    if (CPU_COUNT(all) < 2 || topology.slow.count > 0) {
+        skip();
+    }
+    ulna_context *context = context_with(2);
+    bool has_followed = true;
+    for (size_t core = 0, tried = 0; tried < 2; core++) {
+        if (CPU_ISSET(core, all)) {
+            cpu_set_t own = {0};
+            cpu_set_t others = *all;
+            CPU_SET(core, &own);
+            CPU_CLR(core, &others);
+            assert_int_equal(sched_setaffinity(0, sizeof own, &own), 0);
+            has_followed &= worker_comes_to_have(context->pool, &others);
+            tried++;
+        }
+    }
+    assert_int_equal(sched_setaffinity(0, sizeof *all, all), 0);
+    ulna_context_free(context);
+    assert_true(has_followed);
+}
+
 static void a_context_refuses_wrong_options(void **state) {
     (void)state;
     ulna_context *context = NULL;
@@ -156,6 +196,7 @@ int main(void) {
         cmocka_unit_test(two_callers_may_share_a_pool),
         cmocka_unit_test(a_job_sees_all_that_the_one_before_wrote),
         cmocka_unit_test(a_slow_core_takes_no_more_than_its_fifth_of_a_job),
+        cmocka_unit_test(a_worker_gets_back_the_core_that_a_pinned_caller_has_left),
         cmocka_unit_test(a_context_refuses_wrong_options),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
