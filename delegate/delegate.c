@@ -106,6 +106,10 @@ static ulna_status choose_cache(delegate *self, ulna_error *error) {
     if (path == NULL) {
         return ULNA_OK;
     }
+    if (chosen->cache_path != NULL && chosen->tuning_path != NULL) {
+        ulna_delegate_log(chosen, SEVERITY_WARNING,
+                          "gpu-tuning-file has no effect: " ARMNN_ONE_CACHE);
+    }
     const size_t size = strlen(path) + sizeof ARMNN_CACHE_SUFFIX;
     char *folder = ulna_region_array(&self->region, size, 1);
     if (folder == NULL) {

@@ -170,6 +170,8 @@ static bool check_effects(const given_flags *given, GError **error) {
         if (is_given && FLAGS[i].effect == IGNORED)
             ulna_cli_say("Warning: --%s has no effect: %s", FLAGS[i].name, FLAGS[i].text);
     }
+    if (given->values[TUNING_PATH] && given->values[CACHE_PATH])
+        ulna_cli_say("Warning: --tuning-path has no effect: " ARMNN_ONE_CACHE);
     const char *executor = ulna_cli_last(given->values[EXECUTOR]);
     if (executor &&
         !g_strv_contains((const char *[]){"parser", "delegate", "opaquedelegate", NULL}, executor))

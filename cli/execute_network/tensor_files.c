@@ -53,16 +53,22 @@ static bool refuse_word(const char *text, const char *word, GError **error) {
                          line, shown);
 }
 
-/* Gives a float64 vector. NumPy's savetxt starts its comments with #. */
+/* As NumPy's savetxt writes one. A spreadsheet's #DIV/0! is none. */
+static bool is_comment(const char *word) {
+    return word[0] == '#' && g_ascii_isspace(word[1]);
+}
+
+/* Gives a float64 vector. */
 static bool parse_text(const char *text, ulna_tensor *numbers, GError **error) {
     g_autoptr(GArray) found = g_array_new(true, false, sizeof(double));
-    const char *next = *text == '#' ? text : skip_heading(text, numbers->name);
+    const char *next = is_comment(text) ? text : skip_heading(text, numbers->name);
     for (next += strspn(next, SEPARATORS); *next; next += strspn(next, SEPARATORS)) {
         double number = 0;
-        const char *end = *next == '#' ? next + strcspn(next, "\r\n") : scan_number(next, &number);
+        const char *end =
+            is_comment(next) ? next + strcspn(next, "\r\n") : scan_number(next, &number);
         if (!end)
             return refuse_word(text, next, error);
-        if (*next != '#')
+        if (!is_comment(next))
             g_array_append_val(found, number);
         next = end;
     }

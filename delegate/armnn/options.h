@@ -6,6 +6,7 @@
 
 /* Added to the path of a tuning or cache file, it names the folder that Ulna uses in its place. */
 #define ARMNN_CACHE_SUFFIX ".cache"
+#define ARMNN_ONE_CACHE "tuning results are kept with the cached network"
 
 /* Fast math allows Winograd, which Ulna uses anyway, and bfloat16. */
 static inline ulna_precision armnn_precision(bool allows_fp16, bool allows_fast_math) {

@@ -107,6 +107,7 @@ def test_text_as_people_save_it_reads_as_the_clean_file_does(content, execute, t
         (b"1 2 3 4 5 6 7", "it holds 7 numbers"),
         (b"", "it holds 0 numbers"),
         (b"1 2 3\n4 five 6", 'line 2: "five" is not a number'),
+        (b"1,2,3\n#DIV/0!,5,6", 'line 2: "#DIV/0!" is not a number'),
         (b"\0\0\x80?" * 6, "neither text nor a .npy file"),
     ],
 )
@@ -219,12 +220,13 @@ def test_a_loaded_back_end_is_found_on_the_given_path(execute, tmp_path):
 
 def test_the_other_flags_are_accepted_and_the_useless_ones_say_so(execute):
     working = "--enable-fast-math=false --fp16-turbo-mode --number-of-threads 2 --tuning-level 1"
-    working += " --tuning-path t --save-cached-network --cached-network-filepath c -R -x 0"
+    working += " --save-cached-network --cached-network-filepath c -R -x 0"
     working += " --infer-output-shape --allow-expanded-dims --import-inputs-if-aligned"
     assert "Warning" not in execute(f"{working} -d a,b")
     useless = "-f armnn-binary -y float -z float -n -P 2 -a -g -j o -k i -u 10 --file-format binary"
+    useless += " --tuning-path t --cached-network-filepath c"
     useless += " --timeline-profiling --bf16-turbo-mode --parse-unsupported --MLGOTuningFilePath m"
-    assert execute(useless).count("has no effect") == 15
+    assert execute(useless).count("has no effect") == 16
 
 
 @pytest.mark.parametrize(

@@ -268,7 +268,7 @@ def test_all_of_arm_nns_keys_are_accepted_and_each_useless_one_says_so_once(capf
     for _ in range(2):
         agreement.assert_close(delegated.run(model.feed)[0], two_layers_of(model.feed[0]))
     warnings = [line for line in capfd.readouterr().err.splitlines() if "Ulna" in line]
-    assert [line.split()[3] for line in warnings] == MEANINGLESS
+    assert [line.split()[3] for line in warnings] == [*MEANINGLESS, "gpu-tuning-file"]
 
 
 @pytest.mark.parametrize(
@@ -304,6 +304,16 @@ def test_an_absent_back_end_is_passed_over_for_the_next(capfd):
     )
     assert list(profile) == ["Graph"]
     assert {each["Backend"] for each in profile["Graph"]} == {"reference"}
+
+
+def test_a_loaded_back_end_is_found_on_the_given_path(capfd):
+    folder = Path(ulna.delegate_path()).resolve().parents[1] / "tests"
+    model = Model()
+    x = model.main.input(np.float32([-1, 2]))
+    model.main.add("RELU", [x])
+    delegated = Delegated(model.pack(), backends="npu", dynamic_backends_path=folder)
+    assert delegated.run(model.feed)[0].tolist() == [0, 2]
+    assert "falls back" not in capfd.readouterr().err
 
 
 def test_the_profile_is_printed_at_the_end_with_a_time_for_each_run(capfd):
