@@ -16,7 +16,7 @@ typedef struct option {
     const char *key;
     option_kind kind;
     size_t offset; /* in the settings */
-    unsigned most;
+    size_t most;
     const char *reason; /* that it has no meaning */
 } option;
 
@@ -109,13 +109,13 @@ static ulna_status read_severity(const char *value, severity *level, ulna_error 
     return ULNA_OK;
 }
 
-static ulna_status read_number(const char *value, unsigned most, unsigned *number,
+static ulna_status read_number(const char *value, size_t most, unsigned *number,
                                ulna_error *error) {
     enum { DECIMAL = 10 };
     char *end = NULL;
     const long parsed = strtol(value, &end, DECIMAL);
     if (end == value || *end != '\0' || parsed < 0 || (unsigned long)parsed > most) {
-        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "it takes a whole number from 0 to %u",
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "it takes a whole number from 0 to %zu",
                          most);
     }
     *number = (unsigned)parsed;

@@ -25,10 +25,10 @@ typedef struct program {
     size_t output_registers[MOST_INSTRUCTIONS];
 } program;
 
-static const ulna_backend_host *host;
+static const ulna_backend_host *library;
 
 static size_t count_elements(const ulna_value *value) {
-    const ulna_shape *shape = &host->tensor(value)->shape;
+    const ulna_shape *shape = &library->tensor(value)->shape;
     size_t count = 1;
     for (int32_t axis = 0; axis < shape->rank; axis++) {
         count *= (size_t)shape->dims[axis];
@@ -50,13 +50,13 @@ static bool decode(const ulna_node_view *node, instruction *result) {
 }
 
 static const char *refuses(const ulna_node *opaque) {
-    const ulna_node_view node = host->view(opaque);
+    const ulna_node_view node = library->view(opaque);
     if (!decode(&node, &(instruction){0})) {
         return "the NPU only adds, multiplies and clamps";
     }
     for (size_t index = 0; index < node.input_count; index++) {
-        if (host->tensor(node.inputs[index])->type != ULNA_FLOAT32 ||
-            host->tensor(node.outputs[0])->type != ULNA_FLOAT32) {
+        if (library->tensor(node.inputs[index])->type != ULNA_FLOAT32 ||
+            library->tensor(node.outputs[0])->type != ULNA_FLOAT32) {
             return "the NPU computes in float32 alone";
         }
         if (count_elements(node.inputs[index]) != count_elements(node.outputs[0])) {
@@ -102,14 +102,14 @@ static ulna_status run(const ulna_workload *workload, const ulna_frame *frame) {
 /* A reshape between two nodes is never shown as a node, so a value is known by its origin. */
 static size_t register_of(const ulna_compilation *compilation, const ulna_workload *workload,
                           const ulna_value *value) {
-    const ulna_value *origin = host->origin(value);
+    const ulna_value *origin = library->origin(value);
     for (size_t index = 0; index < workload->input_count; index++) {
         if (workload->inputs[index] == origin) {
             return index;
         }
     }
     size_t maker = 0;
-    while (host->view(compilation->nodes[maker]).outputs[0] != origin) {
+    while (library->view(compilation->nodes[maker]).outputs[0] != origin) {
         maker++;
     }
     return workload->input_count + maker;
@@ -129,14 +129,14 @@ static ulna_status compile(ulna_compilation *compilation) {
         return decline(compilation, "the program is too long for the NPU");
     }
     ulna_workload workload;
-    program *code = host->allocate(compilation, 1, sizeof *code);
-    if (code == NULL || host->enclose(compilation, &workload) != ULNA_OK) {
+    program *code = library->allocate(compilation, 1, sizeof *code);
+    if (code == NULL || library->enclose(compilation, &workload) != ULNA_OK) {
         return ULNA_OUT_OF_MEMORY;
     }
     code->element_count = count_elements(workload.outputs[0]);
     code->instruction_count = compilation->node_count;
     for (size_t index = 0; index < compilation->node_count; index++) {
-        const ulna_node_view node = host->view(compilation->nodes[index]);
+        const ulna_node_view node = library->view(compilation->nodes[index]);
         if (count_elements(node.outputs[0]) != code->element_count) {
             return decline(compilation, "the NPU's tensors must all be of one size");
         }
@@ -156,9 +156,9 @@ static ulna_status compile(ulna_compilation *compilation) {
     return ULNA_OK;
 }
 
-const ulna_backend *ulna_backend_entry(const ulna_backend_host *given) {
+const ulna_backend *ulna_backend_entry(const ulna_backend_host *host) {
     static const ulna_backend TABLE = {
         .version = ULNA_BACKEND_VERSION, .name = "npu", .refuses = refuses, .compile = compile};
-    host = given;
+    library = host;
     return &TABLE;
 }

@@ -135,7 +135,8 @@ typedef struct ulna_backend_host {
 
 /* The one function that a loaded back end exports. The host lasts as long as the library. The table
  * has this header's version, and works in the host's memory as far as the runtime knows. */
-ULNA_API const ulna_backend *ulna_backend_entry(const ulna_backend_host *host);
+__attribute__((visibility("default"))) const ulna_backend *
+ulna_backend_entry(const ulna_backend_host *host);
 
 /* ---- For callers: layer support ---- */
 

@@ -32,7 +32,7 @@ typedef struct ulna_armnn_layer {
 } ulna_armnn_layer;
 
 struct ulna_armnn_row {
-    uint8_t kind; /* its place in the schema's union of layers; 0 ends a table */
+    size_t kind; /* its place in the schema's union of layers; 0 ends a table */
     const char *name;
     /* Returns the first output and stores any others. Each then takes its result's encoding. */
     ulna_value *(*lower)(const ulna_armnn_layer *layer);
