@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 
 import agreement
-import ulna
 from armnn_cases import UINT8, Maker
-from cli_driver import PROGRAM, SANITIZERS
+from cli_driver import PROGRAM, SANITIZERS, ulna
 
 A, B = np.float32([[1, -2.5, 3], [4, 5, 0.1]]), np.float32([[1, 1, 1], [2, 2, 2]])
 TEXT = "1 -2.5 3\n4 5 0.1\n"
@@ -73,13 +72,14 @@ def test_it_prints_the_lines_that_scripts_search_for(execute):
 
 
 @pytest.mark.parametrize("suffix", [".tflite", ".armnn"])
-def test_a_real_model_gives_the_librarys_result(suffix, execute, shared, tmp_path):
+def test_a_real_model_gives_the_result_of_ulna_run(suffix, execute, shared, tmp_path):
     path = shared / "models" / f"kws-dscnn-int8{suffix}"
-    session = ulna.InferenceSession(path)
     x = np.random.default_rng(0).integers(-128, 128, (1, 49, 10, 1), np.int8)
     np.savetxt(tmp_path / "x", x.ravel(), "%d")
     execute(f"-m {path} -T delegate -d x -w y.npy")
-    agreement.assert_identical(np.load(tmp_path / "y.npy"), session.run(None, [x])[0])
+    np.save(tmp_path / "x.npy", x)
+    ulna("run", path, "--input", tmp_path / "x.npy", "--output", tmp_path)
+    agreement.assert_identical(np.load(tmp_path / "y.npy"), np.load(tmp_path / "output_0.npy"))
 
 
 @pytest.mark.parametrize(
