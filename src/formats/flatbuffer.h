@@ -81,7 +81,7 @@ static inline uint64_t ulna_flat_unsigned_at(ulna_flat_vector vector, size_t ind
 }
 
 static inline int64_t ulna_flat_integer_at(ulna_flat_vector vector, size_t index) {
-    if (index >= vector.count) {
+    if (index >= vector.count || vector.width == 0) {
         return 0;
     }
     const uint64_t sign = UINT64_C(1) << (8 * vector.width - 1);
