@@ -47,7 +47,6 @@ def test_the_wheel_holds_the_package_alone():
         names = {name for name in archive.namelist() if ".dist-info" not in name}
     assert {"ulna/py.typed", "ulna/_native.pyi", "ulna/_native.abi3.so"} <= names
     assert "ulna/libulna_delegate.so" in names
-    assert "ulna/libulna_delegate.so" in names
     assert all(name.startswith("ulna/") for name in names)
 
 
