@@ -99,7 +99,7 @@ static plan plan_tile(const ulna_cl_tiling *tiling, tile shape) {
     return planned;
 }
 
-/* A model of a work-group's time in nanoseconds, fitted to an H100 over the layers of the
+/* A model of a work-group's time in nanoseconds, fitted to an H200 over the layers of the
  * benchmark's networks. Sizes are in thousands of bytes or of results. */
 typedef struct rates {
     double registers; /* of a work-item, besides those that its sums take */

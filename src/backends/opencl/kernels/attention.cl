@@ -1,5 +1,5 @@
-/* Attention, with the softmax kept running so that the scores are never stored. A set is one head of
- * one batch: ROWS queries, and LENGTH keys and values, each of DEPTH. */
+/* Attention, with the softmax kept running so that the scores are never stored. A set is one head
+ * of one batch: ROWS queries, and LENGTH keys and values, each of DEPTH. */
 
 /* The softmax's argument, as a power of 2. */
 INLINE float exponent_of(PARAMETERS, float product, int set, int row, int key) {
@@ -16,8 +16,8 @@ INLINE float inverse_of(float total) {
 }
 
 #if IN_FRAGMENTS
-/* On tensor cores. A warp takes 16 queries through tiles of keys and values, whose scores go from the
- * first product to the second in registers. */
+/* On tensor cores. A warp takes 16 queries through tiles of keys and values, whose scores go from
+ * the first product to the second in registers. */
 #define KEYS 64
 #define TILE_SIZE (KEYS * CHUNKS)
 
@@ -29,9 +29,11 @@ INLINE void load_stage(PARAMETERS, int set, int first_key, __local uint4 *stage)
         const int chunk = get_local_id(0) % CHUNKS;
         const bool is_read = first_key + row < LENGTH && chunk * 8 < DEPTH;
         copy_chunk(stage + chunk_at(row, chunk),
-                   KEY_DATA + (is_read ? keys + (first_key + row) * KEY_STEP + chunk * 8 : 0), is_read);
+                   KEY_DATA + (is_read ? keys + (first_key + row) * KEY_STEP + chunk * 8 : 0),
+                   is_read);
         copy_chunk(stage + TILE_SIZE + chunk_at(row, chunk),
-                   VALUE_DATA + (is_read ? values + (first_key + row) * VALUE_STEP + chunk * 8 : 0), is_read);
+                   VALUE_DATA + (is_read ? values + (first_key + row) * VALUE_STEP + chunk * 8 : 0),
+                   is_read);
     }
 }
 
@@ -53,7 +55,8 @@ INLINE void soften(PARAMETERS, attender *self, int set, int first_key, int side,
     float largest = self->largest[side];
     UNROLL for (int index = 0; index < KEYS / 4; index++) {
         const int key = first_key + index / 2 * 8 + (int)get_local_id(0) % 4 * 2 + index % 2;
-        const float exponent = exponent_of(ARGUMENTS, scores[index], set, self->rows[side], min(key, LENGTH - 1));
+        const float exponent =
+            exponent_of(ARGUMENTS, scores[index], set, self->rows[side], min(key, LENGTH - 1));
         scores[index] = key < LENGTH ? exponent : -INFINITY;
         largest = fmax(largest, scores[index]);
     }
@@ -79,9 +82,12 @@ INLINE void attend(PARAMETERS, attender *self, int set, int first_key, __local c
     float scores[2][KEYS / 4] = {{0}};
     UNROLL for (int step = 0; step < DEPTH / 16; step++) {
         UNROLL for (int block = 0; block < KEYS / 16; block++) {
-            const uint4 b = load_matrices(stage + chunk_at(block * 16 + lane / 16 * 8 + lane % 8, 2 * step + lane / 8 % 2));
-            multiply_fragments(self->queries[step], b.lo, &scores[0][4 * block], &scores[1][4 * block]);
-            multiply_fragments(self->queries[step], b.hi, &scores[0][4 * block + 2], &scores[1][4 * block + 2]);
+            const uint4 b = load_matrices(
+                stage + chunk_at(block * 16 + lane / 16 * 8 + lane % 8, 2 * step + lane / 8 % 2));
+            multiply_fragments(self->queries[step], b.lo, &scores[0][4 * block],
+                               &scores[1][4 * block]);
+            multiply_fragments(self->queries[step], b.hi, &scores[0][4 * block + 2],
+                               &scores[1][4 * block + 2]);
         }
     }
     soften(ARGUMENTS, self, set, first_key, 0, scores[0]);
@@ -90,9 +96,11 @@ INLINE void attend(PARAMETERS, attender *self, int set, int first_key, __local c
         const uint4 a = (uint4)(PAIR(scores[0], 4 * block), PAIR(scores[1], 4 * block),
                                 PAIR(scores[0], 4 * block + 2), PAIR(scores[1], 4 * block + 2));
         UNROLL for (int step = 0; step < DEPTH / 16; step++) {
-            const uint4 b = load_transposed(stage + TILE_SIZE + chunk_at(block * 16 + lane % 16, 2 * step + lane / 16));
+            const uint4 b = load_transposed(stage + TILE_SIZE +
+                                            chunk_at(block * 16 + lane % 16, 2 * step + lane / 16));
             multiply_fragments(a, b.lo, &self->results[0][4 * step], &self->results[1][4 * step]);
-            multiply_fragments(a, b.hi, &self->results[0][4 * step + 2], &self->results[1][4 * step + 2]);
+            multiply_fragments(a, b.hi, &self->results[0][4 * step + 2],
+                               &self->results[1][4 * step + 2]);
         }
     }
 }
@@ -102,14 +110,17 @@ __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     const int lane = get_local_id(0) % WARP;
     const uint bands = DIVIDE_UP((uint)ROWS, GROUP / 2);
     const int set = (uint)get_group_id(0) / bands;
-    const int warp_row = ((uint)get_group_id(0) % bands * GROUP + (uint)get_local_id(0)) / WARP * 16;
-    attender self = {.rows = {min(warp_row + lane / 4, ROWS - 1), min(warp_row + lane / 4 + 8, ROWS - 1)},
-                     .largest = {-INFINITY, -INFINITY}};
+    const int warp_row =
+        ((uint)get_group_id(0) % bands * GROUP + (uint)get_local_id(0)) / WARP * 16;
+    attender self = {
+        .rows = {min(warp_row + lane / 4, ROWS - 1), min(warp_row + lane / 4 + 8, ROWS - 1)},
+        .largest = {-INFINITY, -INFINITY}};
     const int upper = QUERY_set(ARGUMENTS, set) + self.rows[0] * QUERY_STEP + lane % 4 * 2;
     const int lower = upper + (self.rows[1] - self.rows[0]) * QUERY_STEP;
     UNROLL for (int step = 0; step < DEPTH / 16; step++) {
-        self.queries[step] = as_uint4((ushort8)(GET(QUERY, 2, upper + 16 * step), GET(QUERY, 2, lower + 16 * step),
-                                                GET(QUERY, 2, upper + 16 * step + 8), GET(QUERY, 2, lower + 16 * step + 8)));
+        self.queries[step] = as_uint4(
+            (ushort8)(GET(QUERY, 2, upper + 16 * step), GET(QUERY, 2, lower + 16 * step),
+                      GET(QUERY, 2, upper + 16 * step + 8), GET(QUERY, 2, lower + 16 * step + 8)));
     }
     for (int turn = 1 - STAGES; turn * KEYS < LENGTH; turn++) {
         if (turn >= 0) {
@@ -131,39 +142,44 @@ __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
         const int start = OUTPUT_set(ARGUMENTS, set) + self.rows[side] * OUTPUT_STEP + lane % 4 * 2;
         UNROLL for (int index = 0; index < DEPTH / 4; index += 2) {
             if (warp_row + lane / 4 + 8 * side < ROWS) {
-                STORE(OUTPUT, 2, start + 4 * index, FROM_ARRAY(float, 2, self.results[side], index) * inverse);
+                STORE(OUTPUT, 2, start + 4 * index,
+                      FROM_ARRAY(float, 2, self.results[side], index) * inverse);
             }
         }
     }
 }
 #elif IN_TILES
-/* In float32 through local memory. Eight neighbouring work-items share ITEM_ROWS queries: each scores
- * four of a tile's keys, and later sums an eighth of the values' depth. */
+/* In float32 through local memory. Eight neighbouring work-items share ITEM_ROWS queries: each
+ * scores four of a tile's keys, and later sums an eighth of the values' depth. */
 #define KEYS 32
 #define ROW_STEP (GROUP / 8)
 #define QUERIES (ROW_STEP * ITEM_ROWS)
 #define OWN_CHUNKS (CHUNKS / 8)
 #define SCORE_CHUNKS (KEYS / 4 + 1) /* The spare one spreads the rows over the banks. */
 
-INLINE void load_tile(__local uint4 *tile, int rows, __global const float *first, int step, int left) {
+INLINE void load_tile(__local uint4 *tile, int rows, __global const float *first, int step,
+                      int left) {
     UNROLL for (int pass = 0; pass < rows * CHUNKS / GROUP; pass++) {
         const int row = (pass * GROUP + (int)get_local_id(0)) / CHUNKS;
         const int chunk = get_local_id(0) % CHUNKS;
-        copy_chunk(tile + chunk_at(row, chunk), first + (row * step + chunk * 4), row < left && chunk * 4 < DEPTH);
+        copy_chunk(tile + chunk_at(row, chunk), first + (row * step + chunk * 4),
+                   row < left && chunk * 4 < DEPTH);
     }
     END_COPIES();
 }
 
-INLINE void score_keys(PARAMETERS, int set, int first_row, int first_key, __local const uint4 *queries,
-                       __local const uint4 *keys, __local float *scores) {
+INLINE void score_keys(PARAMETERS, int set, int first_row, int first_key,
+                       __local const uint4 *queries, __local const uint4 *keys,
+                       __local float *scores) {
     const int row = get_local_id(0) / 8;
     const int key = get_local_id(0) % 8;
     float products[ITEM_ROWS][4] = {{0}};
     UNROLL for (int chunk = 0; chunk < DEPTH / 4; chunk++) {
         UNROLL for (int down = 0; down < ITEM_ROWS; down++) {
             UNROLL for (int across = 0; across < 4; across++) {
-                products[down][across] = multiply_chunks(queries[down * ROW_STEP * CHUNKS + chunk_at(row, chunk)],
-                                                         keys[across * 8 * CHUNKS + chunk_at(key, chunk)], products[down][across]);
+                products[down][across] = multiply_chunks(
+                    queries[down * ROW_STEP * CHUNKS + chunk_at(row, chunk)],
+                    keys[across * 8 * CHUNKS + chunk_at(key, chunk)], products[down][across]);
             }
         }
     }
@@ -171,14 +187,17 @@ INLINE void score_keys(PARAMETERS, int set, int first_row, int first_key, __loca
         UNROLL for (int across = 0; across < 4; across++) {
             const int own_row = row + down * ROW_STEP;
             const int own_key = first_key + key + across * 8;
-            const float exponent = exponent_of(ARGUMENTS, products[down][across], set, min(first_row + own_row, ROWS - 1), min(own_key, LENGTH - 1));
-            scores[own_row * SCORE_CHUNKS * 4 + key + across * 8] = own_key < LENGTH ? exponent : -INFINITY;
+            const float exponent =
+                exponent_of(ARGUMENTS, products[down][across], set,
+                            min(first_row + own_row, ROWS - 1), min(own_key, LENGTH - 1));
+            scores[own_row * SCORE_CHUNKS * 4 + key + across * 8] =
+                own_key < LENGTH ? exponent : -INFINITY;
         }
     }
 }
 
-/* Turns a row of scores into weights. Its spare chunk gets how much the earlier ones shrink, and the
- * inverse of their sum so far. */
+/* Turns a row of scores into weights. Its spare chunk gets how much the earlier ones shrink, and
+ * the inverse of their sum so far. */
 INLINE void soften(__local float4 *scores, float *largest, float *total) {
     float4 highest = *largest;
     UNROLL for (int chunk = 0; chunk < KEYS / 4; chunk++) {
@@ -197,7 +216,8 @@ INLINE void soften(__local float4 *scores, float *largest, float *total) {
     scores[KEYS / 4] = (float4)(shrink, inverse_of(*total), 0, 0);
 }
 
-INLINE void add_values(__local const float4 *weights, __local const uint4 *values, float4 (*results)[OWN_CHUNKS]) {
+INLINE void add_values(__local const float4 *weights, __local const uint4 *values,
+                       float4 (*results)[OWN_CHUNKS]) {
     UNROLL for (int down = 0; down < ITEM_ROWS; down++) {
         __local const float4 *row = weights + down * ROW_STEP * SCORE_CHUNKS;
         UNROLL for (int own = 0; own < OWN_CHUNKS; own++) {
@@ -208,7 +228,8 @@ INLINE void add_values(__local const float4 *weights, __local const uint4 *value
         UNROLL for (int down = 0; down < ITEM_ROWS; down++) {
             const SPREAD(float, 4) four = {weights[down * ROW_STEP * SCORE_CHUNKS + key / 4]};
             UNROLL for (int own = 0; own < OWN_CHUNKS; own++) {
-                const float4 value = as_float4(values[own * 8 + chunk_at(key, get_local_id(0) % 8)]);
+                const float4 value =
+                    as_float4(values[own * 8 + chunk_at(key, get_local_id(0) % 8)]);
                 results[down][own] = mad((float4)four.lanes[key % 4], value, results[down][own]);
             }
         }
@@ -226,7 +247,8 @@ __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     const int first_row = (uint)get_group_id(0) % bands * QUERIES;
     __global const float *first_key = KEY_DATA + KEY_set(ARGUMENTS, set);
     __global const float *first_value = VALUE_DATA + VALUE_set(ARGUMENTS, set);
-    load_tile(queries, QUERIES, QUERY_DATA + QUERY_set(ARGUMENTS, set) + first_row * QUERY_STEP, QUERY_STEP, ROWS - first_row);
+    load_tile(queries, QUERIES, QUERY_DATA + QUERY_set(ARGUMENTS, set) + first_row * QUERY_STEP,
+              QUERY_STEP, ROWS - first_row);
     load_tile(keys, KEYS, first_key, KEY_STEP, LENGTH);
     __local const float4 *weights = scores + thread / 8 * SCORE_CHUNKS;
     float4 results[ITEM_ROWS][OWN_CHUNKS] = {{0}};
@@ -259,8 +281,9 @@ __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     }
 }
 #else
-/* With no need of local memory. A work-item keeps a query and its result in registers, and takes every SLICES-th key.
- * Neighbours have neighbouring queries, so they all read the same keys and values. */
+/* With no need of local memory. A work-item keeps a query and its result in registers, and takes
+ * every SLICES-th key. Neighbours have neighbouring queries, so they all read the same keys and
+ * values. */
 #define QUERIES (GROUP / SLICES)
 
 __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
@@ -284,7 +307,8 @@ __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
         UNROLL for (int index = 0; index < DEPTH / 4; index++) {
             products = mad(query[index], LOAD(KEY, 4, keys + key * KEY_STEP + 4 * index), products);
         }
-        const float exponent = exponent_of(ARGUMENTS, products.x + products.y + products.z + products.w, set, row, key);
+        const float exponent = exponent_of(
+            ARGUMENTS, products.x + products.y + products.z + products.w, set, row, key);
         if (exponent > largest) {
             const float shrink = exp2(largest - exponent);
             largest = exponent;
@@ -296,7 +320,9 @@ __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
         const float weight = exp2(exponent - base_of(largest));
         total += weight;
         UNROLL for (int index = 0; index < DEPTH / 4; index++) {
-            result[index] = mad((float4)weight, LOAD(VALUE, 4, values + key * VALUE_STEP + 4 * index), result[index]);
+            result[index] =
+                mad((float4)weight, LOAD(VALUE, 4, values + key * VALUE_STEP + 4 * index),
+                    result[index]);
         }
     }
     const int start = OUTPUT_set(ARGUMENTS, set) + row * OUTPUT_STEP;

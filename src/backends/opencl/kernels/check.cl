@@ -1,5 +1,5 @@
-/* The self-check of NVIDIA's PTX. One warp copies a tile of 16 rows by 16 halves, multiplies it by its
- * own first 8 rows on the tensor cores, and compares that with plain sums. */
+/* The self-check of NVIDIA's PTX. One warp copies a tile of 16 rows by 16 halves, multiplies it by
+ * its own first 8 rows on the tensor cores, and compares that with plain sums. */
 __kernel IN_GROUPS void run(__global const uint4 *halves, __global int *matches) {
     __local uint4 tile[16 * CHUNKS] IN_LINES;
     const int lane = get_local_id(0);
@@ -16,7 +16,7 @@ __kernel IN_GROUPS void run(__global const uint4 *halves, __global int *matches)
         const int column = lane % 4 * 2 + index % 2;
         float expected = 0;
         for (int depth = 0; depth < 16; depth++) {
-            expected += vload_half(16 * row + depth, (__global const half *)halves) *
+            expected += widen_1(((__global const ushort *)halves)[16 * row + depth]) *
                         widen_1(((__global const ushort *)halves)[16 * column + depth]);
         }
         count += sums[index / 2][index % 2] == expected;

@@ -1,6 +1,6 @@
 /* Any product, straight from global memory. A work-item sums ITEM_ROWS rows of LANES columns, and
- * reads the input RUN channels at a time. Where that leaves too few work-items, SLICES of them share
- * the depth, and only then is local memory used. */
+ * reads the input RUN channels at a time. Where that leaves too few work-items, SLICES of them
+ * share the depth, and only then is local memory used. */
 
 typedef VECTOR(SUM_TYPE, LANES) lanes;
 
@@ -15,7 +15,8 @@ INLINE lanes load_weights(PARAMETERS, int index) {
 #endif
 }
 
-INLINE void add_tap(PARAMETERS, const place *rows, int tap, int slice, int first_weight, lanes *totals) {
+INLINE void add_tap(PARAMETERS, const place *rows, int tap, int slice, int first_weight,
+                    lanes *totals) {
     int starts[ITEM_ROWS];
     bool meets[ITEM_ROWS];
     const place way = tap_place(ARGUMENTS, tap, 0);
@@ -27,7 +28,8 @@ INLINE void add_tap(PARAMETERS, const place *rows, int tap, int slice, int first
     for (int depth = slice * RUN; any_meets && depth < DEPTH; depth += SLICES * RUN) {
         lanes weights[RUN];
         UNROLL for (int step = 0; step < RUN; step++) {
-            weights[step] = load_weights(ARGUMENTS, first_weight + (depth + step) * WEIGHT_DEPTH_STEP);
+            weights[step] =
+                load_weights(ARGUMENTS, first_weight + (depth + step) * WEIGHT_DEPTH_STEP);
         }
         UNROLL for (int row = 0; row < ITEM_ROWS; row++) {
             SPREAD(SUM_TYPE, RUN) x;
@@ -59,7 +61,8 @@ __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     }
     const int first_weight = weights_set(ARGUMENTS, set) + column * WEIGHT_COLUMN_STEP;
     for (int tap = 0; set < SETS && tap < TAPS; tap++) {
-        add_tap(ARGUMENTS, rows, tap, slice, first_weight + tap * DEPTH * WEIGHT_DEPTH_STEP, totals);
+        add_tap(ARGUMENTS, rows, tap, slice, first_weight + tap * DEPTH * WEIGHT_DEPTH_STEP,
+                totals);
     }
 #if SLICES > 1
     __local lanes shares[ITEM_ROWS][GROUP];
@@ -80,7 +83,8 @@ __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
         SPREAD(SUM_TYPE, LANES) total;
         total.all = totals[row];
         UNROLL for (int lane = 0; lane < LANES; lane += WIDTH) {
-            finish_columns(ARGUMENTS, FROM_ARRAY(SUM_TYPE, WIDTH, total.lanes, lane), set, first_row + row, column + lane);
+            finish_columns(ARGUMENTS, FROM_ARRAY(SUM_TYPE, WIDTH, total.lanes, lane), set,
+                           first_row + row, column + lane);
         }
     }
 }

@@ -1,6 +1,6 @@
-/* A convolution and the depthwise one after it. A tile's rows are a patch of the image between them,
- * PATCH_Y by PATCH_X, which is kept in local memory and so never written out. Neighbouring patches
- * overlap by the window's reach. */
+/* A convolution and the depthwise one after it. A tile's rows are a patch of the image between
+ * them, PATCH_Y by PATCH_X, which is kept in local memory and so never written out. Neighbouring
+ * patches overlap by the window's reach. */
 
 #define BLOCK_Y ((PATCH_Y - FILTER_SIZE) / FILTER_STRIDE + 1)
 #define BLOCK_X ((PATCH_X - FILTER_SIZE) / FILTER_STRIDE + 1)
@@ -31,8 +31,10 @@ INLINE void keep_patch(PARAMETERS, patch at, const summer *self, __local middle 
         UNROLL for (int column = 0; column < LANE_COLUMNS; column += WIDTH) {
             const int channel = min(at.column + tile_column(self, column), COLUMNS - WIDTH);
             const sums total = FROM_ARRAY(SUM_TYPE, WIDTH, self->totals[index], column);
-            const middle value = between(ARGUMENTS, complete(ARGUMENTS, total, row, channel), row * COLUMNS + channel);
-            pixels[pixel * VECTORS + tile_column(self, column) / WIDTH] = is_inside ? value : (middle)0;
+            const middle value = between(ARGUMENTS, complete(ARGUMENTS, total, row, channel),
+                                         row * COLUMNS + channel);
+            pixels[pixel * VECTORS + tile_column(self, column) / WIDTH] =
+                is_inside ? value : (middle)0;
         }
     }
 }
@@ -49,14 +51,17 @@ INLINE void filter_patch(PARAMETERS, patch at, __local const middle *pixels) {
         filter[tap] = LOAD(FILTER, WIDTH, tap * COLUMNS + channel);
     }
     const real bias = LOAD(FILTER_BIAS, WIDTH, channel);
-    for (int pair = get_local_id(0) / VECTORS; pair < BLOCK_Y * DIVIDE_UP(BLOCK_X, 2); pair += GROUP / VECTORS) {
+    for (int pair = get_local_id(0) / VECTORS; pair < BLOCK_Y * DIVIDE_UP(BLOCK_X, 2);
+         pair += GROUP / VECTORS) {
         const int y = pair / DIVIDE_UP(BLOCK_X, 2);
         const int x = pair % DIVIDE_UP(BLOCK_X, 2) * 2;
         real totals[2] = {bias, bias};
         UNROLL for (int down = 0; down < FILTER_SIZE; down++) {
             UNROLL for (int across = 0; across < FILTER_SIZE + FILTER_STRIDE; across++) {
                 const int column = min(x * FILTER_STRIDE + across, PATCH_X - 1);
-                const real value = DECODE(MIDDLE, WIDTH, pixels[((y * FILTER_STRIDE + down) * PATCH_X + column) * VECTORS + vector]);
+                const real value = DECODE(
+                    MIDDLE, WIDTH,
+                    pixels[((y * FILTER_STRIDE + down) * PATCH_X + column) * VECTORS + vector]);
                 UNROLL for (int side = 0; side < 2; side++) {
                     const int tap = across - side * FILTER_STRIDE;
                     if (tap >= 0 && tap < FILTER_SIZE) {
@@ -80,16 +85,19 @@ __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     const uint across = DIVIDE_UP((uint)FILTERED_X, BLOCK_X);
     const uint down = DIVIDE_UP((uint)FILTERED_Y, BLOCK_Y);
     const uint block = (uint)get_group_id(0) / column_tiles;
-    const patch at = {block / across / down, block / across % down * BLOCK_Y, block % across * BLOCK_X,
+    const patch at = {block / across / down, block / across % down * BLOCK_Y,
+                      block % across * BLOCK_X,
                       (uint)get_group_id(0) % column_tiles * TILE_COLUMNS};
     loader from;
     UNROLL for (int pass = 0; pass < INPUT_PASSES; pass++) {
         int row;
-        from.has_row[pass] = row_of(ARGUMENTS, at, (int)get_local_id(0) / CHUNKS + pass * ROWS_A_PASS, &row);
+        from.has_row[pass] =
+            row_of(ARGUMENTS, at, (int)get_local_id(0) / CHUNKS + pass * ROWS_A_PASS, &row);
         from.rows[pass] = row_place(ARGUMENTS, 0, row);
     }
     const int channel = min(at.column + (int)get_local_id(0) % VECTORS * WIDTH, COLUMNS - 1);
-    PREFETCH(FILTER, (int)get_local_id(0) / VECTORS % (FILTER_SIZE * FILTER_SIZE) * COLUMNS + channel);
+    PREFETCH(FILTER,
+             (int)get_local_id(0) / VECTORS % (FILTER_SIZE * FILTER_SIZE) * COLUMNS + channel);
     PREFETCH(FILTER_BIAS, channel);
     summer self;
     sum_tile(ARGUMENTS, &from, 0, at.column, &self, memory);

@@ -11,7 +11,7 @@
 #define SIGNED_BYTES 3
 #define UNSIGNED_BYTES 4
 
-/* A copy that straddles two of local memory's lines costs two reads of global memory. */
+/* Tiles start where local memory's banks do, so that no row straddles two of its lines. */
 #define IN_LINES __attribute__((aligned(128)))
 
 #define WARP 32
@@ -29,18 +29,23 @@ INLINE int chunk_at(int row, int chunk) {
 /* Starts to copy a chunk, or zeros. */
 INLINE void copy_chunk(__local uint4 *target, __global const void *source, bool is_read) {
     __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(LOCAL_ADDRESS(target)),
-                     "l"((ulong)source), "r"(is_read ? 16 : 0) : "memory");
+                     "l"((ulong)source), "r"(is_read ? 16 : 0)
+                     : "memory");
 }
 
-#define PREFETCH(X, index) __asm__ volatile("prefetch.global.L1 [%0];" ::"l"((ulong)(X##_DATA + (index))))
+#define PREFETCH(X, index)                                                                         \
+    __asm__ volatile("prefetch.global.L1 [%0];" ::"l"((ulong)(X##_DATA + (index))))
 #define END_COPIES() __asm__ volatile("cp.async.commit_group;" ::: "memory")
-#define AWAIT_COPIES(unfinished) __asm__ volatile("cp.async.wait_group %0;" ::"n"(unfinished) : "memory")
+#define AWAIT_COPIES(unfinished)                                                                   \
+    __asm__ volatile("cp.async.wait_group %0;" ::"n"(unfinished) : "memory")
 
 #define DEFINE_LOAD(name, instruction)                                                             \
     INLINE uint4 name(__local const uint4 *row) {                                                  \
         uint a, b, c, d;                                                                           \
         __asm__ volatile(instruction " {%0, %1, %2, %3}, [%4];"                                    \
-                         : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "r"(LOCAL_ADDRESS(row)) : "memory"); \
+                         : "=r"(a), "=r"(b), "=r"(c), "=r"(d)                                      \
+                         : "r"(LOCAL_ADDRESS(row))                                                 \
+                         : "memory");                                                              \
         return (uint4)(a, b, c, d);                                                                \
     }
 DEFINE_LOAD(load_matrices, "ldmatrix.sync.aligned.m8n8.x4.shared.b16")
@@ -73,7 +78,8 @@ INLINE void copy_chunk(__local uint4 *target, __global const void *source, bool 
 
 /* Adds 16 rows by 8 columns over two chunks: a pair of sums in each of two rows. */
 INLINE void multiply_fragments(uint4 a, uint2 b, SUM_TYPE *upper, SUM_TYPE *lower) {
-    __asm__("mma.sync.aligned." MMA " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+    __asm__("mma.sync.aligned." MMA
+            " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
             : UPDATED(upper[0]), UPDATED(upper[1]), UPDATED(lower[0]), UPDATED(lower[1])
             : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
 }
@@ -97,7 +103,8 @@ INLINE float add_dot(float4 a, float4 b, float total) {
 
 INLINE SUM_TYPE multiply_chunks(uint4 a, uint4 b, SUM_TYPE total) {
 #if CORE >= SIGNED_BYTES
-    const int16 x = CORE == SIGNED_BYTES ? convert_int16(as_char16(a)) : convert_int16(as_uchar16(a));
+    const int16 x =
+        CORE == SIGNED_BYTES ? convert_int16(as_char16(a)) : convert_int16(as_uchar16(a));
     const int16 products = x * convert_int16(as_char16(b));
     const int4 quarters = products.s0123 + products.s4567 + products.s89ab + products.scdef;
     return total + quarters.x + quarters.y + quarters.z + quarters.w;

@@ -1,9 +1,9 @@
-/* Whatever folds the lines of a tensor [outer, LENGTH, INNER] and then stores the folds or uses them
- * on each element: reductions, softmax, normalisation and dynamic quantisation.
+/* Whatever folds the lines of a tensor [outer, LENGTH, INNER] and then stores the folds or uses
+ * them on each element: reductions, softmax, normalisation and dynamic quantisation.
  *
  * THREADS work-items share a line. Vectors run ALONG it if it is dense, and otherwise across WIDTH
- * lines. Long lines are cut into parts, the grid's second dimension: one launch WRITES_FOLDS for each
- * part, and the next READS_FOLDS, FOLD_COUNT of them a line.
+ * lines. Long lines are cut into parts, the grid's second dimension: one launch WRITES_FOLDS for
+ * each part, and the next READS_FOLDS, FOLD_COUNT of them a line.
  */
 
 #define SUM 0
@@ -84,19 +84,23 @@ typedef struct stretch {
 INLINE void fold_elements(PARAMETERS, stretch mine, fold *folds) {
     /* Variances are summed about the first value, and converted at the end. */
     SPREAD(NUMBER_TYPE, WIDTH) pivots;
-    pivots.all = FOLD == VARIANCE && mine.first < mine.end ? NUMBERS(mine.start + mine.first * INNER) : 0;
-    _Pragma("unroll 4") for (int place = mine.first; place < mine.end; place += THREADS * PLACES_A_STEP) {
+    pivots.all =
+        FOLD == VARIANCE && mine.first < mine.end ? NUMBERS(mine.start + mine.first * INNER) : 0;
+    _Pragma("unroll 4") for (int place = mine.first; place < mine.end;
+                             place += THREADS * PLACES_A_STEP) {
         SPREAD(NUMBER_TYPE, WIDTH) x;
         x.all = NUMBERS(mine.start + place * INNER);
         UNROLL for (int lane = 0; lane < WIDTH; lane++) {
             fold *own = &folds[lane % FOLDS];
-            const number value = x.lanes[lane] - (FOLD == VARIANCE ? pivots.lanes[lane % FOLDS] : 0);
+            const number value =
+                x.lanes[lane] - (FOLD == VARIANCE ? pivots.lanes[lane % FOLDS] : 0);
 #if FOLD == VARIANCE
             own->value += value;
             own->other = mad(value, value, own->other);
             own->count++;
 #else
-            const fold one = {FOLD == SQUARES ? value * value : value, FOLD == RANGE ? value : 0, place + (ALONG ? lane : 0)};
+            const fold one = {FOLD == SQUARES ? value * value : value, FOLD == RANGE ? value : 0,
+                              place + (ALONG ? lane : 0)};
             *own = merge(ARGUMENTS, *own, one);
 #endif
         }
@@ -146,7 +150,10 @@ INLINE void apply(PARAMETERS, stretch mine, int line, const fold *folds) {
     const float low = scalar_quotient(folds[0].value, 255);
     const float span = scalar_quotient(folds[0].other, 255) - low;
     const float scale = span < FLT_MIN ? 1 : span;
-    const float zero = span < FLT_MIN ? 0 : fmin(fmax(rint(scalar_quotient(-low, scale) * 255) - 128, -128.0f), 127.0f);
+    const float zero =
+        span < FLT_MIN
+            ? 0
+            : fmin(fmax(rint(scalar_quotient(-low, scale) * 255) - 128, -128.0f), 127.0f);
     const float inverse = scalar_quotient(1, scale);
     if (mine.first == 0) {
         PUT(RANGES, 1, line, scale);
@@ -168,10 +175,12 @@ INLINE void apply(PARAMETERS, stretch mine, int line, const fold *folds) {
         factors.lanes[lane] = IS_LOGARITHM ? log1p(others) : 1 / (1 + others);
 #else
         const float squares = FOLD == SQUARES ? own.value : own.other;
-        factors.lanes[lane] = rsqrt(IS_LENGTH ? (squares < EPSILON ? EPSILON : squares) : squares / LENGTH + EPSILON);
+        factors.lanes[lane] =
+            rsqrt(IS_LENGTH ? (squares < EPSILON ? EPSILON : squares) : squares / LENGTH + EPSILON);
 #endif
     }
-    _Pragma("unroll 2") for (int place = mine.first; place < mine.end; place += THREADS * PLACES_A_STEP) {
+    _Pragma("unroll 2") for (int place = mine.first; place < mine.end;
+                             place += THREADS * PLACES_A_STEP) {
         const int index = mine.start + place * INNER;
         const real x = NUMBERS(index) - centres.all;
 #if FOLD == SOFTMAX
@@ -212,7 +221,8 @@ __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     const int outer = DIVIDE(line, INNER);
     const int part = get_group_id(1);
     const bool exists = line < LINES;
-    const stretch mine = {outer * LENGTH * INNER + line - outer * INNER, part * PART_LENGTH + thread * PLACES_A_STEP,
+    const stretch mine = {outer * LENGTH * INNER + line - outer * INNER,
+                          part * PART_LENGTH + thread * PLACES_A_STEP,
                           exists ? min((part + 1) * PART_LENGTH, LENGTH) : 0};
     fold folds[FOLDS];
     UNROLL for (int lane = 0; lane < FOLDS; lane++) {

@@ -18,7 +18,8 @@ __kernel void run(KERNEL_PARAMETERS) {
     for (int z = deep.x; z <= deep.y; z++) {
         for (int y = down.x; y <= down.y; y++) {
             for (int x = across.x; x <= across.y; x++) {
-                const float neighbour = LOAD(INPUT, 1, index + ((z * SIZE_Y + y) * SIZE_X + x) * INNER);
+                const float neighbour =
+                    LOAD(INPUT, 1, index + ((z * SIZE_Y + y) * SIZE_X + x) * INNER);
                 squares = mad(neighbour, neighbour, squares);
             }
         }

@@ -1,7 +1,7 @@
 /* What convolutions and matrix products share: where a row's inputs lie, and the epilogue.
  *
- * A product is SETS (groups or batches) of [ROWS, TAPS * DEPTH] by [TAPS * DEPTH, COLUMNS]. A row is
- * an output pixel, and a tap a place in the window. ops/products.h defines the arithmetic.
+ * A product is SETS (groups or batches) of [ROWS, TAPS * DEPTH] by [TAPS * DEPTH, COLUMNS]. A row
+ * is an output pixel, and a tap a place in the window. ops/products.h defines the arithmetic.
  */
 
 #define REAL_SUMS 0

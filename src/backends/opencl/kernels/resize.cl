@@ -1,5 +1,5 @@
-/* Resizing a tensor [outer, Z, Y, X, INNER] by the taps that the host listed: for each place of each
- * axis, TAPS_ of them, each an offset in the input and the bits of its weight. */
+/* Resizing a tensor [outer, Z, Y, X, INNER] by the taps that the host listed: for each place of
+ * each axis, TAPS_ of them, each an offset in the input and the bits of its weight. */
 
 #define TAP(first, tap) GET(TAPS, 2, 2 * ((first) + (tap)))
 
@@ -18,7 +18,8 @@ __kernel void run(KERNEL_PARAMETERS) {
     const int first_y = OUTPUT_Z * TAPS_Z + (line - plane * OUTPUT_Y) * TAPS_Y;
     const int first_x = OUTPUT_Z * TAPS_Z + OUTPUT_Y * TAPS_Y + (pixel - line * OUTPUT_X) * TAPS_X;
 #if IS_COPY
-    FINISH(GET(INPUT, WIDTH, start + TAP(first_z, 0).x + TAP(first_y, 0).x + TAP(first_x, 0).x), index);
+    FINISH(GET(INPUT, WIDTH, start + TAP(first_z, 0).x + TAP(first_y, 0).x + TAP(first_x, 0).x),
+           index);
 #else
     real total = 0;
     for (int deep = 0; deep < TAPS_Z; deep++) {

@@ -13,8 +13,9 @@ INLINE place row_place(PARAMETERS, int set, int row) {
     const int line = DIVIDE(row, OUTPUT_X);
     const int plane = DIVIDE(line, OUTPUT_Y);
     const int image = IS_VOLUME ? DIVIDE(plane, OUTPUT_Z) : plane;
-    place at = {input_set(ARGUMENTS, set) + image * IMAGE_STEP, IS_VOLUME ? plane - image * OUTPUT_Z : 0,
-                line - plane * OUTPUT_Y, row - line * OUTPUT_X};
+    place at = {input_set(ARGUMENTS, set) + image * IMAGE_STEP,
+                IS_VOLUME ? plane - image * OUTPUT_Z : 0, line - plane * OUTPUT_Y,
+                row - line * OUTPUT_X};
 #if IS_TRANSPOSED
     at.z += BEFORE_Z;
     at.y += BEFORE_Y;
@@ -55,7 +56,8 @@ INLINE bool meet(PARAMETERS, place row, place tap, int *index) {
     const int x = row.x + tap.x;
     *index = row.offset + tap.offset;
 #endif
-    return (!IS_VOLUME | ((uint)z < (uint)INPUT_Z)) & ((uint)y < (uint)INPUT_Y) & ((uint)x < (uint)INPUT_X);
+    return (!IS_VOLUME | ((uint)z < (uint)INPUT_Z)) & ((uint)y < (uint)INPUT_Y) &
+           ((uint)x < (uint)INPUT_X);
 }
 #else
 INLINE place row_place(PARAMETERS, int set, int row) {
@@ -82,8 +84,9 @@ INLINE void finish_columns(PARAMETERS, sums total, int set, int row, int column)
     row = min(row, ROWS - 1);
     column = min(column, COLUMNS - WIDTH);
     const int index = set * OUTPUT_SET_STEP + row * OUTPUT_ROW_STEP + column;
-    const STORED(OUTPUT, WIDTH) result =
-        finish(ARGUMENTS, complete(ARGUMENTS, total, set * ROWS + row, set * CHANNEL_SET_STEP + column), index);
+    const STORED(OUTPUT, WIDTH) result = finish(
+        ARGUMENTS, complete(ARGUMENTS, total, set * ROWS + row, set * CHANNEL_SET_STEP + column),
+        index);
     if (is_inside) {
         PUT(OUTPUT, WIDTH, index, result);
     }

@@ -1,7 +1,8 @@
-/* What the two recurrences share. A work-group takes one item of the batch through all its steps, and
- * keeps its state in its own stretch of WORK. */
+/* What the two recurrences share. A work-group takes one item of the batch through all its steps,
+ * and keeps its state in its own stretch of WORK. */
 
-#define EACH(index, count) for (int index = get_local_id(0); index < (count); index += get_local_size(0))
+#define EACH(index, count)                                                                         \
+    for (int index = get_local_id(0); index < (count); index += get_local_size(0))
 #define SYNCHRONIZE() barrier(CLK_GLOBAL_MEM_FENCE)
 
 /* An LSTM's gates. A coupled one lacks the first. */
@@ -34,7 +35,7 @@ INLINE int row_of(PARAMETERS, int item, int step, int length) {
 
 INLINE void clear_past(PARAMETERS, int item, int length) {
     for (int time = length; time < STEPS; time++) {
-        EACH(index, OUTPUTS) {
+        EACH (index, OUTPUTS) {
             STORE(SEQUENCE, 1, row_at(ARGUMENTS, item, time) * OUTPUTS + index, 0.0f);
         }
     }

@@ -105,7 +105,8 @@ BY_HALVES(narrow_8, ushort8, float8, narrow_4)
 #define get_buffer(X, n, index) (*(__global const STORED(X, n) *)(X##_DATA + (index)))
 /* A texel holds the bits of four elements. */
 #define get_image(X, n, index) JOIN(texels_, n)(X, index)
-#define texels_4(X, index) AS(X##_TYPE, 4, CONVERT(X##_BITS, 4, read_imageui(X##_base, (index) / 4)))
+#define texels_4(X, index)                                                                         \
+    AS(X##_TYPE, 4, CONVERT(X##_BITS, 4, read_imageui(X##_base, (index) / 4)))
 #define texels_8(X, index) ((STORED(X, 8))(texels_4(X, index), texels_4(X, (index) + 4)))
 
 /* A view X is read through X_index, in the way that X_LAYOUT names. */
@@ -131,12 +132,14 @@ BY_HALVES(narrow_8, ushort8, float8, narrow_4)
 #define encode_integer(X, n, x) SATURATE(X##_TYPE, n, isnan(x) ? (VECTOR(float, n))0 : (x))
 #define decode_boolean(X, n, stored) fmin(CONVERT(float, n, stored), 1.0f)
 #define encode_boolean(X, n, x) CONVERT(uchar, n, ((x) != 0) & 1)
-#define decode_quantized(X, n, stored) (CONVERT(float, n, CONVERT(int, n, stored) - X##_ZERO) * X##_SCALE)
+#define decode_quantized(X, n, stored)                                                             \
+    (CONVERT(float, n, CONVERT(int, n, stored) - X##_ZERO) * X##_SCALE)
 #define encode_quantized(X, n, x) ROUND_STEPS(X, n, (x)*X##_INVERSE)
 
 /* fmax passes over a NaN, which so becomes the lowest value. */
 #define ROUND_STEPS(X, n, steps)                                                                   \
-    CONVERT(X##_TYPE, n, fmin(fmax(rint(steps) + (float)X##_ZERO, (float)X##_LOWEST), (float)X##_HIGHEST))
+    CONVERT(X##_TYPE, n,                                                                           \
+            fmin(fmax(rint(steps) + (float)X##_ZERO, (float)X##_LOWEST), (float)X##_HIGHEST))
 
 /* ---- Plain integers, which wrap ---- */
 

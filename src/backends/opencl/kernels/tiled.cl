@@ -1,8 +1,8 @@
 /* Products whose tiles pass through local memory, STAGES of them under way at once.
  *
- * A work-group is WARPS_DOWN by WARPS_ACROSS warps, times SLICES that share each stage's depth. A warp
- * sums 8 LANE_ROWS rows by 4 LANE_COLUMNS columns. With PTX, the second dimension of the grid also
- * splits the depth between work-groups.
+ * A work-group is WARPS_DOWN by WARPS_ACROSS warps, times SLICES that share each stage's depth. A
+ * warp sums 8 LANE_ROWS rows by 4 LANE_COLUMNS columns. With PTX, the second dimension of the grid
+ * also splits the depth between work-groups.
  */
 
 #define TILE_ROWS (WARPS_DOWN * LANE_ROWS * 8)
@@ -105,13 +105,15 @@ INLINE void load_weights(PARAMETERS, const loader *from, int depth, __local uint
 #if GATHERS_WEIGHTS
         chunk gathered;
         UNROLL for (int step = 0; step < ELEMENTS; step++) {
-            const int index = from->columns[pass] + min(depth + step, WHOLE_DEPTH - 1) * WEIGHT_DEPTH_STEP;
+            const int index =
+                from->columns[pass] + min(depth + step, WHOLE_DEPTH - 1) * WEIGHT_DEPTH_STEP;
             const element x = TO_ELEMENT(WEIGHTS, index);
             gathered.elements[step] = depth + step < WHOLE_DEPTH ? x : 0;
         }
         *target = gathered.bits;
 #else
-        copy_chunk(target, WEIGHTS_DATA + (from->columns[pass] + depth), (depth < WHOLE_DEPTH) & from->has_column[pass]);
+        copy_chunk(target, WEIGHTS_DATA + (from->columns[pass] + depth),
+                   (depth < WHOLE_DEPTH) & from->has_column[pass]);
 #endif
     }
 }
@@ -138,10 +140,14 @@ INLINE void multiply_stage(summer *self, __local const uint4 *inputs) {
     UNROLL for (int step = 0; step < CHUNKS / SLICES; step += 2) {
         uint4 b[LANE_COLUMNS / 4];
         UNROLL for (int pair = 0; pair < LANE_COLUMNS / 4; pair++) {
-            b[pair] = load_fragments(weights + pair * 16 * CHUNKS + chunk_at(self->column + lane / 16 * 8 + lane % 8, first + step + lane / 8 % 2));
+            b[pair] = load_fragments(
+                weights + pair * 16 * CHUNKS +
+                chunk_at(self->column + lane / 16 * 8 + lane % 8, first + step + lane / 8 % 2));
         }
         UNROLL for (int row = 0; row < LANE_ROWS; row += 2) {
-            const uint4 a = load_fragments(inputs + row * 8 * CHUNKS + chunk_at(self->row + lane % 16, first + step + lane / 16));
+            const uint4 a =
+                load_fragments(inputs + row * 8 * CHUNKS +
+                               chunk_at(self->row + lane % 16, first + step + lane / 16));
             UNROLL for (int column = 0; column < LANE_COLUMNS; column += 2) {
                 multiply_fragments(a, column % 4 == 0 ? b[column / 4].lo : b[column / 4].hi,
                                    &self->totals[row][column], &self->totals[row + 1][column]);
@@ -155,12 +161,14 @@ INLINE void multiply_stage(summer *self, __local const uint4 *inputs) {
     UNROLL for (int step = 0; step < CHUNKS / SLICES; step++) {
         uint4 b[LANE_COLUMNS];
         UNROLL for (int column = 0; column < LANE_COLUMNS; column++) {
-            b[column] = weights[column / 2 * 8 * CHUNKS + chunk_at(self->column + lane % 4 * 2 + column % 2, first + step)];
+            b[column] = weights[column / 2 * 8 * CHUNKS +
+                                chunk_at(self->column + lane % 4 * 2 + column % 2, first + step)];
         }
         UNROLL for (int row = 0; row < LANE_ROWS; row++) {
             const uint4 a = inputs[row * 8 * CHUNKS + chunk_at(self->row + lane / 4, first + step)];
             UNROLL for (int column = 0; column < LANE_COLUMNS; column++) {
-                self->totals[row][column] = multiply_chunks(a, b[column], self->totals[row][column]);
+                self->totals[row][column] =
+                    multiply_chunks(a, b[column], self->totals[row][column]);
             }
             if (HAS_ZEROS) {
                 self->inputs[row][0] = multiply_chunks(a, (uint4)ONES, self->inputs[row][0]);
@@ -199,7 +207,8 @@ INLINE void multiply(PARAMETERS, const loader *from, summer *self, __local uint4
     }
 }
 
-#define QUAD_AT(self, index) (&(self)->totals[(index) / (LANE_COLUMNS / 4)][(index) % (LANE_COLUMNS / 4) * 4])
+#define QUAD_AT(self, index)                                                                       \
+    (&(self)->totals[(index) / (LANE_COLUMNS / 4)][(index) % (LANE_COLUMNS / 4) * 4])
 
 INLINE quad get_quad(const summer *self, int index) {
     return FROM_ARRAY(SUM_TYPE, 4, QUAD_AT(self, index), 0);
@@ -219,7 +228,8 @@ INLINE void add_slices(summer *self, __local quad *memory) {
     barrier(CLK_LOCAL_MEM_FENCE);
     if (thread >= SLICE_THREADS) {
         UNROLL for (int index = 0; index < QUADS; index++) {
-            memory[index * (GROUP - SLICE_THREADS) + thread - SLICE_THREADS] = get_quad(self, index);
+            memory[index * (GROUP - SLICE_THREADS) + thread - SLICE_THREADS] =
+                get_quad(self, index);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -238,7 +248,9 @@ INLINE void add_slices(summer *self, __local quad *memory) {
 INLINE quad load_coherently(__global const quad *address) {
     uint a, b, c, d;
     __asm__ volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "l"((ulong)address) : "memory");
+                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+                     : "l"((ulong)address)
+                     : "memory");
     return AS(SUM_TYPE, 4, (uint4)(a, b, c, d));
 }
 
@@ -248,7 +260,8 @@ INLINE bool add_splits(PARAMETERS, summer *self, __local int *ticket) {
     const int thread = get_local_id(0);
     const int splits = get_num_groups(1);
     __global int *counter = SHARED_DATA + FIRST_COUNTER + get_group_id(0);
-    __global quad *shares = (__global quad *)(SHARED_DATA + FIRST_SHARE) + get_group_id(0) * splits * QUADS * SLICE_THREADS + thread;
+    __global quad *shares = (__global quad *)(SHARED_DATA + FIRST_SHARE) +
+                            get_group_id(0) * splits * QUADS * SLICE_THREADS + thread;
     if (thread < SLICE_THREADS) {
         UNROLL for (int index = 0; index < QUADS; index++) {
             shares[((int)get_group_id(1) * QUADS + index) * SLICE_THREADS] = get_quad(self, index);
@@ -259,7 +272,9 @@ INLINE bool add_splits(PARAMETERS, summer *self, __local int *ticket) {
     if (thread == 0) {
         int drawn;
         __asm__ volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
-                         : "=r"(drawn) : "l"((ulong)counter), "r"(splits - 1) : "memory");
+                         : "=r"(drawn)
+                         : "l"((ulong)counter), "r"(splits - 1)
+                         : "memory");
         *ticket = drawn;
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
@@ -290,11 +305,13 @@ INLINE int tile_column(const summer *self, int column) {
 }
 
 /* Sums a tile, given the places of its rows. Returns whether this work-item holds whole sums. */
-INLINE bool sum_tile(PARAMETERS, loader *from, int set, int first_column, summer *self, __local uint4 *memory) {
+INLINE bool sum_tile(PARAMETERS, loader *from, int set, int first_column, summer *self,
+                     __local uint4 *memory) {
     const int thread = get_local_id(0);
     UNROLL for (int pass = 0; pass < WEIGHT_PASSES; pass++) {
         const int column = first_column + column_of(thread / CHUNKS + pass * ROWS_A_PASS);
-        from->columns[pass] = weights_set(ARGUMENTS, set) + min(column, COLUMNS - 1) * WEIGHT_COLUMN_STEP;
+        from->columns[pass] =
+            weights_set(ARGUMENTS, set) + min(column, COLUMNS - 1) * WEIGHT_COLUMN_STEP;
         from->has_column[pass] = column < COLUMNS;
     }
     self->row = thread % SLICE_THREADS / WARP / WARPS_ACROSS * LANE_ROWS * 8;
@@ -306,12 +323,14 @@ INLINE bool sum_tile(PARAMETERS, loader *from, int set, int first_column, summer
         }
     }
 #if HAS_BIAS
-    PREFETCH(BIAS, set * CHANNEL_SET_STEP + min(first_column + thread * 8 % TILE_COLUMNS, COLUMNS - 1));
+    PREFETCH(BIAS,
+             set * CHANNEL_SET_STEP + min(first_column + thread * 8 % TILE_COLUMNS, COLUMNS - 1));
 #endif
     multiply(ARGUMENTS, from, self, memory);
 #if HAS_ZEROS
     UNROLL for (int column = 0; column < LANE_COLUMNS; column++) {
-        const int channel = set * CHANNEL_SET_STEP + min(first_column + tile_column(self, column), COLUMNS - 1);
+        const int channel =
+            set * CHANNEL_SET_STEP + min(first_column + tile_column(self, column), COLUMNS - 1);
         UNROLL for (int row = 0; row < LANE_ROWS; row++) {
             self->totals[row][column] -= GET(ZEROS, 1, channel) * self->inputs[row][0];
         }
@@ -349,7 +368,8 @@ __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     UNROLL for (int row = 0; row < LANE_ROWS; row++) {
         UNROLL for (int column = 0; column < LANE_COLUMNS; column += WIDTH) {
             finish_columns(ARGUMENTS, FROM_ARRAY(SUM_TYPE, WIDTH, self.totals[row], column), set,
-                           first_row + tile_row(&self, row), first_column + tile_column(&self, column));
+                           first_row + tile_row(&self, row),
+                           first_column + tile_column(&self, column));
         }
     }
 }

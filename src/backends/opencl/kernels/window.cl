@@ -25,7 +25,8 @@ INLINE sums fold(sums total, sums x, sums weight, bool is_inside) {
 }
 
 /* Adds one row of the window, which starts at input place `left` of the line at `start`. */
-INLINE void add_row(PARAMETERS, int start, bool is_inside, int left, int first_tap, int channel, sums *totals) {
+INLINE void add_row(PARAMETERS, int start, bool is_inside, int left, int first_tap, int channel,
+                    sums *totals) {
 #if IS_FIXED
     sums weights[WINDOW_X];
     UNROLL for (int tap = 0; tap < WINDOW_X; tap++) {
@@ -58,16 +59,22 @@ INLINE void add_row(PARAMETERS, int start, bool is_inside, int left, int first_t
 #endif
 }
 
-INLINE STORED(RESULT, WIDTH) result_of(PARAMETERS, sums total, int row, int z, int y, int x, int channel) {
+INLINE STORED(RESULT, WIDTH)
+    result_of(PARAMETERS, sums total, int row, int z, int y, int x, int channel) {
 #if WINDOW == DEPTHWISE
     return complete(ARGUMENTS, total, row, channel);
 #else
     /* Each axis's factor of the divisor, which is 0 for a window that misses the input. */
-    const float divisor = GET(DIVISORS, 1, z) * GET(DIVISORS, 1, OUTPUT_Z + y) * GET(DIVISORS, 1, OUTPUT_Z + OUTPUT_Y + x);
+    const float divisor = GET(DIVISORS, 1, z) * GET(DIVISORS, 1, OUTPUT_Z + y) *
+                          GET(DIVISORS, 1, OUTPUT_Z + OUTPUT_Y + x);
 #if ARITHMETIC == INTEGER_SUMS
-    return ROUND_STEPS(RESULT, WIDTH, CONVERT(float, WIDTH, total) * scalar_quotient(SUM_SCALE, fmax(divisor, 1.0f)));
+    return ROUND_STEPS(RESULT, WIDTH,
+                       CONVERT(float, WIDTH, total) *
+                           scalar_quotient(SUM_SCALE, fmax(divisor, 1.0f)));
 #else
-    const real pooled = WINDOW == MAXIMUM ? total : WINDOW == AVERAGE ? total / divisor : sqrt(total / divisor);
+    const real pooled = WINDOW == MAXIMUM ? total
+                        : WINDOW == AVERAGE ? total / divisor
+                                            : sqrt(total / divisor);
     return ENCODE(RESULT, WIDTH, divisor == 0 ? (real)0 : pooled);
 #endif
 #endif
@@ -103,15 +110,21 @@ __kernel void run(KERNEL_PARAMETERS) {
 #endif
         for (int down = 0; down < WINDOW_Y; down++) {
             const int input_y = y * STRIDE_Y - BEFORE_Y + down * DILATION_Y;
-            const bool is_inside = ((uint)input_z < (uint)INPUT_Z) & ((uint)input_y < (uint)INPUT_Y);
-            const int start = is_inside ? ((image * INPUT_Z + input_z) * INPUT_Y + input_y) * INPUT_X * CHANNELS + channel : 0;
-            add_row(ARGUMENTS, start, is_inside, x * STRIDE_X - BEFORE_X, (deep * WINDOW_Y + down) * WINDOW_X, channel, totals);
+            const bool is_inside =
+                ((uint)input_z < (uint)INPUT_Z) & ((uint)input_y < (uint)INPUT_Y);
+            const int start =
+                is_inside ? ((image * INPUT_Z + input_z) * INPUT_Y + input_y) * INPUT_X * CHANNELS +
+                                channel
+                          : 0;
+            add_row(ARGUMENTS, start, is_inside, x * STRIDE_X - BEFORE_X,
+                    (deep * WINDOW_Y + down) * WINDOW_X, channel, totals);
         }
     }
     UNROLL for (int pixel = 0; pixel < PIXELS; pixel++) {
         const int row = line * OUTPUT_X + x + pixel;
         if (x + pixel < OUTPUT_X) {
-            FINISH(result_of(ARGUMENTS, totals[pixel], row, z, y, x + pixel, channel), row * CHANNELS + channel);
+            FINISH(result_of(ARGUMENTS, totals[pixel], row, z, y, x + pixel, channel),
+                   row * CHANNELS + channel);
         }
     }
 }
