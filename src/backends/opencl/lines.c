@@ -133,7 +133,7 @@ static void add_pass(ulna_cl_compiler *compiler, const folding *self, const pass
         ulna_cl_offer(compiler,
                       (ulna_cl_choice){{(int32_t)sharing},
                                        group,
-                                       {ulna_divide_up(items, group / sharing), launch->parts},
+                                       {ulna_divide_up(items * sharing, group), launch->parts},
                                        1 / (double)group},
                       sharing == 1 ? 0 : folds * group * MOST_FOLD_SIZE);
     }

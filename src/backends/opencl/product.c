@@ -148,7 +148,7 @@ static void find_image(ulna_cl_compiler *compiler, ulna_cl_product *product) {
     product->input_sets.offset = view.offset;
     view.offset = 0;
     product->input_rows = view;
-    const int64_t images = product->geometry.batches;
+    const int64_t images = ulna_max(product->geometry.batches, 1);
     product->range_rows = (ulna_cl_view){
         .rank = 3, .axes = {{product->sets, 0}, {images, 1}, {product->rows / images, 0}}};
 }
