@@ -33,7 +33,7 @@ INLINE void slide(const ulna_depthwise_row *row, strip place, size_t taps, size_
 #if !defined(__aarch64__) /* which has the registers to make each address well before its load */
             KEEP_AS_IS(address);
 #endif
-            if (place.is_inside || __builtin_expect(place.present >> column & 1, 1)) {
+            if (__builtin_expect((place.present >> column & 1) | place.is_inside, 1)) {
                 /* NOLINTNEXTLINE(performance-no-int-to-ptr): the first may lie before the image */
                 vfloat value = vfloat_load_upto((const void *)address, place.channels);
                 KEEP_IN_REGISTER(value);

@@ -73,7 +73,7 @@ static void accumulate(ulna_multiplier multiplier, const int32_t *sums, int16_t 
     for (size_t done = 0; done < count; done += LANES) {
         vint sum = (vint)vfloat_load_upto(sums + done, count - done);
         if (down == 0) {
-            sum = vint_multiply_q31(vint_max(vint_min(sum, limit), -limit) * (1 << up),
+            sum = vint_multiply_q31(vint_max(vint_min(sum, limit), -limit) << up,
                                     multiplier.fraction);
         } else {
             sum = vint_multiply_q31(sum, multiplier.fraction);
