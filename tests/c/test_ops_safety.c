@@ -169,7 +169,8 @@ static void disturb(uint64_t *seed, ulna_op op, ulna_attributes *attributes) {
     const size_t words = has_window || op == ULNA_OP_POOL ? sizeof(ulna_pool_attributes) / 4 : 5;
     for (uint64_t left = draw(seed, 4); left > 0; left--) {
         const size_t word = (size_t)draw(seed, words);
-        const bool is_number = has_window || (op == ULNA_OP_POOL && word + 1 < words) ||
+        const bool is_number = (has_window && word < sizeof(ulna_window) / 4) ||
+                               (op == ULNA_OP_POOL && word + 1 < words) ||
                                (word == 0 && !starts_with_flags(op));
         const uint32_t value = is_number && draw(seed, 2) == 0
                                    ? (uint32_t)NUMBERS[draw(seed, ULNA_COUNT(NUMBERS))]
