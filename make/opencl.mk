@@ -8,7 +8,7 @@ small_device := --max-wgsize 16 --local-mem-size 1024
 
 # $(call trials,HOW MANY OF EACH KIND,FEATURES,PROGRAMS,WRAPPER)
 trials = printf 'build/test/gcc/tests/test_cpu_%s\n' $(3) | \
-         ULNA_TEST_OPENCL=$(1) ULNA_OPENCL_FEATURES=$(2) xargs --max-procs=$(JOBS) -I{} $(4) {}
+         ULNA_TEST_OPENCL=$(1) ULNA_OPENCL_FEATURES=$(2) xargs --max-procs=$(JOBS) -I{} env $(4) {}
 
 .PHONY: opencl-tools test-opencl test-opencl-long bench-gpu
 checks += test-opencl
