@@ -92,7 +92,6 @@ def defined_in(library, *options):
 def test_the_shared_library_exports_what_the_headers_declare_and_no_more(prefix):
     text = "".join(header.read_text() for header in (prefix / "include" / "ulna").iterdir())
     declared = set(re.findall(r"^ULNA_API [^(;]*?(\w+)[(;]", text, re.MULTILINE))
-    declared.remove("ulna_backend_entry")  # A loadable back end defines it.
     assert defined_in(libraries(prefix) / "libulna.so", "--dynamic") == declared
     assert all(name.startswith("ulna_") for name in declared)
 
