@@ -124,9 +124,11 @@ lint-style: test-tools
 	shellcheck scripts/*.sh .ci/run
 
 # A kernel file is checked once for each instruction set; Neon's come from the AArch64 build.
+# The examples are a project of their own, so the build does not say where their stb is.
 lint-tidy: build-clang build-aarch64
 	@echo "clang-tidy"
-	@{ echo $(filter %.c,$(c_files)) | $(tidy) -p build/test/clang && \
+	@{ echo $(filter %.c,$(c_files)) | $(tidy) -p build/test/clang \
+	       --extra-arg="$$(pkg-config --cflags-only-I stb | sed 's/-I/-isystem/; s/ *$$//')" && \
 	   echo src/backends/cpu/kernels/*.c | $(tidy) -p build/test/aarch64; } 2>&1 | \
 	   sed '/ generated\.$$/d'
 
@@ -140,10 +142,9 @@ test-clang: build-clang
 # Python itself is not sanitized: it needs the run-times loaded first, and leaks on purpose.
 test-sanitize: build-sanitize
 	$(ctest) build/test/sanitize
-	$(call pytest,sanitize) -m "not slow" tests/python/test_cli*.py
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0 \
 	    $(call pytest,sanitize) -m "not slow" --capture=sys \
-	    tests/python/test_{onnx,session,tflite}*.py
+	    tests/python/test_{armnn,cli,onnx,session,tflite}*.py
 
 test-avx512: kernel_tests := build/test/gcc/tests/test_cpu_*
 test-avx512: build-gcc

@@ -17,6 +17,8 @@ DEMO_MODEL = DEMO / "shapes-int8.tflite"
 
 # A sanitizer's own exit status would pass for the program's failure.
 SANITIZERS = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99"}
+# The program links their run-times, and Graphviz, which it starts, leaks under them.
+SANITIZERS |= {"LD_PRELOAD": ""}
 
 
 def _finished(words, status, options):

@@ -202,8 +202,8 @@ void ulna_fuse_rows(ulna_compiler *compiler, ulna_workload *workloads) {
             }
             ulna_row_group_emit(compiler, &group);
             ulna_log(compiler->compilation->context, ULNA_LOG_INFO,
-                     "the %zu steps from '%.200s' run together, %zu rows at a time", group.count,
-                     all.workloads[first]->node->name, group.band_rows);
+                     "the %zu steps up to '%.200s' run together, %zu rows at a time", group.count,
+                     compiler->workload.node->name, group.band_rows);
             for (size_t index = first; index < first + chosen->count; index++) {
                 all.workloads[index]->node = NULL;
             }
