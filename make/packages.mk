@@ -23,5 +23,5 @@ test-packages: deb wheel build-gcc $(venv)/examples.group
 	$(install) g++ git iproute2
 	$(call pytest,gcc) tests/packages --ignore=tests/packages/test_docs.py
 
-test-docs: deb wheel build-gcc $(venv)/examples.group
+test-docs: deb wheel build-gcc $(venv)/examples.group $(venv)/bench.group
 	$(call pytest,gcc) tests/packages/test_docs.py

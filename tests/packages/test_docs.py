@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import onnx
@@ -30,13 +31,16 @@ FILES = {
     "coco-labels.txt": "inputs/coco-labels.txt",
 }
 
+# The builds that other targets would make, and those of `make test` that stand for them.
+BUILDS = {"bench": "test/gcc", "aarch64": "test/aarch64", "armv7": "test/armv7"}
+
+# The real make, which compiles nothing and takes as done what `make test` has made or is making.
+# A target that is given a variable runs all the same, since that asks for something else.
 MAKE = """#!/bin/sh
-for word; do
-    case " %s " in *" $word "*) ;; *)
-        echo "'make test' does not run 'make $word', so mark this block as not run" >&2
-        exit 1
-    esac
+for target in {made}; do
+    case " $* " in *" $target "*=* | *=*" $target "*) ;; *) old="$old --old-file=$target" ;; esac
 done
+exec {make} $old compile=@: "$@"
 """
 
 
@@ -44,7 +48,7 @@ done
 def make_rules():
     """The prerequisites of each target."""
     database = run("make", "--print-data-base", "--no-builtin-rules", "help", cwd=ROOT)
-    rules = re.findall(r"^([a-z][\w-]*):(?!.*=)(.*)$", database, re.MULTILINE)
+    rules = re.findall(r"^([a-z][\w./-]*):(?!.*=)(.*)$", database, re.MULTILINE)
     return {target: prerequisites.split() for target, prerequisites in rules}
 
 
@@ -62,7 +66,10 @@ def lay_out_checkout(folder, shared):
     shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "build", "__pycache__"))
     (folder / "build").mkdir()
     for path in BUILD.iterdir():
-        (folder / "build" / path.name).symlink_to(path)
+        if path.name not in BUILDS:
+            (folder / "build" / path.name).symlink_to(path)
+    for name, stand_in in BUILDS.items():
+        (folder / "build" / name).symlink_to(BUILD / stand_in)
     for name, source in FILES.items():
         shutil.copyfile(shared / source, folder / name)
     (folder.parent / "shared").symlink_to(shared)
@@ -75,11 +82,11 @@ def lay_out_checkout(folder, shared):
 
 @pytest.fixture
 def reader(tmp_path, make_rules, shared, prefix):
-    """Its `make` does nothing, and takes only what `make test` has made, or is making."""
     folder, programs = tmp_path / "ulna", tmp_path / "bin"
     lay_out_checkout(folder, shared)
     programs.mkdir()
-    write_script(programs / "make", MAKE % " ".join(made_by("test", make_rules)))
+    made = " ".join(made_by("test", make_rules) - {"|"})
+    write_script(programs / "make", MAKE.format(made=made, make=shutil.which("make")))
     with tempfile.TemporaryDirectory() as home:
         write_script(
             programs / "python",
@@ -96,9 +103,8 @@ def reader(tmp_path, make_rules, shared, prefix):
             ULNA_CACHE_FOLDER=tmp_path / "cache",
             ORT_DISABLE_TELEMETRY=1,
         )
-        made = Reader(folder, settings, set(make_rules))
-        yield made
-        made.close()
+        with closing(Reader(folder, settings, set(make_rules))) as opened:
+            yield opened
 
 
 def follow(page, reader):
@@ -134,12 +140,20 @@ def test_a_pages_links_lead_somewhere(path):
     assert [target for target in targets if not (path.parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("path", PAGES, ids=name_of)
+def test_the_make_targets_in_a_pages_prose_exist(path, make_rules):
+    commands = re.findall(r"`make((?:\s+[a-z][\w-]*(?=[\s`]))+)", path.read_text())
+    assert set(" ".join(commands).split()) - set(make_rules) == set()
+
+
 FAULTY = {
     "Indented:\n\n    true\n": "nothing here runs",
     "```\ntrue\n```": "nothing here runs",
     "<pre>true</pre>": "nothing here runs",
     "- In a list:\n\n  ```sh\n  false | true\n  ```": "exit status 1",
-    "```sh\nmake train\n```": "does not run 'make train'",
+    "```sh\nmake nothing\n```": "No rule to make target",
+    "```sh\nmake bench MODELS=nowhere\n```": "holds no .tflite or .onnx file",
+    "```sh\nmake demo demo=jump\n```": "is not a command",
     "<!-- not run: slow -->\n```sh\nmake nothing\n```": "no make target",
     "<!-- not run: slow -->\n```sh\nif then\n```": "syntax error",
     "```python\nx = 0\n```\n```python\n1 / x\n```": "ZeroDivisionError",
