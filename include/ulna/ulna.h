@@ -30,10 +30,11 @@ typedef enum ulna_status {
     ULNA_INVALID_ARGUMENT, /* the caller's options, tensors or run-time data are wrong */
     ULNA_INVALID_MODEL,    /* the model is damaged, foreign or contradicts itself */
     ULNA_UNSUPPORTED,      /* the model is valid, but needs something that Ulna lacks */
-    ULNA_OUT_OF_MEMORY,
-    ULNA_SYSTEM_ERROR, /* the operating system refused a file or a thread */
-    ULNA_CANCELLED,    /* a callback stopped the run */
-    ULNA_DEVICE_ERROR, /* there is no such device, or it or its driver failed */
+    ULNA_OUT_OF_MEMORY,    /* the system has no more, or the context's limit allows no more */
+    ULNA_SYSTEM_ERROR,     /* the operating system refused a file or a thread */
+    ULNA_CANCELLED,        /* a callback stopped the run */
+    ULNA_DEVICE_ERROR,     /* there is no such device, or it or its driver failed */
+    ULNA_TIMED_OUT,        /* the run passed its deadline */
 } ulna_status;
 
 enum { ULNA_MESSAGE_SIZE = 1024 };
@@ -124,6 +125,17 @@ typedef struct ulna_allocator {
 
 typedef enum ulna_log_level { ULNA_LOG_INFO, ULNA_LOG_WARNING } ulna_log_level;
 
+/* What a model may ask of a context. 0 stands for a default, which is far above real models. */
+typedef struct ulna_limits {
+    /* Bytes that the context and all its models, plans and sessions hold at once. Mapped files, the
+     * caller's buffers and a device's memory are not counted. By default the machine's memory, or
+     * its cgroup's limit if that is less. */
+    size_t memory;
+    size_t tensor_size; /* in bytes */
+    size_t nodes;       /* in a model */
+    size_t nesting;     /* of IF and LOOP */
+} ulna_limits;
+
 typedef struct ulna_context_options {
     size_t size;
     /* The caller's included. 0: one for each processor that affinity and any cgroup quota allow,
@@ -132,12 +144,17 @@ typedef struct ulna_context_options {
     ulna_allocator allocator;
     void (*log)(void *user, ulna_log_level level, const char *message);
     void *log_user;
+    ulna_limits limits;
 } ulna_context_options;
 
 ULNA_API ulna_status ulna_context_create(const ulna_context_options *options,
                                          ulna_context **context, ulna_error *error);
 ULNA_API void ulna_context_free(ulna_context *context);
 ULNA_API size_t ulna_context_threads(const ulna_context *context);
+
+/* Its limits, with the defaults filled in, and the bytes that now count towards that on memory. */
+ULNA_API const ulna_limits *ulna_context_limits(const ulna_context *context);
+ULNA_API size_t ulna_context_memory(const ulna_context *context);
 
 /* The instruction set that `cpu` uses, such as "avx2": the best that the processor has, capped by
  * the environment variable ULNA_MAX_ISA as it stood when the context was made. */
@@ -380,6 +397,9 @@ typedef struct ulna_run_options {
      * size that ulna_session_measure gives. Sessions that run in turn may share one, but outputs
      * that have no buffer of their own then last only until the next of those runs. */
     ulna_buffer arena;
+    /* How long the run may take, compiling included; 0: any time. The clock is read wherever
+     * `should_stop` is asked, and a run that is late there fails with ULNA_TIMED_OUT. */
+    uint64_t timeout_nanoseconds;
 } ulna_run_options;
 
 ULNA_API ulna_status ulna_session_create(const ulna_plan *plan, ulna_session **session,

@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "base/cpu_quota.h"
 #include "base/memory.h"
 #include "base/options.h"
+#include "base/quotas.h"
 
 const char *ulna_version(void) {
     return ULNA_VERSION;
@@ -40,11 +40,13 @@ ulna_status ulna_context_create(const ulna_context_options *options, ulna_contex
     ulna_instruction_set instruction_set = ULNA_ISA_PORTABLE;
     ULNA_TRY(ulna_choose_instruction_set(getenv("ULNA_MAX_ISA"), &instruction_set, error));
 
-    ulna_context *made = ulna_allocate(&chosen.allocator, sizeof *made);
-    if (made == NULL) {
-        return ulna_fail_memory(error);
-    }
-    *made = (ulna_context){.allocator = chosen.allocator,
+    ulna_allocator allocator;
+    void *block = NULL;
+    ULNA_TRY(ulna_limited_allocator_create(&chosen.allocator, &chosen.limits, sizeof **context,
+                                           &block, &allocator, error));
+    ulna_context *made = block;
+    *made = (ulna_context){.allocator = allocator,
+                           .limits = *ulna_limits_of(&allocator),
                            .threads = chosen.threads,
                            .instruction_set = instruction_set,
                            .log = chosen.log,
@@ -52,6 +54,7 @@ ulna_status ulna_context_create(const ulna_context_options *options, ulna_contex
     const ulna_status status =
         ulna_thread_pool_create(&made->allocator, made->threads, &topology, &made->pool, error);
     if (status != ULNA_OK) {
+        (void)ulna_explain_memory(made, status, error);
         ulna_context_free(made);
         return status;
     }
@@ -69,6 +72,14 @@ void ulna_context_free(ulna_context *context) {
 
 size_t ulna_context_threads(const ulna_context *context) {
     return context->threads;
+}
+
+const ulna_limits *ulna_context_limits(const ulna_context *context) {
+    return &context->limits;
+}
+
+size_t ulna_context_memory(const ulna_context *context) {
+    return ulna_memory_held(&context->allocator);
 }
 
 const char *ulna_context_instruction_set(const ulna_context *context) {

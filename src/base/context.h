@@ -3,11 +3,13 @@
 #define ULNA_BASE_CONTEXT_H
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/processor.h"
 #include "base/thread_pool.h"
 
 struct ulna_context {
-    ulna_allocator allocator;
+    ulna_allocator allocator; /* the caller's, kept within the limit on memory */
+    ulna_limits limits;
     size_t threads;
     ulna_thread_pool *pool;
     ulna_instruction_set instruction_set;

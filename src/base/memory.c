@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "base/arithmetic.h"
+#include "base/limits.h"
+#include "base/sanitizer.h"
 
 enum {
     REGION_BLOCK_SIZE = 16384,
@@ -80,7 +82,7 @@ void ulna_release(const ulna_allocator *allocator, void *memory) {
 }
 
 void ulna_release_for_good(const ulna_allocator *allocator, void *memory, size_t size) {
-    if (size >= LEAST_DISCARDED_SIZE && allocator->release == system_release) {
+    if (size >= LEAST_DISCARDED_SIZE && ulna_source_of(allocator)->release == system_release) {
         ulna_advise_pages(memory, size, MADV_DONTNEED);
     }
     ulna_release(allocator, memory);
@@ -90,6 +92,11 @@ bool ulna_buffer_reserve(const ulna_allocator *allocator, ulna_buffer *buffer, s
                          size_t kept) {
     if (buffer->data != NULL && size <= buffer->size) {
         return true;
+    }
+    if (kept == 0) {
+        /* The old block goes first, so that the two never count towards the limit together. */
+        ulna_release(allocator, buffer->data);
+        *buffer = (ulna_buffer){0};
     }
     /* A buffer that is being appended to doubles, so that appending stays linear. */
     const size_t capacity = ulna_max_size(size, 2 * kept);
@@ -119,12 +126,8 @@ static unsigned char *add_block(ulna_region *region, size_t size) {
     return (unsigned char *)block + ULNA_ALIGNMENT;
 }
 
-#if defined(__SANITIZE_ADDRESS__)
 /* The sanitizer sees an overrun only where it crosses the end of a block. */
-enum { SHARES_BLOCKS = false };
-#else
-enum { SHARES_BLOCKS = true };
-#endif
+enum { SHARES_BLOCKS = !ULNA_CHECKS_ADDRESSES };
 
 bool ulna_region_reserve(ulna_region *region, size_t size) {
     unsigned char *block = SHARES_BLOCKS ? add_block(region, size) : NULL;

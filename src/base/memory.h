@@ -20,8 +20,8 @@ void ulna_release(const ulna_allocator *allocator, void *memory);
 /* The same for a block that nothing is likely to reuse, whose pages the C library might keep. */
 void ulna_release_for_good(const ulna_allocator *allocator, void *memory, size_t size);
 
-/* Makes a buffer hold at least `size` bytes, keeping its first `kept`. On failure it is unchanged.
- */
+/* Makes a buffer hold at least `size` bytes, keeping its first `kept`. On failure it is unchanged
+ * or, if nothing was to be kept, empty. */
 bool ulna_buffer_reserve(const ulna_allocator *allocator, ulna_buffer *buffer, size_t size,
                          size_t kept);
 

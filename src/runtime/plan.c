@@ -126,7 +126,7 @@ ulna_status ulna_plan_create(const ulna_model *model, const ulna_plan_options *o
     const ulna_allocator *allocator = &model->context->allocator;
     ulna_plan *made = ulna_allocate(allocator, sizeof *made);
     if (made == NULL) {
-        return ulna_fail_memory(error);
+        return ulna_explain_memory(model->context, ulna_fail_memory(error), error);
     }
     *made = (ulna_plan){.model = model,
                         .context = model->context,
@@ -135,7 +135,7 @@ ulna_status ulna_plan_create(const ulna_model *model, const ulna_plan_options *o
     const ulna_status status = prepare(made, &chosen, error);
     if (status != ULNA_OK) {
         ulna_plan_free(made);
-        return status;
+        return ulna_explain_memory(model->context, status, error);
     }
     *plan = made;
     return ULNA_OK;

@@ -2,6 +2,7 @@
 #ifndef ULNA_RUNTIME_PROGRAM_H
 #define ULNA_RUNTIME_PROGRAM_H
 
+#include "base/clock.h"
 #include "runtime/partition.h"
 
 /* What every part of one run shares. */
@@ -13,9 +14,13 @@ typedef struct ulna_run_scope {
     bool is_in_loop;
     void *const *sessions; /* the state of each of the plan's back ends */
     bool (*should_stop)(void *user);
+    uint64_t deadline; /* by ulna_nanoseconds; 0: none */
 } ulna_run_scope;
 
 static inline ulna_status ulna_check_stop(const ulna_run_scope *run) {
+    if (run->deadline != 0 && ulna_nanoseconds() >= run->deadline) {
+        return ulna_fail(run->error, ULNA_TIMED_OUT, "the run passed its deadline");
+    }
     return run->should_stop != NULL && run->should_stop(run->user)
                ? ulna_fail(run->error, ULNA_CANCELLED, "the run was asked to stop")
                : ULNA_OK;

@@ -87,13 +87,13 @@ ulna_status ulna_session_create(const ulna_plan *plan, ulna_session **session, u
     const ulna_allocator *allocator = &plan->context->allocator;
     ulna_session *made = ulna_allocate(allocator, sizeof *made);
     if (made == NULL) {
-        return ulna_fail_memory(error);
+        return ulna_explain_memory(plan->context, ulna_fail_memory(error), error);
     }
     *made = (ulna_session){.plan = plan, .region.allocator = allocator};
     const ulna_status status = prepare(made, error);
     if (status != ULNA_OK) {
         ulna_session_free(made);
-        return status;
+        return ulna_explain_memory(plan->context, status, error);
     }
     ulna_session_reset(made);
     *session = made;
@@ -260,6 +260,11 @@ static ulna_status return_buffers(ulna_session *session, const ulna_run_options 
     return status;
 }
 
+static uint64_t deadline_after(uint64_t timeout) {
+    uint64_t deadline = 0;
+    return timeout != 0 && ulna_checked_add(ulna_nanoseconds(), timeout, &deadline) ? deadline : 0;
+}
+
 static ulna_status execute(ulna_session *session, const ulna_run_options *options,
                            ulna_arguments *arguments, ulna_error *error) {
     const ulna_plan *plan = session->plan;
@@ -268,7 +273,8 @@ static ulna_status execute(ulna_session *session, const ulna_run_options *option
                                 options->user,
                                 error,
                                 .sessions = session->backend_states,
-                                .should_stop = options->should_stop};
+                                .should_stop = options->should_stop,
+                                .deadline = deadline_after(options->timeout_nanoseconds)};
     if (arguments->buffers != NULL) {
         ULNA_TRY(place_buffers(session, options, &run));
     }
@@ -295,7 +301,9 @@ ulna_status ulna_session_measure(ulna_session *session, size_t signature, const 
     gather_inputs(session, entry, inputs);
     const ulna_run_scope run = {session->plan, .error = error, .sessions = session->backend_states};
     const ulna_graph *graph = NULL;
-    ULNA_TRY(ulna_executor_foresee(&session->executors[signature], session->inputs, &graph, &run));
+    const ulna_status status =
+        ulna_executor_foresee(&session->executors[signature], session->inputs, &graph, &run);
+    ULNA_TRY(ulna_explain_memory(session->plan->context, status, error));
     *arena_size = ulna_executor_arena_size(&session->executors[signature]);
     return ULNA_OK;
 }
@@ -318,7 +326,8 @@ ulna_status ulna_session_run(ulna_session *session, const ulna_tensor *inputs, s
                                 .targets = session->targets,
                                 .buffers = has_buffers ? session->buffers : NULL,
                                 .arena = chosen.arena};
-    const ulna_status status = execute(session, &chosen, &arguments, error);
+    const ulna_status status =
+        ulna_explain_memory(plan->context, execute(session, &chosen, &arguments, error), error);
     ULNA_TRY(has_buffers ? return_buffers(session, &chosen, status, error) : status);
     ULNA_TRY(commit_states(session, &arguments.outputs[signature->output_count], error));
     session->output_count = signature->output_count;

@@ -12,7 +12,7 @@
 
 #include <cmocka.h>
 
-#include "base/cpu_quota.h"
+#include "base/quotas.h"
 #include "base/topology.h"
 
 static int make_root(void **state) {
@@ -68,6 +68,16 @@ static void version_one_is_read_where_a_container_sees_only_its_own_group(void *
     put(*state, "sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "100000\n");
     put(*state, "sys/fs/cgroup/cpu/other/cpu.cfs_period_us", "100000\n");
     assert_int_equal(ulna_cpu_quota(*state), 2);
+}
+
+static void the_quota_of_memory_is_read_from_either_version(void **state) {
+    put(*state, "proc/self/cgroup", "0::/pod/task\n7:memory:/job\n");
+    put(*state, "sys/fs/cgroup/pod/task/memory.max", "max\n");
+    assert_int_equal(ulna_memory_quota(*state), SIZE_MAX);
+    put(*state, "sys/fs/cgroup/pod/memory.max", "536870912\n");
+    assert_int_equal(ulna_memory_quota(*state), 512 << 20);
+    put(*state, "sys/fs/cgroup/memory/job/memory.limit_in_bytes", "1048576\n");
+    assert_int_equal(ulna_memory_quota(*state), 1 << 20);
 }
 
 /* One line of cpu_capacity for each core, until NULL; `allowed` has a bit for each. */
@@ -146,6 +156,7 @@ int main(void) {
         IN_A_TREE(no_files_and_no_limit_mean_no_quota),
         IN_A_TREE(the_tightest_ancestor_counts_and_is_rounded_up),
         IN_A_TREE(version_one_is_read_where_a_container_sees_only_its_own_group),
+        IN_A_TREE(the_quota_of_memory_is_read_from_either_version),
         IN_A_TREE(cores_that_are_alike_or_nearly_so_are_all_fast),
         IN_A_TREE(missing_or_damaged_capacities_count_as_full),
         IN_A_TREE(little_cores_get_no_thread_by_default),

@@ -1,5 +1,5 @@
-/* The share of the processors that a container allows this process. */
-#include "base/cpu_quota.h"
+/* The share of the processors and of the memory that a container allows this process. */
+#include "base/quotas.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -8,8 +8,13 @@
 #include "base/arithmetic.h"
 #include "base/system_files.h"
 
+typedef struct controller {
+    const char *name;
+    size_t (*read)(const char *folder, bool is_unified);
+} controller;
+
 /* Version 2 of control groups has the quota and its period in one file, and version 1 in two. */
-static size_t quota_of(const char *folder, bool is_unified) {
+static size_t read_processors(const char *folder, bool is_unified) {
     long long quota[2];
     long long period[2];
     ulna_read_numbers(folder, is_unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
@@ -21,20 +26,27 @@ static size_t quota_of(const char *folder, bool is_unified) {
                                          : SIZE_MAX;
 }
 
-static size_t tightest_quota(const char *root, const char *group, bool is_unified) {
+static size_t read_memory(const char *folder, bool is_unified) {
+    long long quota[2];
+    ulna_read_numbers(folder, is_unified ? "memory.max" : "memory.limit_in_bytes", quota);
+    return quota[0] > 0 && (unsigned long long)quota[0] < PTRDIFF_MAX ? (size_t)quota[0] : SIZE_MAX;
+}
+
+static size_t tightest_quota(const char *root, const controller *kind, const char *group,
+                             bool is_unified) {
     char folder[PATH_MAX];
-    const int length = snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s%s", root,
-                                is_unified ? "" : "/cpu", group);
+    const int length = snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s%s%s", root,
+                                is_unified ? "" : "/", is_unified ? "" : kind->name, group);
     size_t tightest = SIZE_MAX;
     for (char *end = length < PATH_MAX ? folder + length : NULL;
          end != NULL && end >= folder + length - strlen(group); end = strrchr(folder, '/')) {
         *end = '\0';
-        tightest = ulna_min_size(tightest, quota_of(folder, is_unified));
+        tightest = ulna_min_size(tightest, kind->read(folder, is_unified));
     }
     return tightest;
 }
 
-size_t ulna_cpu_quota(const char *root) {
+static size_t quota_of(const char *root, const controller *kind) {
     char line[PATH_MAX];
     (void)snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
     FILE *groups = fopen(line, "re");
@@ -49,14 +61,22 @@ size_t ulna_cpu_quota(const char *root) {
         char *controllers = strsep(&rest, ":");
         const char *group = strsep(&rest, "\n");
         const bool is_unified = group != NULL && controllers[0] == '\0';
-        bool limits_time = is_unified;
+        bool applies = is_unified;
         while (group != NULL && controllers != NULL) {
-            limits_time |= strcmp(strsep(&controllers, ","), "cpu") == 0;
+            applies |= strcmp(strsep(&controllers, ","), kind->name) == 0;
         }
-        if (limits_time) {
-            tightest = ulna_min_size(tightest, tightest_quota(root, group, is_unified));
+        if (applies) {
+            tightest = ulna_min_size(tightest, tightest_quota(root, kind, group, is_unified));
         }
     }
     fclose(groups);
     return tightest;
+}
+
+size_t ulna_cpu_quota(const char *root) {
+    return quota_of(root, &(controller){"cpu", read_processors});
+}
+
+size_t ulna_memory_quota(const char *root) {
+    return quota_of(root, &(controller){"memory", read_memory});
 }
