@@ -1,5 +1,5 @@
 # The everyday commands; `make help` lists them. CMake does the building.
-# Plain `make` only builds. The others first install what they lack, and say so.
+# Plain `make` only builds. The others first install what they lack beside GCC and CMake, and say so.
 
 JOBS ?= $(shell nproc)
 # The system's own, which the packages below complete; 3.11 or later.
@@ -18,9 +18,9 @@ SHELL := bash
 
 cli_libraries := libexif-dev libglib2.0-dev libjansson-dev libjpeg-dev libpng-dev libpopt-dev \
                  libstb-dev
-build_packages := cmake gcc libc6-dev ninja-build pkg-config $(cli_libraries)
+build_packages := libc6-dev ninja-build pkg-config $(cli_libraries)
 python_packages := ca-certificates python3-dev python3-venv
-lint_packages := clang clang-format clang-tidy shellcheck
+lint_packages := clang-22 clang-format-22 clang-tidy-22 shellcheck
 emulator_packages := bochs bochs-term bochsbios cpio isolinux syslinux-common vgabios xorriso
 install := @scripts/install-packages.sh
 
@@ -62,8 +62,8 @@ quick: lint-style build-gcc ## run the everyday subset of the checks
 lint: lint-style lint-tidy ## check formatting, types and static analysis
 
 format: $(venv)/lint.group ## format all C and Python
-	$(install) clang-format
-	@clang-format -i $(c_files)
+	$(install) clang-format-22
+	@clang-format-22 -i $(c_files)
 	$(venv)/ruff check --select I --fix --quiet
 	$(venv)/ruff format
 
@@ -101,7 +101,7 @@ $(venv)/%.group: pyproject.toml | $(venv)/pip
 
 strict := -DULNA_BUILD_TESTS=ON -DULNA_WARNINGS_AS_ERRORS=ON
 ctest := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 900 --test-dir
-tidy := xargs --max-procs=$(JOBS) --max-args=1 clang-tidy --quiet
+tidy := xargs --max-procs=$(JOBS) --max-args=1 clang-tidy-22 --quiet
 # $(call pytest,BUILD)
 pytest = PYTHONPATH=$(CURDIR)/build/test/$(1)/python ULNA_PROGRAM=$(CURDIR)/build/test/$(1)/bin/ulna \
          $(venv)/pytest --quiet --numprocesses=$(JOBS)
@@ -110,14 +110,14 @@ test-tools: $(venv)/dev.group
 	$(install) $(build_packages) $(python_packages) $(lint_packages) libcmocka-dev
 
 build-gcc build-clang: build-%: test-tools
-	$(call compile,build/test/$*,$(strict) $(with_python) -DCMAKE_C_COMPILER=$*)
+	$(call compile,build/test/$*,$(strict) $(with_python) -DCMAKE_C_COMPILER=$(subst clang,clang-22,$*))
 
 build-sanitize: test-tools
 	$(call compile,build/test/sanitize,$(strict) $(with_python) -DCMAKE_C_COMPILER=gcc \
 	    -DULNA_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-O1 -g1")
 
 lint-style: test-tools
-	@clang-format --dry-run --Werror $(c_files)
+	@clang-format-22 --dry-run --Werror $(c_files)
 	$(venv)/ruff format --check
 	$(venv)/ruff check
 	$(venv)/mypy

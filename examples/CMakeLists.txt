@@ -1,5 +1,5 @@
 # The C examples: a project of their own, which uses an installed Ulna.
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 4.4)
 project(ulna_examples LANGUAGES C)
 
 find_package(ulna 0.1 REQUIRED)

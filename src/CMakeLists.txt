@@ -15,7 +15,6 @@ target_link_libraries(ulna_core PRIVATE ulna_internal)
 set(objects $<TARGET_OBJECTS:ulna_core>)
 
 include(backends/cpu/kernels.cmake)
-include(backends/opencl/kernels.cmake)
 
 add_library(ulna SHARED ${objects})
 add_library(ulna_static STATIC ${objects})
@@ -23,6 +22,6 @@ set_target_properties(ulna PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PRO
 set_target_properties(ulna_static PROPERTIES OUTPUT_NAME ulna)
 foreach(library ulna ulna_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
+  target_link_libraries(${library} PRIVATE Threads::Threads m)
   add_library(ulna::${library} ALIAS ${library})
 endforeach()
