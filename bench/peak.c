@@ -84,7 +84,7 @@ static inline floats add_squares(floats sum, floats x) {
 enum { STEPS = 1 << 20, TRIALS = 20 };
 
 static void multiply_floats(void) {
-    floats sums[SUMS] = {0};
+    floats sums[SUMS] = {};
     floats x = {1};
     for (int step = 0; step < STEPS; step++) {
 #pragma GCC unroll 24
@@ -98,7 +98,7 @@ static void multiply_floats(void) {
 }
 
 static void multiply_integers(void) {
-    integers sums[SUMS] = {0};
+    integers sums[SUMS] = {};
     integers x = {1};
     for (int step = 0; step < STEPS; step++) {
 #pragma GCC unroll 24

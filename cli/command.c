@@ -8,7 +8,7 @@
 
 #include "terminal.h"
 
-G_DEFINE_AUTO_CLEANUP_FREE_FUNC(poptContext, poptFreeContext, NULL)
+G_DEFINE_AUTO_CLEANUP_FREE_FUNC(poptContext, poptFreeContext, nullptr)
 
 static void print_help(const command *self, poptContext parser) {
     g_autofree char *usage =
@@ -25,7 +25,7 @@ static GStrv take_operands(const command *self, poptContext parser, GError **err
     for (char **name = names; *name; name++) {
         if (!poptPeekArg(parser)) {
             ulna_cli_fail_usage(error, "no %s was named", name == names ? "model" : "output file");
-            return NULL;
+            return nullptr;
         }
         g_strv_builder_add(operands, poptGetArg(parser));
     }
@@ -35,7 +35,7 @@ static GStrv take_operands(const command *self, poptContext parser, GError **err
                             extra);
     else if (extra)
         ulna_cli_fail_usage(error, "\"%s\" is one word too many", extra);
-    return extra ? NULL : g_strv_builder_end(operands);
+    return extra ? nullptr : g_strv_builder_end(operands);
 }
 
 GStrv ulna_cli_parse(const command *self, const char *const *words, struct poptOption *options,
@@ -44,13 +44,13 @@ GStrv ulna_cli_parse(const command *self, const char *const *words, struct poptO
     int wants_json = 0;
     struct poptOption no_options[] = {POPT_TABLEEND};
     const struct poptOption table[] = {
-        {"help", 'h', POPT_ARG_NONE, NULL, HELP, "show this help"},
+        {"help", 'h', POPT_ARG_NONE, nullptr, HELP, "show this help"},
         {"json", 0, POPT_ARG_NONE, &wants_json, 0, "print one JSON object, and no other text"},
-        {NULL, 0, POPT_ARG_INCLUDE_TABLE, options ? options : no_options},
+        {nullptr, 0, POPT_ARG_INCLUDE_TABLE, options ? options : no_options},
         POPT_TABLEEND,
     };
     const char **arguments = (const char **)words + 1;
-    g_auto(poptContext) parser = poptGetContext(NULL, (int)g_strv_length((char **)arguments),
+    g_auto(poptContext) parser = poptGetContext(nullptr, (int)g_strv_length((char **)arguments),
                                                 arguments, table, POPT_CONTEXT_KEEP_FIRST);
     int result = poptGetNextOpt(parser);
     if (result == HELP) {
@@ -59,14 +59,14 @@ GStrv ulna_cli_parse(const command *self, const char *const *words, struct poptO
     }
     if (result != NO_MORE_OPTIONS) {
         ulna_cli_fail_usage(error, "%s: %s", poptBadOption(parser, 0), poptStrerror(result));
-        return NULL;
+        return nullptr;
     }
     ulna_cli_is_silent = wants_json;
     return take_operands(self, parser, error);
 }
 
 const char *ulna_cli_last(char *const *values) {
-    return values ? values[g_strv_length((char **)values) - 1] : NULL;
+    return values ? values[g_strv_length((char **)values) - 1] : nullptr;
 }
 
 bool ulna_cli_whole_number(const char *option, char *const *values, size_t least, size_t most,
@@ -75,7 +75,7 @@ bool ulna_cli_whole_number(const char *option, char *const *values, size_t least
     if (!text)
         return true;
     guint64 value = 0;
-    if (!g_ascii_string_to_unsigned(text, 10, least, most, &value, NULL))
+    if (!g_ascii_string_to_unsigned(text, 10, least, most, &value, nullptr))
         return ulna_cli_fail_usage(error, "%s takes a whole number from %zu to %zu, not \"%s\"",
                                    option, least, most, text);
     *number = (size_t)value;
@@ -85,7 +85,7 @@ bool ulna_cli_whole_number(const char *option, char *const *values, size_t least
 bool ulna_cli_choice(const char *option, char *const *values, const char *(*name_of)(unsigned),
                      unsigned *choice, GError **error) {
     const char *text = ulna_cli_last(values);
-    g_autoptr(GString) names = g_string_new(NULL);
+    g_autoptr(GString) names = g_string_new(nullptr);
     for (*choice = 0; name_of(*choice); (*choice)++) {
         if (!text || strcmp(text, name_of(*choice)) == 0)
             return true;
@@ -98,7 +98,7 @@ size_t ulna_cli_parse_reals(const char *text, double *numbers, size_t most) {
     g_auto(GStrv) parts = g_strsplit(text, ",", -1);
     size_t count = g_strv_length(parts);
     for (size_t i = 0; i < count && count <= most; i++) {
-        char *end = NULL;
+        char *end = nullptr;
         numbers[i] = g_ascii_strtod(parts[i], &end);
         if (end == parts[i] || *end != '\0' || !isfinite(numbers[i]))
             return 0;

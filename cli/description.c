@@ -10,7 +10,7 @@ static json_t *report_port(const char *role, const ulna_port *port, const char *
     const ulna_tensor *tensor = &port->tensor;
     const ulna_quantization *quantization = &tensor->quantization;
     const char *type = port->foreign_type ? port->foreign_type : ulna_type_name(tensor->type);
-    g_autoptr(GString) remarks = g_string_new(NULL);
+    g_autoptr(GString) remarks = g_string_new(nullptr);
     if (quantization->count == 1)
         g_string_printf(remarks, ", scale %g, zero point %d", quantization->scales[0],
                         quantization->zero_points[0]);
@@ -47,8 +47,8 @@ static void report_tensors(const char *role, const ulna_tensor *tensors, const c
 
 void ulna_cli_report_signatures(const engine *model, json_t *report) {
     json_t *names = ulna_cli_json_list(report, "signatures");
-    g_autoptr(GString) list = g_string_new(NULL);
-    const ulna_signature *signature = NULL;
+    g_autoptr(GString) list = g_string_new(nullptr);
+    const ulna_signature *signature = nullptr;
     for (size_t i = 0; (signature = ulna_model_signature(model->model, i)); i++) {
         json_array_append_new(names, ulna_cli_json_text(signature->name));
         g_string_append_printf(list, "%s\"%s\"%s", i ? ", " : "", signature->name,
@@ -115,7 +115,7 @@ static void say_node(const ulna_node_report *node, size_t reason_number, int wid
     g_autofree char *name = ulna_cli_shorten(node->name);
     g_autofree char *primitive = g_strdup_printf("%*s%s", (int)node->depth, "", node->primitive);
     g_autofree char *output = g_strconcat(ulna_type_name(node->outputs[0].type),
-                                          ulna_shape_format(&node->outputs[0].shape).text, NULL);
+                                          ulna_shape_format(&node->outputs[0].shape).text, nullptr);
     ulna_cli_say("  %-9s %3zu  %-*s  %-16s %-24s %8s  %s", node->backend ? node->backend : "-",
                  reason_number, width, node->operator_name, primitive, output,
                  node->multiply_adds ? ulna_cli_format_count(node->multiply_adds).text : "", name);

@@ -22,7 +22,7 @@ struct poptOption ulna_cli_device_options(device_choice *self) {
         POPT_TABLEEND,
     };
     memcpy(self->table, table, sizeof table);
-    return (struct poptOption){NULL, 0, POPT_ARG_INCLUDE_TABLE, self->table, 0, "With opencl:"};
+    return (struct poptOption){nullptr, 0, POPT_ARG_INCLUDE_TABLE, self->table, 0, "With opencl:"};
 }
 
 static const char *tuning_name(unsigned tuning) {
@@ -60,7 +60,7 @@ static void free_buffer(void *buffer) {
 
 bool ulna_cli_device_upload(ulna_device *device, const ulna_tensor *tensor, GPtrArray **buffers,
                             GError **error) {
-    ulna_device_buffer *buffer = NULL;
+    ulna_device_buffer *buffer = nullptr;
     ulna_error failure;
     size_t size = ulna_tensor_size(tensor);
     if (!ulna_cli_check(ulna_device_buffer_create(device, size, &buffer, &failure), &failure,
@@ -69,7 +69,7 @@ bool ulna_cli_device_upload(ulna_device *device, const ulna_tensor *tensor, GPtr
     if (!*buffers)
         *buffers = g_ptr_array_new_with_free_func(free_buffer);
     g_ptr_array_add(*buffers, buffer);
-    void *data = NULL;
+    void *data = nullptr;
     if (!ulna_cli_check(ulna_device_buffer_map(buffer, &data, &failure), &failure, error))
         return false;
     memcpy(data, tensor->data, size);

@@ -19,13 +19,13 @@ bool ulna_cli_check_drawing_path(const char *option, const char *path, GError **
 
 /* The limits stop its search for the best layout, which on a large graph takes many minutes. */
 static bool run_graphviz(const char *source, char **svg, GError **error) {
-    const char *words[] = {"dot", "-Tsvg", "-Gnslimit=5", "-Gmclimit=0.5", source, NULL};
-    g_autofree char *complaint = NULL;
-    g_autoptr(GError) cause = NULL;
+    const char *words[] = {"dot", "-Tsvg", "-Gnslimit=5", "-Gmclimit=0.5", source, nullptr};
+    g_autofree char *complaint = nullptr;
+    g_autoptr(GError) cause = nullptr;
     int status = 0;
     ulna_cli_progress("Drawing", 0, 0);
-    if (!g_spawn_sync(NULL, (char **)words, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, svg, &complaint,
-                      &status, &cause))
+    if (!g_spawn_sync(nullptr, (char **)words, nullptr, G_SPAWN_SEARCH_PATH, nullptr, nullptr, svg,
+                      &complaint, &status, &cause))
         return ulna_cli_fail(
             error, "SVG needs Graphviz's dot: install graphviz, or ask for a .dot file\n%s",
             cause->message);
@@ -33,15 +33,15 @@ static bool run_graphviz(const char *source, char **svg, GError **error) {
 }
 
 static char *draw(const char *dot, GError **error) {
-    g_autofree char *source = NULL;
+    g_autofree char *source = nullptr;
     int descriptor = g_file_open_tmp("ulna-XXXXXX.dot", &source, error);
     if (descriptor < 0)
-        return NULL;
-    g_close(descriptor, NULL);
-    g_autofree char *svg = NULL;
+        return nullptr;
+    g_close(descriptor, nullptr);
+    g_autofree char *svg = nullptr;
     bool done = ulna_cli_write_file(source, dot, -1, error) && run_graphviz(source, &svg, error);
     g_unlink(source);
-    return done ? g_steal_pointer(&svg) : NULL;
+    return done ? g_steal_pointer(&svg) : nullptr;
 }
 
 bool ulna_cli_save_drawing(const char *dot, const char *path, GError **error) {

@@ -3,9 +3,8 @@
 #define ULNA_CLI_DRAWING_H
 
 #include <glib.h>
-#include <stdbool.h>
 
-/* Both do nothing for a NULL path. */
+/* Both do nothing for a null path. */
 bool ulna_cli_check_drawing_path(const char *option, const char *path, GError **error);
 bool ulna_cli_save_drawing(const char *dot, const char *path, GError **error);
 

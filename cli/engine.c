@@ -9,7 +9,7 @@
 
 const char *ulna_cli_split_input_name(const ulna_signature *signature, const char *text,
                                       size_t *index) {
-    const char *value = NULL;
+    const char *value = nullptr;
     for (size_t i = 0; i < signature->input_count; i++) {
         const char *names[] = {signature->input_keys[i], signature->inputs[i].name};
         for (size_t n = 0; n < G_N_ELEMENTS(names); n++) {
@@ -26,7 +26,7 @@ const char *ulna_cli_split_input_name(const ulna_signature *signature, const cha
 }
 
 char *ulna_cli_list_inputs(const ulna_signature *signature) {
-    GString *list = g_string_new(signature->input_count ? NULL : "none");
+    GString *list = g_string_new(signature->input_count ? nullptr : "none");
     for (size_t i = 0; i < signature->input_count; i++) {
         g_autofree char *input = ulna_cli_describe_tensor(&signature->inputs[i]);
         g_string_append_printf(list, "%s%s", i ? ", " : "", input);
@@ -42,7 +42,7 @@ bool ulna_cli_parse_shape(const char *text, ulna_shape *shape, GError **error) {
     for (shape->rank = 0; dims[shape->rank]; shape->rank++) {
         gint64 size = 0;
         if (shape->rank == ULNA_MAX_RANK ||
-            !g_ascii_string_to_signed(dims[shape->rank], 10, 0, G_MAXINT32, &size, NULL))
+            !g_ascii_string_to_signed(dims[shape->rank], 10, 0, G_MAXINT32, &size, nullptr))
             return ulna_cli_fail_usage(
                 error, "--shape takes up to %d sizes, as in NAME=1x3x320x320, not \"%s\"",
                 ULNA_MAX_RANK, text);
@@ -66,8 +66,8 @@ static bool name_shape(const ulna_signature *signature, const char *option, ulna
 
 static bool choose_signature(engine *self, GError **error) {
     const char *wanted = self->settings.signature;
-    g_autoptr(GString) names = g_string_new(NULL);
-    const ulna_signature *signature = NULL;
+    g_autoptr(GString) names = g_string_new(nullptr);
+    const ulna_signature *signature = nullptr;
     for (size_t i = 0; (signature = ulna_model_signature(self->model, i)); i++) {
         if (!wanted || strcmp(wanted, signature->name) == 0) {
             self->signature_index = i;
@@ -115,7 +115,7 @@ bool ulna_cli_engine_plan(engine *self, GError **error) {
 }
 
 static ulna_device_buffer *const *buffers_in(const GPtrArray *list) {
-    return list ? (ulna_device_buffer *const *)list->pdata : NULL;
+    return list ? (ulna_device_buffer *const *)list->pdata : nullptr;
 }
 
 bool ulna_cli_engine_run(const engine *self, const ulna_tensor *inputs,

@@ -12,7 +12,7 @@ typedef struct engine_settings {
     ulna_plan_options plan;
     ulna_device_options device;
     const char *signature;
-    char *const *shapes; /* each as [NAME=]1x3x320x320; it ends with NULL */
+    char *const *shapes; /* each as [NAME=]1x3x320x320; it ends with null */
 } engine_settings;
 
 typedef struct engine {
@@ -24,7 +24,7 @@ typedef struct engine {
     size_t signature_index;
     const ulna_signature *signature; /* with the plan's shapes */
     ulna_tensor *shapes;
-    GPtrArray *device_inputs; /* of ulna_device_buffer; NULL while tensors are on the host */
+    GPtrArray *device_inputs; /* of ulna_device_buffer; null while tensors are on the host */
     GPtrArray *device_outputs;
 } engine;
 
@@ -32,7 +32,7 @@ typedef struct engine {
 bool ulna_cli_engine_load(engine *self, const char *path, GError **error);
 bool ulna_cli_engine_plan(engine *self, GError **error);
 
-/* Runs once. `on_layer` may be NULL. */
+/* Runs once. `on_layer` may be null. */
 bool ulna_cli_engine_run(const engine *self, const ulna_tensor *inputs,
                          ulna_layer_callback on_layer, void *user, GError **error);
 
@@ -47,7 +47,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(engine, ulna_cli_engine_clear)
 bool ulna_cli_parse_shape(const char *text, ulna_shape *shape, GError **error);
 
 /* Splits NAME=VALUE, where NAME is an input's name or its key in the signature; either side may
- * hold "=". Returns VALUE and sets `index`, or NULL if the text starts with no such name. */
+ * hold "=". Returns VALUE and sets `index`, or null if the text starts with no such name. */
 const char *ulna_cli_split_input_name(const ulna_signature *signature, const char *text,
                                       size_t *index);
 

@@ -24,7 +24,7 @@ struct poptOption ulna_cli_engine_options(engine_options *self) {
         POPT_TABLEEND,
     };
     memcpy(self->table, table, sizeof table);
-    return (struct poptOption){NULL, 0, POPT_ARG_INCLUDE_TABLE, self->table, 0, "The model:"};
+    return (struct poptOption){nullptr, 0, POPT_ARG_INCLUDE_TABLE, self->table, 0, "The model:"};
 }
 
 static const char *precision_name(unsigned precision) {

@@ -24,7 +24,7 @@ struct poptOption ulna_cli_input_options(input_set *self) {
         POPT_TABLEEND,
     };
     memcpy(options->table, table, sizeof table);
-    return (struct poptOption){NULL, 0, POPT_ARG_INCLUDE_TABLE, options->table, 0, "Inputs:"};
+    return (struct poptOption){nullptr, 0, POPT_ARG_INCLUDE_TABLE, options->table, 0, "Inputs:"};
 }
 
 static bool parse_channel_values(const char *option, const char *text, double values[COLOURS],
@@ -146,7 +146,7 @@ static void refuse_file(const uint8_t *bytes, size_t size, GError **error) {
 /* Adds what was done to `steps`, which only a picture has. */
 static bool read_file(const char *path, const pixel_scaling *scaling, ulna_tensor *tensor,
                       GString *steps, GError **error) {
-    g_autofree char *contents = NULL;
+    g_autofree char *contents = nullptr;
     size_t size = 0;
     if (!g_file_get_contents(path, &contents, &size, error))
         return false;
@@ -167,9 +167,9 @@ static bool read_all(input_set *self, const ulna_signature *signature, bool *has
     const char **paths = g_new0(const char *, self->count);
     bool done = match_files(self->options.files, signature, paths, error);
     for (size_t i = 0; done && i < self->count; i++) {
-        g_autoptr(GString) steps = g_string_new(NULL);
+        g_autoptr(GString) steps = g_string_new(nullptr);
         done = read_file(paths[i], &self->scaling, &self->tensors[i], steps, error);
-        self->origins[i] = g_strconcat(paths[i], steps->str, NULL);
+        self->origins[i] = g_strconcat(paths[i], steps->str, nullptr);
         *has_picture = *has_picture || steps->len > 0;
     }
     g_free((void *)paths);

@@ -6,14 +6,14 @@
 bool ulna_cli_job_parse(job *self, const command *owner, const char *const *words,
                         struct poptOption *own_options, GError **error) {
     struct poptOption options[] = {
-        {NULL, 0, POPT_ARG_INCLUDE_TABLE, own_options},
+        {nullptr, 0, POPT_ARG_INCLUDE_TABLE, own_options},
         ulna_cli_input_options(&self->inputs),
         ulna_cli_engine_options(&self->options),
         ulna_cli_device_options(&self->options.device),
         POPT_TABLEEND,
     };
     g_auto(GStrv) operands = ulna_cli_parse(owner, words, options, error);
-    self->path = operands ? g_strdup(operands[0]) : NULL;
+    self->path = operands ? g_strdup(operands[0]) : nullptr;
     return operands && ulna_cli_inputs_check(&self->inputs, error) &&
            ulna_cli_engine_options_read(&self->options, &self->model.settings, error);
 }

@@ -11,7 +11,7 @@
 enum { STYLE = JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12) | JSON_INDENT(2) };
 
 json_t *ulna_cli_json_text(const char *bytes) {
-    g_autofree char *text = bytes ? g_utf8_make_valid(bytes, -1) : NULL;
+    g_autofree char *text = bytes ? g_utf8_make_valid(bytes, -1) : nullptr;
     return text ? json_string(text) : json_null();
 }
 

@@ -6,7 +6,7 @@
 #include <jansson.h>
 #include <ulna/ulna.h>
 
-/* Names and paths are any bytes, and JSON holds only Unicode. NULL gives null. */
+/* Names and paths are any bytes, and JSON holds only Unicode. null gives null. */
 json_t *ulna_cli_json_text(const char *bytes);
 
 /* JSON has no NaN or infinity, so those are null. */

@@ -31,7 +31,7 @@ static const command *find_command(const char *name) {
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         if (g_strcmp0(commands[i]->name, name) == 0)
             return commands[i];
-    return NULL;
+    return nullptr;
 }
 
 static bool run_without_command(const char *word, GError **error) {
@@ -61,13 +61,13 @@ int main(int count, char **words) {
     /* A write past the file-size limit then fails like any other, and is cleaned up. */
     signal(SIGXFSZ, SIG_IGN);
 
-    const char *first = count > 1 ? words[1] : NULL;
+    const char *first = count > 1 ? words[1] : nullptr;
     const command *chosen = find_command(first);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     json_auto_t *report = json_object();
     bool done = chosen ? chosen->main((const char *const *)words + 1, report, &error)
                        : run_without_command(first, &error);
-    ulna_cli_progress(NULL, 0, 0);
+    ulna_cli_progress(nullptr, 0, 0);
     if (!done)
         json_object_set_new(report, "error", ulna_cli_json_text(error->message));
     if (ulna_cli_is_silent)

@@ -6,9 +6,9 @@
 
 static void *allocate(void *user, size_t size, size_t alignment) {
     memory_meter *meter = user;
-    void *memory = NULL;
+    void *memory = nullptr;
     if (posix_memalign(&memory, alignment, size) != 0)
-        return NULL;
+        return nullptr;
     g_mutex_lock(&meter->lock);
     meter->held += malloc_usable_size(memory);
     meter->peak = MAX(meter->peak, meter->held);

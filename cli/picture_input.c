@@ -98,7 +98,7 @@ static void fill(const ulna_tensor *tensor, const image_layout *axes, const pict
 
 bool ulna_cli_picture_input(const uint8_t *bytes, size_t size, const pixel_scaling *scaling,
                             ulna_tensor *tensor, GString *steps, GError **error) {
-    image_layout axes = {0};
+    image_layout axes = {};
     if (!ulna_cli_find_layout(&tensor->shape, &axes)) {
         g_autofree char *input = ulna_cli_describe_tensor(tensor);
         return ulna_cli_fail(
@@ -108,7 +108,7 @@ bool ulna_cli_picture_input(const uint8_t *bytes, size_t size, const pixel_scali
         return ulna_cli_fail(error, "input \"%s\" is grey, so --mean and --std take one number",
                              tensor->name);
 
-    g_auto(picture) image = {0};
+    g_auto(picture) image = {};
     if (!ulna_cli_decode_picture(bytes, size, &image, steps, error))
         return false;
     settle_shape(&tensor->shape, &axes, &image);

@@ -48,7 +48,7 @@ GString *ulna_cli_picture_output(const ulna_tensor *tensor, pixel_range range, G
                              .height = (size_t)tensor->shape.dims[axes.height_axis],
                              .channels = axes.channels};
     if (!ulna_cli_allocate_picture(&image, error))
-        return NULL;
+        return nullptr;
     size_t area = image.width * image.height;
     for (size_t place = 0; place < area; place++) {
         for (size_t channel = 0; channel < axes.channels; channel++) {

@@ -16,7 +16,7 @@ bool ulna_cli_is_picture_shaped(const ulna_tensor *tensor);
 /* The range that the tensor's type and values suggest. */
 pixel_range ulna_cli_guess_range(const ulna_tensor *tensor);
 
-/* A whole file, or NULL. Values outside the range are clipped, and NaN is black. */
+/* A whole file, or null. Values outside the range are clipped, and NaN is black. */
 GString *ulna_cli_picture_output(const ulna_tensor *tensor, pixel_range range, GError **error);
 
 #endif

@@ -30,9 +30,9 @@ bool ulna_cli_run_placed(const engine *model, const ulna_tensor *inputs, json_t 
 }
 
 void ulna_cli_report_placement(const engine *model, json_t *counts, json_t *report) {
-    g_autoptr(GString) list = g_string_new(json_object_size(counts) ? NULL : "none");
-    const char *backend = NULL;
-    json_t *count = NULL;
+    g_autoptr(GString) list = g_string_new(json_object_size(counts) ? nullptr : "none");
+    const char *backend = nullptr;
+    json_t *count = nullptr;
     json_object_foreach(counts, backend, count) {
         g_string_append_printf(list, "%s%" JSON_INTEGER_FORMAT " on %s", list->len ? ", " : "",
                                json_integer_value(count), backend);
@@ -40,7 +40,7 @@ void ulna_cli_report_placement(const engine *model, json_t *counts, json_t *repo
     size_t threads = ulna_context_threads(model->context);
     const char *instruction_set = ulna_context_instruction_set(model->context);
     const ulna_device *device = ulna_plan_device(model->plan);
-    const char *device_name = device ? ulna_device_describe(device)->name : NULL;
+    const char *device_name = device ? ulna_device_describe(device)->name : nullptr;
     ulna_cli_say("Layers: %s (%s, %zu thread%s)", list->str, instruction_set, threads,
                  threads == 1 ? "" : "s");
     if (device)

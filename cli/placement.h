@@ -8,7 +8,7 @@
 /* Counts a layer in a JSON object, whose keys are back ends in order of first use. */
 void ulna_cli_count_layer(json_t *counts, const char *backend);
 
-/* Runs once, counting and showing progress. `on_layer` may be NULL. */
+/* Runs once, counting and showing progress. `on_layer` may be null. */
 bool ulna_cli_run_placed(const engine *model, const ulna_tensor *inputs, json_t *counts,
                          ulna_layer_callback on_layer, void *user, GError **error);
 

@@ -83,9 +83,9 @@ bool ulna_cli_profile(const engine *model, const ulna_tensor *inputs, const sche
     *result = (profile){.rows = g_ptr_array_new_with_free_func(free_row),
                         .events = g_array_new(false, false, sizeof(profile_event))};
     for (size_t i = 0; i < plan->warmup_runs; i++)
-        if (!ulna_cli_engine_run(model, inputs, NULL, NULL, error))
+        if (!ulna_cli_engine_run(model, inputs, nullptr, nullptr, error))
             return false;
-    g_autoptr(GHashTable) rows = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) rows = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
     double least_time = INFINITY;
     double start = milliseconds_now();
     for (; ulna_cli_needs_another_run(plan, result->runs, milliseconds_now() - start);

@@ -2,7 +2,6 @@
 #include "progress.h"
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -46,12 +45,13 @@ static void *keep_drawing(void *unused) {
 }
 
 static void *start_drawing(void *unused) {
-    return isatty(STDERR_FILENO) ? g_thread_try_new("progress", keep_drawing, unused, NULL) : NULL;
+    return isatty(STDERR_FILENO) ? g_thread_try_new("progress", keep_drawing, unused, nullptr)
+                                 : nullptr;
 }
 
 void ulna_cli_progress(const char *activity, size_t done, size_t total) {
     static GOnce drawer = G_ONCE_INIT;
-    if (!g_once(&drawer, start_drawing, NULL))
+    if (!g_once(&drawer, start_drawing, nullptr))
         return;
     g_mutex_lock(&line.lock);
     line.activity = activity;

@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-/* `activity` is static text, or NULL once the work is over. A total of 0 is one that is unknown. */
+/* `activity` is static text, or null once the work is over. A total of 0 is one that is unknown. */
 void ulna_cli_progress(const char *activity, size_t done, size_t total);
 
 /* Takes the line away, so that another can be written. It returns if the work goes on. */

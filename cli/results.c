@@ -16,7 +16,7 @@ static json_t *report_output(const ulna_tensor *output) {
     json_object_set_new(entry, "min", ulna_cli_json_real(summary.lowest));
     json_object_set_new(entry, "max", ulna_cli_json_real(summary.highest));
     json_object_set_new(entry, "nan_count", ulna_cli_json_count(summary.nan_count));
-    g_autoptr(GString) text = g_string_new(count ? NULL : " empty");
+    g_autoptr(GString) text = g_string_new(count ? nullptr : " empty");
     if (count > MOST_VALUES_SHOWN) {
         g_string_append_printf(text, " from %g to %g", summary.lowest, summary.highest);
         if (summary.nan_count)
@@ -35,7 +35,7 @@ static json_t *report_output(const ulna_tensor *output) {
 
 void ulna_cli_report_outputs(const ulna_session *session, json_t *report) {
     json_t *outputs = ulna_cli_json_list(report, "outputs");
-    const ulna_tensor *output = NULL;
+    const ulna_tensor *output = nullptr;
     for (size_t index = 0; (output = ulna_session_output(session, index)); index++)
         json_array_append_new(outputs, report_output(output));
 }
@@ -84,8 +84,8 @@ static json_t *report_top_classes(const ulna_tensor *output, size_t row, const G
 
 bool ulna_cli_report_classes(const ulna_session *session, char *const *labels, json_t *report,
                              GError **error) {
-    g_autoptr(GString) shapes = g_string_new(NULL);
-    const ulna_tensor *output = NULL;
+    g_autoptr(GString) shapes = g_string_new(nullptr);
+    const ulna_tensor *output = nullptr;
     for (size_t index = 0; (output = ulna_session_output(session, index)); index++) {
         g_string_append_printf(shapes, " %s", ulna_shape_format(&output->shape).text);
         g_autoptr(GPtrArray) names = ulna_cli_name_classes(labels, count_classes(&output->shape));

@@ -19,20 +19,20 @@ static bool add_picture(file_batch *batch, const ulna_tensor *output, size_t ind
 }
 
 static void mention_leftovers(const file_batch *batch) {
-    g_autoptr(GDir) listing = g_dir_open(batch->folder, 0, NULL);
-    for (const char *name = NULL; listing && (name = g_dir_read_name(listing));)
+    g_autoptr(GDir) listing = g_dir_open(batch->folder, 0, nullptr);
+    for (const char *name = nullptr; listing && (name = g_dir_read_name(listing));)
         if (g_regex_match_simple("^output_[0-9]+\\.(npy|png)$", name, G_REGEX_RAW, 0) &&
-            !g_ptr_array_find_with_equal_func(batch->names, name, g_str_equal, NULL))
+            !g_ptr_array_find_with_equal_func(batch->names, name, g_str_equal, nullptr))
             ulna_cli_say("Left %s there, which is from an earlier run", name);
 }
 
 bool ulna_cli_save_outputs(const ulna_session *session, const output_files *files, json_t *report,
                            GError **error) {
-    g_auto(file_batch) batch = {0};
+    g_auto(file_batch) batch = {};
     if (!ulna_cli_batch_open(&batch, files->folder, error))
         return false;
     size_t pictures = 0;
-    const ulna_tensor *output = NULL;
+    const ulna_tensor *output = nullptr;
     for (size_t index = 0; (output = ulna_session_output(session, index)); index++) {
         g_autofree char *name = g_strdup_printf("output_%zu.npy", index);
         g_autoptr(GString) file = ulna_cli_encode_npy(output);
@@ -49,7 +49,7 @@ bool ulna_cli_save_outputs(const ulna_session *session, const output_files *file
     mention_leftovers(&batch);
     json_t *paths = ulna_cli_json_list(report, "files");
     for (guint i = 0; i < batch.names->len; i++) {
-        g_autofree char *path = g_build_filename(files->folder, batch.names->pdata[i], NULL);
+        g_autofree char *path = g_build_filename(files->folder, batch.names->pdata[i], nullptr);
         json_array_append_new(paths, ulna_cli_json_text(path));
     }
     return true;
@@ -84,7 +84,7 @@ bool ulna_cli_dump_layer(tensor_dump *self, const ulna_layer *layer) {
             continue;
         g_autofree char *name =
             name_file(json_array_size(self->index), *output->name ? output->name : layer->name);
-        g_autofree char *path = g_build_filename(self->folder, name, NULL);
+        g_autofree char *path = g_build_filename(self->folder, name, nullptr);
         g_autoptr(GString) file = ulna_cli_encode_npy(output);
         if (!ulna_cli_write_file(path, file->str, (gssize)file->len, &self->error))
             return false;
@@ -99,7 +99,7 @@ bool ulna_cli_dump_layer(tensor_dump *self, const ulna_layer *layer) {
 
 bool ulna_cli_dump_close(tensor_dump *self, GError **error) {
     json_auto_t *index = self->index;
-    g_autofree char *path = g_build_filename(self->folder, "index.json", NULL);
+    g_autofree char *path = g_build_filename(self->folder, "index.json", nullptr);
     if (self->error || !ulna_cli_json_save(index, path, &self->error)) {
         /* It says more than the cancellation that it caused. */
         g_clear_error(error);

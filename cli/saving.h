@@ -8,7 +8,7 @@
 typedef struct output_files {
     const char *folder;
     bool has_pictures;
-    const pixel_range *range; /* NULL: guessed */
+    const pixel_range *range; /* null: guessed */
 } output_files;
 
 /* Writes output_0.npy, output_1.npy and so on, and perhaps PNG files beside them. No file there

@@ -11,7 +11,7 @@ bool ulna_cli_allocate(ulna_tensor *tensor, GError **error) {
     for (int32_t axis = 0; fits && axis < tensor->shape.rank; axis++)
         fits = !__builtin_mul_overflow(widest_size, tensor->shape.dims[axis], &widest_size);
     /* An empty tensor has data too. */
-    tensor->data = fits ? g_try_malloc0(ulna_tensor_size(tensor) + 1) : NULL;
+    tensor->data = fits ? g_try_malloc0(ulna_tensor_size(tensor) + 1) : nullptr;
     return tensor->data || ulna_cli_fail(error, "not enough memory for a tensor of shape %s",
                                          ulna_shape_format(&tensor->shape).text);
 }

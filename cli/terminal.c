@@ -13,7 +13,7 @@ bool ulna_cli_is_silent;
 G_GNUC_PRINTF(2, 0) static void write_line(FILE *stream, const char *format, va_list arguments) {
     g_autofree char *bytes = g_strdup_vprintf(format, arguments);
     g_autofree char *text = g_utf8_make_valid(bytes, -1);
-    g_autoptr(GString) line = g_string_new(NULL);
+    g_autoptr(GString) line = g_string_new(nullptr);
     for (const char *next = text; *next; next = g_utf8_next_char(next)) {
         gunichar character = g_utf8_get_char(next);
         if (g_unichar_isprint(character))
@@ -63,14 +63,14 @@ char *ulna_cli_shorten(const char *name) {
     *end = '\0';
     glong excess = g_utf8_strlen(text, -1) - WIDEST_NAME;
     return g_strconcat(excess > 0 ? "..." : "", g_utf8_offset_to_pointer(text, MAX(excess, 0)),
-                       after, NULL);
+                       after, nullptr);
 }
 
 int ulna_cli_widen(int width, const char *text) {
     return MAX(width, (int)strnlen(text, WIDEST_COLUMN));
 }
 
-/* The units end with NULL. */
+/* The units end with null. */
 static short_text format_scaled(double amount, double step, const char *const *units) {
     size_t unit = 0;
     for (; amount >= 1000 && units[unit + 1]; unit++)
@@ -81,11 +81,11 @@ static short_text format_scaled(double amount, double step, const char *const *u
 }
 
 short_text ulna_cli_format_size(uint64_t bytes) {
-    static const char *const units[] = {" B", " KiB", " MiB", " GiB", " TiB", NULL};
+    static const char *const units[] = {" B", " KiB", " MiB", " GiB", " TiB", nullptr};
     return format_scaled((double)bytes, 1024, units);
 }
 
 short_text ulna_cli_format_count(uint64_t count) {
-    static const char *const units[] = {"", " k", " M", " G", " T", NULL};
+    static const char *const units[] = {"", " k", " M", " G", " T", nullptr};
     return format_scaled((double)count, 1000, units);
 }

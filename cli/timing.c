@@ -21,7 +21,7 @@ struct poptOption ulna_cli_schedule_options(schedule *self) {
         POPT_TABLEEND,
     };
     memcpy(self->table, table, sizeof table);
-    return (struct poptOption){NULL, 0, POPT_ARG_INCLUDE_TABLE, self->table};
+    return (struct poptOption){nullptr, 0, POPT_ARG_INCLUDE_TABLE, self->table};
 }
 
 bool ulna_cli_schedule_read(schedule *self, GError **error) {

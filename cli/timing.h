@@ -4,7 +4,6 @@
 
 #include <glib.h>
 #include <popt.h>
-#include <stdbool.h>
 
 enum { TIMING_OPTION_COUNT = 2 };
 

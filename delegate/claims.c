@@ -20,15 +20,15 @@ static void check_storage(const survey *self, const lite_node *node, ulna_builde
     for (int place = 0; place < node->inputs->count; place++) {
         const int index = node->inputs->items[place];
         if (index >= 0 && self->context->tensors[index].is_variable &&
-            (self->reader_counts[index] > 1 || self->result->makers[index] != NULL)) {
+            (self->reader_counts[index] > 1 || self->result->makers[index] != nullptr)) {
             ulna_builder_fail(builder, ULNA_UNSUPPORTED, "it shares a variable with another node");
         }
     }
     for (int place = 0; place < node->outputs->count; place++) {
         const int index = node->outputs->items[place];
-        const lite_tensor *output = index < 0 ? NULL : &self->context->tensors[index];
-        if (output != NULL && (output->is_variable || output->storage == LITE_SET_BEFORE_RUN ||
-                               output->storage == LITE_CONSTANT)) {
+        const lite_tensor *output = index < 0 ? nullptr : &self->context->tensors[index];
+        if (output != nullptr && (output->is_variable || output->storage == LITE_SET_BEFORE_RUN ||
+                                  output->storage == LITE_CONSTANT)) {
             ulna_builder_fail(builder, ULNA_UNSUPPORTED,
                               "its output is a variable, or is needed before the run");
         }
@@ -38,7 +38,7 @@ static void check_storage(const survey *self, const lite_node *node, ulna_builde
 static void forget_values(const survey *self, const lite_integers *tensors) {
     for (int place = 0; place < tensors->count; place++) {
         if (tensors->items[place] >= 0) {
-            self->values[tensors->items[place]] = NULL;
+            self->values[tensors->items[place]] = nullptr;
         }
     }
 }
@@ -66,7 +66,7 @@ static bool reads_only_constants(const survey *self, const lite_node *node) {
     for (int place = 0; place < node->inputs->count; place++) {
         const int index = node->inputs->items[place];
         if (index >= 0 && self->context->tensors[index].storage != LITE_CONSTANT &&
-            (self->result->makers[index] == NULL ||
+            (self->result->makers[index] == nullptr ||
              !self->result->makers[index]->makes_constants)) {
             return false;
         }
@@ -106,8 +106,8 @@ static void note_uses(const survey *self, const claim *user) {
 static ulna_status list_nodes(const survey *self, lite_context *context, const lite_integers *plan,
                               ulna_error *error) {
     for (size_t place = 0; place < self->result->count; place++) {
-        lite_node *node = NULL;
-        lite_kernel *kernel = NULL;
+        lite_node *node = nullptr;
+        lite_kernel *kernel = nullptr;
         if (context->get_node(context, plan->items[place], &node, &kernel) != LITE_OK) {
             return ulna_fail(error, ULNA_INVALID_MODEL, "the interpreter does not show its nodes");
         }
@@ -120,7 +120,7 @@ static ulna_status list_nodes(const survey *self, lite_context *context, const l
 
 ulna_status ulna_delegate_claim(const delegate *owner, lite_context *context, ulna_region *region,
                                 claims *result, ulna_error *error) {
-    lite_integers *plan = NULL;
+    lite_integers *plan = nullptr;
     if (context->get_plan(context, &plan) != LITE_OK) {
         return ulna_fail(error, ULNA_INVALID_MODEL, "the interpreter does not show its nodes");
     }
@@ -135,8 +135,8 @@ ulna_status ulna_delegate_claim(const delegate *owner, lite_context *context, ul
                          ulna_region_array(region, tensor_count, sizeof(ulna_shape)),
                          ulna_region_array(region, tensor_count, sizeof(ulna_value *)),
                          ulna_region_array(region, tensor_count, sizeof(size_t))};
-    if (result->list == NULL || result->makers == NULL || result->taken == NULL ||
-        self.shapes == NULL || self.values == NULL || self.reader_counts == NULL) {
+    if (result->list == nullptr || result->makers == nullptr || result->taken == nullptr ||
+        self.shapes == nullptr || self.values == nullptr || self.reader_counts == nullptr) {
         return ulna_fail_memory(error);
     }
     for (size_t index = 0; index < tensor_count; index++) {

@@ -16,7 +16,7 @@ typedef struct claim {
 typedef struct claims {
     size_t count;
     claim *list;          /* in running order */
-    const claim **makers; /* by tensor; NULL where no node writes it */
+    const claim **makers; /* by tensor; null where no node writes it */
     lite_integers *taken; /* the nodes' indices */
     size_t refusal_count;
     ulna_error first_refusal;

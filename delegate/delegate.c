@@ -25,7 +25,7 @@ static ulna_status replace_nodes(delegate *self, lite_context *context, ulna_reg
     const bool is_done =
         chosen.taken->count == 0 ||
         context->replace(context, ulna_delegate_kernel, chosen.taken, &self->face) == LITE_OK;
-    self->claims = NULL;
+    self->claims = nullptr;
     pthread_mutex_unlock(&self->lock);
     return is_done ? ULNA_OK
                    : ulna_fail(error, ULNA_INVALID_MODEL, "the interpreter kept its nodes");
@@ -48,20 +48,20 @@ static void pass_on(void *user, ulna_log_level level, const char *message) {
 }
 
 static ulna_status make_probe(delegate *self, ulna_error *error) {
-    ulna_builder *builder = NULL;
+    ulna_builder *builder = nullptr;
     ULNA_TRY(ulna_builder_create(self->context, &builder, error));
-    ulna_add_output(builder, ulna_add_input(builder, &(ulna_tensor){0}), NULL);
+    ulna_add_output(builder, ulna_add_input(builder, &(ulna_tensor){}), nullptr);
     return ulna_builder_finish(builder, &self->probe, error);
 }
 
 static bool is_available(delegate *self, const char *backend, ulna_error *error) {
     ulna_plan_options options = self->plan_options;
     options.backends = backend;
-    ulna_plan *plan = NULL;
+    ulna_plan *plan = nullptr;
     if (ulna_plan_create(self->probe, &options, &plan, error) != ULNA_OK) {
         return false;
     }
-    if (self->device_plan == NULL && ulna_plan_device(plan) != NULL) {
+    if (self->device_plan == nullptr && ulna_plan_device(plan) != nullptr) {
         self->device_plan = plan;
         self->plan_options.device = ulna_plan_device(plan);
     } else {
@@ -73,11 +73,11 @@ static bool is_available(delegate *self, const char *backend, ulna_error *error)
 /* As in Arm NN, a back end that is not there is passed over, unless none is left. */
 static ulna_status choose_backends(delegate *self, ulna_error *error) {
     const char *rest = self->settings.backends;
-    if (rest == NULL) {
+    if (rest == nullptr) {
         return ULNA_OK;
     }
     char *kept = ulna_region_array(&self->region, strlen(rest) + 2, 1);
-    if (kept == NULL) {
+    if (kept == nullptr) {
         return ulna_fail_memory(error);
     }
     ULNA_TRY(make_probe(self, error));
@@ -102,17 +102,17 @@ static ulna_status choose_backends(delegate *self, ulna_error *error) {
 /* Arm NN keeps each in a file of its own format. Ulna keeps both in a folder beside that. */
 static ulna_status choose_cache(delegate *self, ulna_error *error) {
     const settings *chosen = &self->settings;
-    const char *path = chosen->cache_path != NULL ? chosen->cache_path : chosen->tuning_path;
-    if (path == NULL) {
+    const char *path = chosen->cache_path != nullptr ? chosen->cache_path : chosen->tuning_path;
+    if (path == nullptr) {
         return ULNA_OK;
     }
-    if (chosen->cache_path != NULL && chosen->tuning_path != NULL) {
+    if (chosen->cache_path != nullptr && chosen->tuning_path != nullptr) {
         ulna_delegate_log(chosen, SEVERITY_WARNING,
                           "gpu-tuning-file has no effect: " ARMNN_ONE_CACHE);
     }
     const size_t size = strlen(path) + sizeof ARMNN_CACHE_SUFFIX;
     char *folder = ulna_region_array(&self->region, size, 1);
-    if (folder == NULL) {
+    if (folder == nullptr) {
         return ulna_fail_memory(error);
     }
     (void)snprintf(folder, size, "%s" ARMNN_CACHE_SUFFIX, path);
@@ -155,7 +155,7 @@ static ulna_status create(const char *const *keys, const char *const *values, si
                           delegate **made, ulna_error *error) {
     const ulna_allocator allocator = ulna_system_allocator();
     delegate *self = ulna_allocate(&allocator, sizeof *self);
-    if (self == NULL) {
+    if (self == nullptr) {
         return ulna_fail_memory(error);
     }
     *self = (delegate){.face = {self, apply, .flags = LITE_ALLOWS_DYNAMIC_TENSORS},
@@ -171,24 +171,24 @@ static ulna_status create(const char *const *keys, const char *const *values, si
 
 lite_delegate *tflite_plugin_create_delegate(const char *const *keys, const char *const *values,
                                              size_t count, void (*report)(const char *message)) {
-    delegate *self = NULL;
+    delegate *self = nullptr;
     ulna_error error;
     if (create(keys, values, count, &self, &error) == ULNA_OK) {
         return &self->face;
     }
-    if (report != NULL) {
+    if (report != nullptr) {
         report(error.message);
     } else {
-        ulna_delegate_log(&(settings){0}, SEVERITY_ERROR, "%s", error.message);
+        ulna_delegate_log(&(settings){}, SEVERITY_ERROR, "%s", error.message);
     }
-    if (self != NULL) {
+    if (self != nullptr) {
         ulna_delegate_release(self);
     }
-    return NULL;
+    return nullptr;
 }
 
 void tflite_plugin_destroy_delegate(lite_delegate *face) {
-    if (face != NULL) {
+    if (face != nullptr) {
         ulna_delegate_release(face->state);
     }
 }

@@ -26,10 +26,10 @@ static void *create(lite_context *context, const char *parameters, size_t size) 
 static void destroy(lite_context *context, void *state) {
     (void)context;
     partition *self = state;
-    if (self == NULL) {
+    if (self == nullptr) {
         return;
     }
-    if (self->profile != NULL) {
+    if (self->profile != nullptr) {
         ulna_armnn_profile_print(
             self->profile, (armnn_profile_detail)self->owner->settings.profile_detail, stdout);
     }
@@ -46,7 +46,7 @@ static bool has_shape(const lite_tensor *tensor, const ulna_shape *shape) {
 static ulna_status resize(lite_context *context, lite_tensor *tensor, const ulna_shape *shape,
                           ulna_error *error) {
     lite_integers *dims = malloc(sizeof *dims + (size_t)shape->rank * sizeof *dims->items);
-    if (dims == NULL) {
+    if (dims == nullptr) {
         return ulna_fail_memory(error);
     }
     dims->count = shape->rank;
@@ -65,7 +65,7 @@ static ulna_status resize(lite_context *context, lite_tensor *tensor, const ulna
 }
 
 static ulna_status size_outputs(partition *self, lite_context *context, ulna_error *error) {
-    if (self == NULL) {
+    if (self == nullptr) {
         return ulna_fail_memory(error);
     }
     ULNA_TRY(ulna_delegate_partition_fit(self, context, error));
@@ -76,7 +76,7 @@ static ulna_status size_outputs(partition *self, lite_context *context, ulna_err
             ULNA_TRY(resize(context, output, shape, error));
         } else if (output->storage != LITE_DYNAMIC) {
             output->storage = LITE_DYNAMIC;
-            output->data = NULL;
+            output->data = nullptr;
         }
     }
     return ULNA_OK;
@@ -95,7 +95,7 @@ static bool is_prepared(const compiled *current, const lite_context *context) {
             return false;
         }
     }
-    return current->session != NULL;
+    return current->session != nullptr;
 }
 
 static void bind_tensors(const partition *self, const lite_context *context) {
@@ -107,14 +107,14 @@ static void bind_tensors(const partition *self, const lite_context *context) {
         const lite_tensor *output = &context->tensors[self->results[place]];
         current->targets[place] = has_shape(output, &current->output_shapes[place])
                                       ? (ulna_buffer){output->data, output->size}
-                                      : (ulna_buffer){0};
+                                      : (ulna_buffer){};
     }
 }
 
 /* Variables, and outputs whose shapes only the run has settled. */
 static ulna_status copy_out(const compiled *current, lite_context *context, ulna_error *error) {
     for (size_t place = 0; place < current->output_count; place++) {
-        if (current->targets[place].data != NULL) {
+        if (current->targets[place].data != nullptr) {
             continue;
         }
         const ulna_tensor *made = ulna_session_output(current->session, place);
@@ -123,7 +123,7 @@ static ulna_status copy_out(const compiled *current, lite_context *context, ulna
         if (output->storage == LITE_DYNAMIC) {
             ULNA_TRY(resize(context, output, &made->shape, error));
         }
-        if (size != output->size || (size > 0 && output->data == NULL)) {
+        if (size != output->size || (size > 0 && output->data == nullptr)) {
             return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                              "tensor '%.200s' has no room for its result of %s; allocate tensors",
                              made->name, ulna_shape_format(&made->shape).text);
@@ -156,10 +156,10 @@ static ulna_status run(partition *self, lite_context *context, ulna_error *error
         ULNA_TRY(ulna_delegate_partition_fit(self, context, error));
     }
     bind_tensors(self, context);
-    const bool is_watched = self->profile != NULL || self->owner->settings.prints_layers;
+    const bool is_watched = self->profile != nullptr || self->owner->settings.prints_layers;
     const ulna_run_options options = {.size = sizeof options,
                                       .output_buffers = current->targets,
-                                      .on_layer = is_watched ? on_layer : NULL,
+                                      .on_layer = is_watched ? on_layer : nullptr,
                                       .user = &(watch){self}};
     const uint64_t start = is_watched ? ulna_nanoseconds() : 0;
     ULNA_TRY(

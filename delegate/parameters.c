@@ -60,7 +60,7 @@ static const struct layout {
 static field find_field(const char *operator_name, size_t number) {
     const size_t length = strlen(operator_name);
     for (size_t index = 0; index < ULNA_COUNT(LAYOUTS) && number < MOST_FIELDS; index++) {
-        for (const char *at = LAYOUTS[index].operators; (at = strstr(at, operator_name)) != NULL;
+        for (const char *at = LAYOUTS[index].operators; (at = strstr(at, operator_name)) != nullptr;
              at++) {
             if (at[-1] == ' ' && at[length] == ' ') {
                 return LAYOUTS[index].fields[number];
@@ -73,7 +73,7 @@ static field find_field(const char *operator_name, size_t number) {
 static ulna_flat_vector refuse(const parameter_source *source, size_t number) {
     ulna_builder_fail(source->builder, ULNA_UNSUPPORTED,
                       "its option %zu cannot be read from an interpreter", number);
-    return (ulna_flat_vector){0};
+    return (ulna_flat_vector){};
 }
 
 static ulna_flat_vector list_of(const void *items, int32_t count, int32_t most, size_t width) {
@@ -89,7 +89,7 @@ static ulna_flat_vector read_later_field(const parameter_source *source, size_t 
     const ulna_flat_vector scalar = {(const uint8_t *)source->parameters + place.offset, 1, width};
     const bool is_set = place.offset + width <= malloc_usable_size(source->parameters) &&
                         ulna_flat_unsigned_at(scalar, 0) != 0;
-    return is_set ? refuse(source, number) : (ulna_flat_vector){0};
+    return is_set ? refuse(source, number) : (ulna_flat_vector){};
 }
 
 static ulna_flat_vector read_option(const void *user, size_t number, size_t width, bool is_vector) {
@@ -97,7 +97,7 @@ static ulna_flat_vector read_option(const void *user, size_t number, size_t widt
     const parameter_source *source = user;
     const field place = find_field(source->operator_name, number);
     const int32_t *words = source->parameters;
-    if (words == NULL || place.kind == UNMAPPED || is_vector != (place.kind >= SHORT_LIST)) {
+    if (words == nullptr || place.kind == UNMAPPED || is_vector != (place.kind >= SHORT_LIST)) {
         return refuse(source, number);
     }
     switch (place.kind) {

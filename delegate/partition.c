@@ -14,8 +14,8 @@
 static void mark_constant_makers(const claims *all, const lite_node *reader, bool *is_needed) {
     for (int place = 0; place < reader->inputs->count; place++) {
         const int index = reader->inputs->items[place];
-        const claim *maker = index < 0 ? NULL : all->makers[index];
-        if (maker != NULL && maker->makes_constants) {
+        const claim *maker = index < 0 ? nullptr : all->makers[index];
+        if (maker != nullptr && maker->makes_constants) {
             is_needed[maker - all->list] = true;
         }
     }
@@ -30,7 +30,7 @@ static bool copy_operations(partition *self, const claims *all, const lite_integ
     ulna_region workspace = {.allocator = self->region.allocator};
     bool *is_member = ulna_region_array(&workspace, index_count, sizeof(bool));
     bool *is_needed = ulna_region_array(&workspace, all->count, sizeof(bool));
-    if (is_member != NULL && is_needed != NULL) {
+    if (is_member != nullptr && is_needed != nullptr) {
         for (int place = 0; place < nodes->count; place++) {
             is_member[nodes->items[place]] = true;
         }
@@ -43,20 +43,21 @@ static bool copy_operations(partition *self, const claims *all, const lite_integ
         }
         self->operations =
             ulna_region_array(&self->region, self->operation_count, sizeof(operation));
-        for (size_t place = 0, next = 0; self->operations != NULL && place < all->count; place++) {
+        for (size_t place = 0, next = 0; self->operations != nullptr && place < all->count;
+             place++) {
             if (is_needed[place]) {
                 self->operations[next++] = all->list[place].operation;
             }
         }
     }
     ulna_region_clear(&workspace);
-    return self->operations != NULL;
+    return self->operations != nullptr;
 }
 
 partition *ulna_delegate_partition_create(delegate *owner, const lite_subset *subset) {
     partition *self = ulna_allocate(&owner->allocator, sizeof *self);
-    if (self == NULL) {
-        return NULL;
+    if (self == nullptr) {
+        return nullptr;
     }
     atomic_fetch_add(&owner->holders, 1);
     *self = (partition){.owner = owner,
@@ -65,11 +66,11 @@ partition *ulna_delegate_partition_create(delegate *owner, const lite_subset *su
                         .result_count = (size_t)subset->outputs->count};
     self->results =
         ulna_region_copy(&self->region, subset->outputs->items, self->result_count * sizeof(int));
-    self->profile = owner->settings.profiles ? ulna_armnn_profile_create() : NULL;
-    if (self->results == NULL || (owner->settings.profiles && self->profile == NULL) ||
+    self->profile = owner->settings.profiles ? ulna_armnn_profile_create() : nullptr;
+    if (self->results == nullptr || (owner->settings.profiles && self->profile == nullptr) ||
         !copy_operations(self, owner->claims, subset->nodes)) {
         ulna_delegate_partition_free(self);
-        return NULL;
+        return nullptr;
     }
     return self;
 }
@@ -78,7 +79,7 @@ static void clear(compiled *old) {
     ulna_session_free(old->session);
     ulna_plan_free(old->plan);
     ulna_model_free(old->model);
-    *old = (compiled){0};
+    *old = (compiled){};
 }
 
 void ulna_delegate_partition_free(partition *self) {
@@ -162,7 +163,7 @@ static ulna_status save_drawing(const partition *self, ulna_error *error) {
     const char *given = self->owner->settings.dot_path;
     char path[FILENAME_MAX];
     (void)snprintf(path, sizeof path, "%s.%zu", given, self->number);
-    ulna_report *report = NULL;
+    ulna_report *report = nullptr;
     ULNA_TRY(ulna_plan_report(self->current.plan, 0, &report, error));
     const ulna_buffer text = {(void *)report->dot, strlen(report->dot)};
     const ulna_status status = ulna_replace_file(self->number == 0 ? given : path, &text, 1, error);
@@ -184,7 +185,7 @@ static ulna_status compile(partition *self, const declaration *how, compiled *ma
 
 /* Some lowerings need a size that would be left open. */
 static ulna_status recompile(partition *self, const lite_context *context, ulna_error *error) {
-    compiled made = {0};
+    compiled made = {};
     ulna_status status =
         compile(self, &(declaration){context, &self->current, false}, &made, error);
     if (status != ULNA_OK) {
@@ -197,7 +198,7 @@ static ulna_status recompile(partition *self, const lite_context *context, ulna_
     clear(&self->current);
     self->current = made;
     ulna_error cause;
-    if (status == ULNA_OK && self->owner->settings.dot_path != NULL &&
+    if (status == ULNA_OK && self->owner->settings.dot_path != nullptr &&
         save_drawing(self, &cause) != ULNA_OK) {
         ulna_delegate_log(&self->owner->settings, SEVERITY_WARNING, "serialize-to-dot: %s",
                           cause.message);
@@ -208,7 +209,7 @@ static ulna_status recompile(partition *self, const lite_context *context, ulna_
 /* ---- Its shapes ---- */
 
 static bool allows_inputs(const compiled *current, const lite_context *context) {
-    if (current->session == NULL) {
+    if (current->session == nullptr) {
         return false;
     }
     const ulna_signature *signature = ulna_model_signature(current->model, 0);
@@ -225,7 +226,7 @@ static bool allows_inputs(const compiled *current, const lite_context *context) 
 static ulna_status foresee_outputs(const compiled *current, ulna_region *workspace,
                                    ulna_error *error) {
     ulna_graph *graph = ulna_graph_clone(current->plan->entries[0].graph, workspace);
-    if (graph == NULL) {
+    if (graph == nullptr) {
         return ulna_fail_memory(error);
     }
     bool has_learned = false;

@@ -30,10 +30,10 @@ typedef struct partition {
     size_t result_count;
     int *results;
     compiled current;
-    armnn_profile *profile; /* NULL unless one was asked for */
+    armnn_profile *profile; /* null unless one was asked for */
 } partition;
 
-/* For the claims that the owner now holds. NULL if memory runs out. */
+/* For the claims that the owner now holds. null if memory runs out. */
 partition *ulna_delegate_partition_create(delegate *owner, const lite_subset *subset);
 void ulna_delegate_partition_free(partition *self);
 

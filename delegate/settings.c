@@ -112,7 +112,7 @@ static ulna_status read_severity(const char *value, severity *level, ulna_error 
 static ulna_status read_number(const char *value, size_t most, unsigned *number,
                                ulna_error *error) {
     enum { DECIMAL = 10 };
-    char *end = NULL;
+    char *end = nullptr;
     const long parsed = strtol(value, &end, DECIMAL);
     if (end == value || *end != '\0' || parsed < 0 || (unsigned long)parsed > most) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "it takes a whole number from 0 to %zu",
@@ -124,8 +124,8 @@ static ulna_status read_number(const char *value, size_t most, unsigned *number,
 
 static ulna_status read_text(const char *value, ulna_region *region, const char **text,
                              ulna_error *error) {
-    *text = value[0] == '\0' ? NULL : ulna_region_text(region, value, strlen(value));
-    return *text == NULL && value[0] != '\0' ? ulna_fail_memory(error) : ULNA_OK;
+    *text = value[0] == '\0' ? nullptr : ulna_region_text(region, value, strlen(value));
+    return *text == nullptr && value[0] != '\0' ? ulna_fail_memory(error) : ULNA_OK;
 }
 
 /* Sets `reason` if the option will have no effect. */
@@ -144,7 +144,7 @@ static ulna_status read_option(const option *known, const char *value, ulna_regi
         return read_severity(value, field, error);
     case ALWAYS_ON:
         ULNA_TRY(read_flag(value, &is_on, error));
-        *reason = is_on ? NULL : "Ulna always does this";
+        *reason = is_on ? nullptr : "Ulna always does this";
         return ULNA_OK;
     default:
         *reason = known->reason;
@@ -155,7 +155,7 @@ static ulna_status read_option(const option *known, const char *value, ulna_regi
 ulna_status ulna_delegate_read_settings(const char *const *keys, const char *const *values,
                                         size_t count, ulna_region *region, settings *chosen,
                                         ulna_error *error) {
-    const char *reasons[ULNA_COUNT(OPTIONS)] = {0};
+    const char *reasons[ULNA_COUNT(OPTIONS)] = {};
     *chosen = (settings){.least_severity = SEVERITY_WARNING};
     for (size_t given = 0; given < count; given++) {
         size_t index = 0;
@@ -175,7 +175,7 @@ ulna_status ulna_delegate_read_settings(const char *const *keys, const char *con
         }
     }
     for (size_t index = 0; index < ULNA_COUNT(OPTIONS); index++) {
-        if (reasons[index] != NULL) {
+        if (reasons[index] != nullptr) {
             ulna_delegate_log(chosen, SEVERITY_WARNING, "%s has no effect: %s", OPTIONS[index].key,
                               reasons[index]);
         }

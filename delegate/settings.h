@@ -12,7 +12,7 @@ typedef enum severity {
     SEVERITY_ERROR,
 } severity;
 
-/* A text that was not given is NULL. */
+/* A text that was not given is null. */
 typedef struct settings {
     const char *backends;
     const char *backend_path;

@@ -6,7 +6,6 @@
 #ifndef ULNA_DELEGATE_TFLITE_ABI_H
 #define ULNA_DELEGATE_TFLITE_ABI_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -42,7 +41,7 @@ typedef struct lite_sparsity {
         int dense_size;
         const lite_integers *segments;
         const lite_integers *places;
-    } * levels;
+    } *levels;
     int level_count;
 } lite_sparsity;
 
@@ -75,7 +74,7 @@ typedef struct lite_tensor {
         const void *parameters;
     } quantization;
     const lite_sparsity *sparsity;
-    const lite_integers *open_dims; /* with -1 where a size may change; may be NULL or empty */
+    const lite_integers *open_dims; /* with -1 where a size may change; may be null or empty */
 } lite_tensor;
 
 typedef struct lite_node {
@@ -135,7 +134,7 @@ struct lite_delegate {
     void *room[LITE_ROOM_TO_GROW];
 };
 
-/* The two functions of an external delegate. `report` may be NULL. */
+/* The two functions of an external delegate. `report` may be null. */
 __attribute__((visibility("default"))) lite_delegate *
 tflite_plugin_create_delegate(const char *const *keys, const char *const *values, size_t count,
                               void (*report)(const char *message));

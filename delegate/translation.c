@@ -25,19 +25,19 @@ operation ulna_delegate_operation(const lite_node *node, const lite_kernel *kern
 const char *ulna_delegate_operation_name(const operation *which) {
     const char *name = which->code == LITE_CUSTOM_CODE ? which->custom_name
                                                        : ulna_tflite_builtin_name(which->code);
-    return name == NULL ? "an unknown operator" : name;
+    return name == nullptr ? "an unknown operator" : name;
 }
 
 /* ---- Tensors ---- */
 
 static ulna_flat_vector as_vector(const lite_integers *list) {
-    return list == NULL
-               ? (ulna_flat_vector){0}
+    return list == nullptr
+               ? (ulna_flat_vector){}
                : (ulna_flat_vector){(const uint8_t *)list->items, (size_t)list->count, sizeof(int)};
 }
 
 ulna_shape ulna_delegate_shape(const lite_tensor *tensor) {
-    ulna_shape shape = {.rank = tensor->dims == NULL ? 0 : tensor->dims->count};
+    ulna_shape shape = {.rank = tensor->dims == nullptr ? 0 : tensor->dims->count};
     for (int32_t axis = 0; axis < shape.rank && axis < ULNA_MAX_RANK; axis++) {
         shape.dims[axis] = tensor->dims->items[axis];
     }
@@ -62,8 +62,8 @@ static void read_quantization(const translation *self, const lite_tensor *tensor
     if (tensor->quantization.kind > LITE_AFFINE) {
         ulna_builder_fail(self->builder, ULNA_UNSUPPORTED, "tensor '%.200s' is quantised in blocks",
                           description->name);
-    } else if (tensor->quantization.kind == LITE_AFFINE && affine != NULL &&
-               affine->scales != NULL && tensor->type != TYPE_COMPLEX64) {
+    } else if (tensor->quantization.kind == LITE_AFFINE && affine != nullptr &&
+               affine->scales != nullptr && tensor->type != TYPE_COMPLEX64) {
         const ulna_tflite_quantization stored = {
             {(const uint8_t *)affine->scales->items, (size_t)affine->scales->count, sizeof(float)},
             as_vector(affine->zero_points),
@@ -78,7 +78,7 @@ static ulna_tensor describe(const translation *self, int index) {
         return (ulna_tensor){.name = ""};
     }
     const lite_tensor *tensor = &self->context->tensors[index];
-    ulna_tensor description = {.name = tensor->name == NULL ? "" : tensor->name,
+    ulna_tensor description = {.name = tensor->name == nullptr ? "" : tensor->name,
                                .shape = ulna_delegate_shape(tensor)};
     if ((size_t)tensor->type >= ULNA_COUNT(TYPES) || TYPES[tensor->type] == NO_TYPE ||
         description.shape.rank > ULNA_MAX_RANK) {
@@ -111,11 +111,11 @@ static ulna_value *add_sparse_constant(ulna_builder *builder, const lite_tensor 
 
 static ulna_value *add_constant(ulna_builder *builder, const lite_tensor *tensor,
                                 ulna_tensor description) {
-    if (tensor->sparsity != NULL) {
+    if (tensor->sparsity != nullptr) {
         return add_sparse_constant(builder, tensor, &description);
     }
     description.data = tensor->data;
-    if (ulna_tensor_validate(&description, NULL) != ULNA_OK ||
+    if (ulna_tensor_validate(&description, nullptr) != ULNA_OK ||
         ulna_tensor_size(&description) > tensor->size) {
         return ulna_builder_fail(builder, ULNA_INVALID_MODEL, "constant '%.200s' is malformed",
                                  description.name);
@@ -125,7 +125,7 @@ static ulna_value *add_constant(ulna_builder *builder, const lite_tensor *tensor
 
 static ulna_value *add_input(translation *self, int index, ulna_tensor description) {
     int *inputs = ulna_region_grow(self->scratch, self->inputs, self->input_count, sizeof *inputs);
-    if (inputs == NULL) {
+    if (inputs == nullptr) {
         return ulna_builder_fail(self->builder, ULNA_OUT_OF_MEMORY, "out of memory");
     }
     if (ulna_type_size(description.type) == 0) {
@@ -139,7 +139,7 @@ static ulna_value *add_input(translation *self, int index, ulna_tensor descripti
 }
 
 static ulna_value *read_tensor(translation *self, int index) {
-    if (self->values[index] == NULL) {
+    if (self->values[index] == nullptr) {
         const lite_tensor *tensor = &self->context->tensors[index];
         const ulna_tensor description = describe(self, index);
         self->values[index] = tensor->storage == LITE_CONSTANT
@@ -153,7 +153,7 @@ static ulna_value *read_tensor(translation *self, int index) {
 
 static void *scratch(const translation *self, size_t count, size_t size) {
     void *memory = ulna_region_array(self->scratch, count, size);
-    if (memory == NULL) {
+    if (memory == nullptr) {
         ulna_builder_fail(self->builder, ULNA_OUT_OF_MEMORY, "out of memory");
     }
     return memory;
@@ -162,7 +162,7 @@ static void *scratch(const translation *self, size_t count, size_t size) {
 static const ulna_tensor *describe_all(const translation *self, const lite_integers *list) {
     const size_t count = as_vector(list).count;
     ulna_tensor *descriptions = scratch(self, count, sizeof *descriptions);
-    for (size_t place = 0; descriptions != NULL && place < count; place++) {
+    for (size_t place = 0; descriptions != nullptr && place < count; place++) {
         descriptions[place] = describe(self, list->items[place]);
     }
     return descriptions;
@@ -182,7 +182,7 @@ static void store_results(translation *self, const lite_node *node,
                           const ulna_tflite_operator *op) {
     for (size_t place = 0; place < op->input_count; place++) {
         const int index = node->inputs->items[place];
-        if (op->assigned[place] == NULL || index == LITE_ABSENT_TENSOR) {
+        if (op->assigned[place] == nullptr || index == LITE_ABSENT_TENSOR) {
             continue;
         }
         if (!self->context->tensors[index].is_variable) {
@@ -204,7 +204,8 @@ void ulna_delegate_translate(translation *self, const operation *which) {
     const size_t output_count = (size_t)node->outputs->count;
     const bool is_custom = which->code == LITE_CUSTOM_CODE;
     const int first = output_count == 0 ? LITE_ABSENT_TENSOR : node->outputs->items[0];
-    ulna_builder_label(self->builder, first < 0 ? NULL : self->context->tensors[first].name, name);
+    ulna_builder_label(self->builder, first < 0 ? nullptr : self->context->tensors[first].name,
+                       name);
     ulna_tflite_operator op = {
         .builder = self->builder,
         .row = ulna_tflite_find_row((ulna_flat_vector){(const uint8_t *)name, strlen(name), 1},
@@ -223,12 +224,12 @@ void ulna_delegate_translate(translation *self, const operation *which) {
         .reads_complex = any_complex(self, node->inputs),
         .writes_complex = any_complex(self, node->outputs),
     };
-    if (op.row == NULL) {
+    if (op.row == nullptr) {
         ulna_builder_fail(self->builder, ULNA_UNSUPPORTED, "Ulna has no such operator");
     }
     for (size_t place = 0; place < input_count && !ulna_builder_failed(self->builder); place++) {
         const int index = node->inputs->items[place];
-        op.inputs[place] = index == LITE_ABSENT_TENSOR ? NULL : read_tensor(self, index);
+        op.inputs[place] = index == LITE_ABSENT_TENSOR ? nullptr : read_tensor(self, index);
     }
     if (!ulna_builder_failed(self->builder)) {
         ulna_tflite_lower(&op);

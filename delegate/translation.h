@@ -22,7 +22,7 @@ typedef struct translation {
     const lite_context *context;
     ulna_builder *builder;
     ulna_region *scratch;
-    ulna_value **values; /* by tensor, and all NULL at first */
+    ulna_value **values; /* by tensor, and all null at first */
     /* The shape that an input is to be declared with. */
     ulna_shape (*shape_of)(const void *user, int tensor);
     const void *user;

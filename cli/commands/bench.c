@@ -15,7 +15,7 @@ static const struct {
 
 static bool time_run(const job *work, double *milliseconds, GError **error) {
     double start = milliseconds_now();
-    bool done = ulna_cli_engine_run(&work->model, work->inputs.tensors, NULL, NULL, error);
+    bool done = ulna_cli_engine_run(&work->model, work->inputs.tensors, nullptr, nullptr, error);
     *milliseconds = milliseconds_now() - start;
     return done;
 }
@@ -23,13 +23,13 @@ static bool time_run(const job *work, double *milliseconds, GError **error) {
 /* getrusage would count the parent's memory from before the exec. */
 static bool read_peak_memory(guint64 *bytes, GError **error) {
     static const char key[] = "VmHWM:";
-    g_autofree char *status = NULL;
-    if (!g_file_get_contents("/proc/self/status", &status, NULL, error))
+    g_autofree char *status = nullptr;
+    if (!g_file_get_contents("/proc/self/status", &status, nullptr, error))
         return false;
     const char *line = strstr(status, key);
     if (!line)
         return ulna_cli_fail(error, "this system does not report peak memory");
-    *bytes = g_ascii_strtoull(line + strlen(key), NULL, 10) * 1024;
+    *bytes = g_ascii_strtoull(line + strlen(key), nullptr, 10) * 1024;
     return true;
 }
 
@@ -51,7 +51,7 @@ static bool time_runs(const job *work, const schedule *plan, GArray *latencies, 
 }
 
 static void report_latencies(const GArray *sorted, json_t *report) {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     json_t *figures = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(percentiles); i++) {
         double latency = ulna_cli_percentile(sorted, percentiles[i].fraction);
@@ -75,7 +75,7 @@ static bool measure(job *work, const schedule *plan, bool is_on_device, json_t *
     if (!time_run(work, &first_run, error) ||
         (is_on_device && !ulna_cli_engine_move_to_device(&work->model, inputs, error)) ||
         !time_runs(work, plan, latencies, error) || !read_peak_memory(&peak_bytes, error) ||
-        !ulna_cli_run_placed(&work->model, inputs, counts, NULL, NULL, error))
+        !ulna_cli_run_placed(&work->model, inputs, counts, nullptr, nullptr, error))
         return false;
 
     double first_result = work->load_milliseconds + first_run;
@@ -91,7 +91,7 @@ static bool measure(job *work, const schedule *plan, bool is_on_device, json_t *
 }
 
 static bool bench(const char *const *words, json_t *report, GError **error) {
-    g_auto(schedule) plan = {0};
+    g_auto(schedule) plan = {};
     int is_on_device = 0;
     struct poptOption options[] = {
         {"on-device", 0, POPT_ARG_NONE, &is_on_device, 0,
@@ -99,7 +99,7 @@ static bool bench(const char *const *words, json_t *report, GError **error) {
         ulna_cli_schedule_options(&plan),
         POPT_TABLEEND,
     };
-    g_auto(job) work = {0};
+    g_auto(job) work = {};
     return ulna_cli_job_parse(&work, &ulna_cli_bench_command, words, options, error) &&
            ulna_cli_schedule_read(&plan, error) && ulna_cli_job_prepare(&work, report, error) &&
            measure(&work, &plan, is_on_device, report, error);

@@ -77,7 +77,7 @@ static const char *nan_side(const ulna_difference *difference) {
     bool is_in_candidate = difference->end_to_end.nan_count || difference->isolated.nan_count;
     if (difference->baseline_nan_count)
         return is_in_candidate ? ", on both sides" : ", in the baseline only";
-    return is_in_candidate ? ", in the candidate only" : NULL;
+    return is_in_candidate ? ", in the candidate only" : nullptr;
 }
 
 static void note_findings(findings *self, const ulna_difference *difference, json_t *entry) {
@@ -104,7 +104,7 @@ static void note_findings(findings *self, const ulna_difference *difference, jso
 
 static bool on_difference(void *user, const ulna_difference *difference) {
     findings *self = user;
-    bool is_layer = difference->backend != NULL;
+    bool is_layer = difference->backend != nullptr;
     if (json_array_size(self->layers) + json_array_size(self->outputs) == 0)
         ulna_cli_say(ROW, "end to end ", "isolated ", "back end", "operator", "layer");
     g_autofree char *name = ulna_cli_shorten(difference->name);
@@ -123,7 +123,7 @@ static bool conclude(const findings *found, GError **error) {
     if (found->unmatched_count)
         ulna_cli_say("%zu tensors had no counterpart, as the two runs took different paths.",
                      found->unmatched_count);
-    const char *inherited = found->has_wrong_output ? found->divergence : NULL;
+    const char *inherited = found->has_wrong_output ? found->divergence : nullptr;
     const char *divergence = found->own_divergence ? found->own_divergence : inherited;
     if (divergence && found->nan)
         return ulna_cli_fail(error, "the first divergence is at %s\nthe first NaN is at %s",
@@ -159,14 +159,14 @@ static void prefer(char **finding, char **closer, const char *key, json_t *repor
  * If it then goes away, the fused kernel is to blame and keeps it. */
 static void look_closer(const job *work, ulna_compare_options options, findings *found) {
     ulna_plan_options plan = *options.candidate;
-    g_autofree char *disabled = g_strconcat("fuse-layers,", plan.disabled_rewrites, NULL);
+    g_autofree char *disabled = g_strconcat("fuse-layers,", plan.disabled_rewrites, nullptr);
     plan.disabled_rewrites = disabled;
     options.candidate = &plan;
     json_auto_t *report = json_object();
     g_auto(findings) closer = {.report = report};
     bool was_silent = ulna_cli_is_silent;
     ulna_cli_is_silent = true;
-    search(work, options, &closer, NULL);
+    search(work, options, &closer, nullptr);
     ulna_cli_is_silent = was_silent;
     prefer(&found->own_divergence, &closer.own_divergence, "first_divergence", found->report,
            report);
@@ -180,7 +180,7 @@ static char *find_nan_input(const input_set *inputs, json_t *report) {
             return g_strdup_printf("input \"%s\"", inputs->tensors[i].name);
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool compare_sides(const job *work, ulna_compare_options options, json_t *report,
@@ -211,9 +211,9 @@ static bool compare_sides(const job *work, ulna_compare_options options, json_t 
 }
 
 static bool compare(const char *const *words, json_t *report, GError **error) {
-    g_auto(GStrv) baselines = NULL;
-    g_auto(GStrv) precisions = NULL;
-    g_auto(GStrv) tolerances = NULL;
+    g_auto(GStrv) baselines = nullptr;
+    g_auto(GStrv) precisions = nullptr;
+    g_auto(GStrv) tolerances = nullptr;
     struct poptOption table[] = {
         {"baseline", 0, POPT_ARG_ARGV, &baselines, 0,
          "the back ends to hold --backends against; by default reference", "LIST"},
@@ -223,7 +223,7 @@ static bool compare(const char *const *words, json_t *report, GError **error) {
          "the relative error that floats may have; by default Ulna's own bounds", "R"},
         POPT_TABLEEND,
     };
-    g_auto(job) work = {0};
+    g_auto(job) work = {};
     if (!ulna_cli_job_parse(&work, &ulna_cli_compare_command, words, table, error))
         return false;
     ulna_compare_options options = {.size = sizeof options,

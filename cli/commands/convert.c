@@ -8,7 +8,7 @@
 #include "terminal.h"
 
 static bool convert(const char *const *words, json_t *report, GError **error) {
-    g_auto(GStrv) paths = ulna_cli_parse(&ulna_cli_convert_command, words, NULL, error);
+    g_auto(GStrv) paths = ulna_cli_parse(&ulna_cli_convert_command, words, nullptr, error);
     if (!paths)
         return false;
     const char *source = paths[0];
@@ -20,7 +20,7 @@ static bool convert(const char *const *words, json_t *report, GError **error) {
     ulna_error failure;
     if (!ulna_cli_check(ulna_model_save(work.model, target, &failure), &failure, error))
         return false;
-    GStatBuf file = {0};
+    GStatBuf file = {};
     g_stat(target, &file);
     ulna_cli_say("Wrote %s, %s", target, ulna_cli_format_size((uint64_t)file.st_size).text);
     json_object_set_new(report, "model", ulna_cli_json_text(source));

@@ -46,12 +46,12 @@ static void report_opencl(const ulna_device_list *list, json_t *report) {
 }
 
 static bool devices(const char *const *words, json_t *report, GError **error) {
-    g_auto(GStrv) operands = ulna_cli_parse(&ulna_cli_devices_command, words, NULL, error);
-    g_autoptr(ulna_context) context = NULL;
-    g_autoptr(ulna_device_list) list = NULL;
+    g_auto(GStrv) operands = ulna_cli_parse(&ulna_cli_devices_command, words, nullptr, error);
+    g_autoptr(ulna_context) context = nullptr;
+    g_autoptr(ulna_device_list) list = nullptr;
     ulna_error failure;
     if (!operands ||
-        !ulna_cli_check(ulna_context_create(NULL, &context, &failure), &failure, error) ||
+        !ulna_cli_check(ulna_context_create(nullptr, &context, &failure), &failure, error) ||
         !ulna_cli_check(ulna_list_devices(context, &list, &failure), &failure, error))
         return false;
     report_processor(context, report);

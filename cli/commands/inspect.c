@@ -27,7 +27,7 @@ static void log_other_warnings(void *user, ulna_log_level level, const char *mes
 
 static bool draw_original(const inspection *self, GError **error) {
     const engine *model = &self->work->model;
-    g_autoptr(ulna_report) graph = NULL;
+    g_autoptr(ulna_report) graph = nullptr;
     ulna_error failure;
     return !self->original_path ||
            (ulna_cli_check(
@@ -41,7 +41,7 @@ static bool draw_original(const inspection *self, GError **error) {
 static bool measure_memory(const inspection *self, size_t file_size, GError **error) {
     engine *model = &self->work->model;
     ulna_cli_progress("Running", 0, 0);
-    if (!ulna_cli_engine_run(model, self->work->inputs.tensors, NULL, NULL, error))
+    if (!ulna_cli_engine_run(model, self->work->inputs.tensors, nullptr, nullptr, error))
         return false;
     size_t with_session = self->meter->held;
     g_clear_pointer(&model->session, ulna_session_free);
@@ -73,10 +73,10 @@ static void say_memory(const inspection *self, const GError *obstacle) {
                      obstacle->message);
 }
 
-/* A plan for the inputs' own shapes, or NULL if the engine's has them already or they do not suit.
+/* A plan for the inputs' own shapes, or null if the engine's has them already or they do not suit.
  */
 static ulna_plan *plan_for_inputs(const job *work) {
-    g_autoptr(GString) shapes = g_string_new(NULL);
+    g_autoptr(GString) shapes = g_string_new(nullptr);
     bool is_open = false;
     for (size_t i = 0; i < work->inputs.count; i++) {
         ulna_shape_text shape = ulna_shape_format(&work->inputs.tensors[i].shape);
@@ -87,8 +87,8 @@ static ulna_plan *plan_for_inputs(const job *work) {
     ulna_plan_options options = work->model.settings.plan;
     options.input_shapes = work->inputs.tensors;
     options.input_shape_count = work->inputs.count;
-    ulna_plan *plan = NULL;
-    if (is_open && ulna_plan_create(work->model.model, &options, &plan, NULL) == ULNA_OK)
+    ulna_plan *plan = nullptr;
+    if (is_open && ulna_plan_create(work->model.model, &options, &plan, nullptr) == ULNA_OK)
         ulna_cli_say("What follows is for inputs of%s; see --shape.", shapes->str);
     return plan;
 }
@@ -96,7 +96,7 @@ static ulna_plan *plan_for_inputs(const job *work) {
 static bool describe_plan(const inspection *self, size_t file_size, GError **error) {
     job *work = self->work;
     /* Seeded data may not suit a model, which is no fault of the model's or the user's. */
-    g_autoptr(GError) obstacle = NULL;
+    g_autoptr(GError) obstacle = nullptr;
     GError **input_error = work->inputs.options.files ? error : &obstacle;
     bool has_inputs = ulna_cli_inputs_read(&work->inputs, work->model.signature, input_error);
     if (has_inputs && self->may_run)
@@ -104,8 +104,8 @@ static bool describe_plan(const inspection *self, size_t file_size, GError **err
     if (*error)
         return false;
 
-    g_autoptr(ulna_plan) settled = has_inputs ? plan_for_inputs(work) : NULL;
-    g_autoptr(ulna_report) graph = NULL;
+    g_autoptr(ulna_plan) settled = has_inputs ? plan_for_inputs(work) : nullptr;
+    g_autoptr(ulna_report) graph = nullptr;
     ulna_error failure;
     if (!ulna_cli_check(ulna_plan_report(settled ? settled : work->model.plan,
                                          work->model.signature_index, &graph, &failure),
@@ -119,17 +119,17 @@ static bool describe_plan(const inspection *self, size_t file_size, GError **err
 static bool describe(const inspection *self, GError **error) {
     const char *path = self->work->path;
     engine *model = &self->work->model;
-    g_autoptr(ulna_survey) survey = NULL;
+    g_autoptr(ulna_survey) survey = nullptr;
     ulna_error failure;
     json_object_set_new(self->report, "model", ulna_cli_json_text(path));
-    if (!ulna_cli_check(ulna_survey_file(NULL, path, &survey, &failure), &failure, error))
+    if (!ulna_cli_check(ulna_survey_file(nullptr, path, &survey, &failure), &failure, error))
         return false;
     ulna_cli_say("Model %s: %s, %s", path, survey->format,
                  ulna_cli_format_size(survey->file_size).text);
     json_object_set_new(self->report, "format", json_string(survey->format));
     json_object_set_new(self->report, "file_bytes", ulna_cli_json_count(survey->file_size));
 
-    g_autoptr(GError) refusal = NULL;
+    g_autoptr(GError) refusal = nullptr;
     bool is_planned =
         ulna_cli_engine_load(model, path, &refusal) && ulna_cli_engine_plan(model, &refusal);
     if (model->model)
@@ -147,8 +147,8 @@ static bool describe(const inspection *self, GError **error) {
 }
 
 static bool inspect(const char *const *words, json_t *report, GError **error) {
-    g_auto(GStrv) rewritten_paths = NULL;
-    g_auto(GStrv) original_paths = NULL;
+    g_auto(GStrv) rewritten_paths = nullptr;
+    g_auto(GStrv) original_paths = nullptr;
     int must_not_run = 0;
     struct poptOption options[] = {
         {"graph", 0, POPT_ARG_ARGV, &rewritten_paths, 0,
@@ -159,7 +159,7 @@ static bool inspect(const char *const *words, json_t *report, GError **error) {
          "leave out the one run that measures memory"},
         POPT_TABLEEND,
     };
-    memory_meter meter = {0};
+    memory_meter meter = {};
     g_auto(job) work = {.model.settings.context = {.allocator = ulna_cli_metered_allocator(&meter),
                                                    .log = log_other_warnings}};
     if (!ulna_cli_job_parse(&work, &ulna_cli_inspect_command, words, options, error))

@@ -115,9 +115,9 @@ static bool save_trace(const profile *result, const char *model, const char *pat
 }
 
 static bool profile_layers(const char *const *words, json_t *report, GError **error) {
-    g_auto(schedule) plan = {0};
-    g_auto(GStrv) traces = NULL;
-    g_auto(GStrv) tops = NULL;
+    g_auto(schedule) plan = {};
+    g_auto(GStrv) traces = nullptr;
+    g_auto(GStrv) tops = nullptr;
     struct poptOption options[] = {
         {"trace", 0, POPT_ARG_ARGV, &traces, 0, "write a trace that Perfetto opens", "FILE.json"},
         {"top", 0, POPT_ARG_ARGV, &tops, 0, "how many layers to show: 25 by default, 0 for all",
@@ -125,7 +125,7 @@ static bool profile_layers(const char *const *words, json_t *report, GError **er
         ulna_cli_schedule_options(&plan),
         POPT_TABLEEND,
     };
-    g_auto(job) work = {0};
+    g_auto(job) work = {};
     size_t top = DEFAULT_ROWS;
     if (!ulna_cli_job_parse(&work, &ulna_cli_profile_command, words, options, error) ||
         !ulna_cli_schedule_read(&plan, error) ||
@@ -137,9 +137,9 @@ static bool profile_layers(const char *const *words, json_t *report, GError **er
                                    trace);
 
     json_auto_t *counts = json_object();
-    g_auto(profile) result = {0};
+    g_auto(profile) result = {};
     if (!ulna_cli_job_prepare(&work, report, error) ||
-        !ulna_cli_run_placed(&work.model, work.inputs.tensors, counts, NULL, NULL, error) ||
+        !ulna_cli_run_placed(&work.model, work.inputs.tensors, counts, nullptr, nullptr, error) ||
         !ulna_cli_profile(&work.model, work.inputs.tensors, &plan, &result, error))
         return false;
     ulna_cli_report_placement(&work.model, counts, report);

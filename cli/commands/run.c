@@ -18,7 +18,7 @@ static bool run_once(const job *work, const char *dump_folder, json_t *report, G
     json_auto_t *counts = json_object();
     double start = milliseconds_now();
     bool done = ulna_cli_run_placed(&work->model, work->inputs.tensors, counts,
-                                    dump_folder ? dump_layer : NULL, &dump, error);
+                                    dump_folder ? dump_layer : nullptr, &dump, error);
     double run_milliseconds = milliseconds_now() - start;
     if ((dump_folder && !ulna_cli_dump_close(&dump, error)) || !done)
         return false;
@@ -50,10 +50,10 @@ static bool check_folders(const output_files *files, const char *dump_folder, GE
 }
 
 static bool run(const char *const *words, json_t *report, GError **error) {
-    g_auto(GStrv) label_paths = NULL;
-    g_auto(GStrv) folders = NULL;
-    g_auto(GStrv) ranges = NULL;
-    g_auto(GStrv) dump_folders = NULL;
+    g_auto(GStrv) label_paths = nullptr;
+    g_auto(GStrv) folders = nullptr;
+    g_auto(GStrv) ranges = nullptr;
+    g_auto(GStrv) dump_folders = nullptr;
     int wants_pictures = 0;
     struct poptOption options[] = {
         {"labels", 'l', POPT_ARG_ARGV, &label_paths, 0,
@@ -69,12 +69,12 @@ static bool run(const char *const *words, json_t *report, GError **error) {
          "write every layer's outputs in this new folder; turns rewrites off", "DIR"},
         POPT_TABLEEND,
     };
-    g_auto(job) work = {0};
+    g_auto(job) work = {};
     if (!ulna_cli_job_parse(&work, &ulna_cli_run_command, words, options, error))
         return false;
-    pixel_range range = {0};
+    pixel_range range = {};
     const output_files files = {ulna_cli_last(folders), wants_pictures || ranges,
-                                ranges ? &range : NULL};
+                                ranges ? &range : nullptr};
     const char *dump_folder = ulna_cli_last(dump_folders);
     ulna_plan_options *plan = &work.model.settings.plan;
     if (dump_folder && !plan->disabled_rewrites)
@@ -84,7 +84,7 @@ static bool run(const char *const *words, json_t *report, GError **error) {
         !ulna_cli_job_prepare(&work, report, error))
         return false;
     g_auto(GStrv) labels =
-        label_paths ? ulna_cli_read_labels(ulna_cli_last(label_paths), error) : NULL;
+        label_paths ? ulna_cli_read_labels(ulna_cli_last(label_paths), error) : nullptr;
     if (label_paths && !labels)
         return false;
 

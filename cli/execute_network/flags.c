@@ -25,7 +25,7 @@ typedef enum effect { WORKS, ALWAYS_ON, IGNORED, REFUSED } effect;
 
 typedef struct flag {
     const char *name;
-    const char *value; /* what the help calls it; NULL for a switch */
+    const char *value; /* what the help calls it; null for a switch */
     const char *text;  /* its help or, if it is ignored or refused, the reason */
     effect effect;
     char letter;
@@ -36,7 +36,7 @@ static const char FROM_THE_MODEL[] = "the model itself tells this";
 static const char ONE_AT_A_TIME[] = "iterations run one after another";
 
 static const flag FLAGS[] = {
-    [HELP] = {"help", NULL, "show this help", .letter = 'h'},
+    [HELP] = {"help", nullptr, "show this help", .letter = 'h'},
     [MODEL] = {"model-path", "FILE", "a .tflite, .armnn, .onnx or .ulna model", .letter = 'm'},
     [COMPUTE] = {"compute", "LIST",
                  "back ends in order of preference: CpuAcc (the default), GpuAcc, CpuRef",
@@ -51,34 +51,35 @@ static const flag FLAGS[] = {
     [INPUT_FILES] = {"input-tensor-data", "LIST",
                      "a text or .npy file for each input; several sets take turns", .letter = 'd'},
     [INPUT_SHAPES] = {"input-tensor-shape", "SHAPES", "such as 1,224,224,3:1,10", .letter = 's'},
-    [QUANTIZE] = {"quantize-input", NULL, "the files hold real numbers, to be quantised",
+    [QUANTIZE] = {"quantize-input", nullptr, "the files hold real numbers, to be quantised",
                   .letter = 'q'},
     [OUTPUT_NAMES] = {"output-name", "LIST", "the outputs; by default all, sorted by name",
                       .letter = 'o'},
     [OUTPUT_FILES] = {"write-outputs-to-file", "LIST",
                       "a text or .npy file for each output; several sets take turns",
                       .letter = 'w'},
-    [DEQUANTIZE] = {"dequantize-output", NULL, "give quantised outputs as real numbers",
+    [DEQUANTIZE] = {"dequantize-output", nullptr, "give quantised outputs as real numbers",
                     .letter = 'l'},
-    [QUIET] = {"do-not-print-output", NULL, "do not print the outputs", .letter = 'N'},
+    [QUIET] = {"do-not-print-output", nullptr, "do not print the outputs", .letter = 'N'},
     [ITERATIONS] = {"iterations", "N", "how many times to run", .letter = 'I'},
     [THRESHOLD] = {"threshold-time", "MS", "fail if a run takes longer", .letter = 'r'},
     [COMPARED_FILES] = {"compare-output", "LIST", "compare with files that -w wrote",
                         .letter = 'C'},
     [COMPARED_BACKENDS] = {"compare-output-with-backend", "LIST", "compare with other back ends",
                            .letter = 'B'},
-    [PRINT_LAYERS] = {"print-intermediate-layers", NULL, "print each layer's outputs",
+    [PRINT_LAYERS] = {"print-intermediate-layers", nullptr, "print each layer's outputs",
                       .letter = 'p'},
-    [SAVE_LAYERS] = {"print-intermediate-layers-to-file", NULL,
+    [SAVE_LAYERS] = {"print-intermediate-layers-to-file", nullptr,
                      "write them to ArmNNIntermediateLayerOutputs, in the temporary folder",
                      .letter = 'F'},
-    [DRAW] = {"visualize-optimized-model", NULL, "write a .dot file beside the model",
+    [DRAW] = {"visualize-optimized-model", nullptr, "write a .dot file beside the model",
               .letter = 'v'},
-    [PROFILE] = {"event-based-profiling", NULL, "print each layer's times, as JSON", .letter = 'e'},
-    [DETAILS] = {"output-network-details", NULL, "with -e, also describe each layer"},
-    [ONLY_DETAILS] = {"output-network-details-only", NULL, "with -e, only describe each layer"},
-    [FAST_MATH] = {"enable-fast-math", NULL, "allow bfloat16 products"},
-    [FP16] = {"fp16-turbo-mode", NULL, "allow float16 in place of float32"},
+    [PROFILE] = {"event-based-profiling", nullptr, "print each layer's times, as JSON",
+                 .letter = 'e'},
+    [DETAILS] = {"output-network-details", nullptr, "with -e, also describe each layer"},
+    [ONLY_DETAILS] = {"output-network-details-only", nullptr, "with -e, only describe each layer"},
+    [FAST_MATH] = {"enable-fast-math", nullptr, "allow bfloat16 products"},
+    [FP16] = {"fp16-turbo-mode", nullptr, "allow float16 in place of float32"},
     [THREADS] = {"number-of-threads", "N", "0, the default, lets Ulna choose"},
     [CACHE_PATH] = {"cached-network-filepath", "PATH",
                     "keep a GPU's programs and tuning in the folder PATH" ARMNN_CACHE_SUFFIX},
@@ -89,24 +90,24 @@ static const flag FLAGS[] = {
     {"allow-expanded-dims", .effect = ALWAYS_ON},
     {"reuse-buffers", .effect = ALWAYS_ON, .letter = 'R'},
     {"import-inputs-if-aligned", .effect = ALWAYS_ON},
-    {"parse-unsupported", NULL, "`ulna inspect` describes a model that cannot run", IGNORED},
+    {"parse-unsupported", nullptr, "`ulna inspect` describes a model that cannot run", IGNORED},
     {"MLGOTuningFilePath", "FILE", "use --tuning-level", IGNORED},
-    {"bf16-turbo-mode", NULL, "--enable-fast-math allows bfloat16", IGNORED},
+    {"bf16-turbo-mode", nullptr, "--enable-fast-math allows bfloat16", IGNORED},
     {"model-format", "NAME", FROM_THE_MODEL, IGNORED, .letter = 'f'},
     {"input-type", "LIST", FROM_THE_MODEL, IGNORED, .letter = 'y'},
     {"output-type", "LIST", FROM_THE_MODEL, IGNORED, .letter = 'z'},
-    {"concurrent", NULL, ONE_AT_A_TIME, IGNORED, .letter = 'n'},
+    {"concurrent", nullptr, ONE_AT_A_TIME, IGNORED, .letter = 'n'},
     {"thread-pool-size", "N", ONE_AT_A_TIME, IGNORED, .letter = 'P'},
-    {"enable-external-profiling", NULL, NO_PACKETS, IGNORED, .letter = 'a'},
-    {"file-only-external-profiling", NULL, NO_PACKETS, IGNORED, .letter = 'g'},
-    {"timeline-profiling", NULL, NO_PACKETS, IGNORED},
+    {"enable-external-profiling", nullptr, NO_PACKETS, IGNORED, .letter = 'a'},
+    {"file-only-external-profiling", nullptr, NO_PACKETS, IGNORED, .letter = 'g'},
+    {"timeline-profiling", nullptr, NO_PACKETS, IGNORED},
     {"file-format", "NAME", NO_PACKETS, IGNORED},
     {"outgoing-capture-file", "FILE", NO_PACKETS, IGNORED, .letter = 'j'},
     {"incoming-capture-file", "FILE", NO_PACKETS, IGNORED, .letter = 'k'},
     {"counter-capture-period", "US", NO_PACKETS, IGNORED, .letter = 'u'},
-    {"compare-with-tflite", NULL, "Ulna holds no TFLite; compare with -B CpuRef", REFUSED,
+    {"compare-with-tflite", nullptr, "Ulna holds no TFLite; compare with -B CpuRef", REFUSED,
      .letter = 'A'},
-    {"serialize-to-armnn", NULL, "Ulna writes no .armnn files; use `ulna convert`", REFUSED},
+    {"serialize-to-armnn", nullptr, "Ulna writes no .armnn files; use `ulna convert`", REFUSED},
 };
 
 enum { FLAG_COUNT = G_N_ELEMENTS(FLAGS) };
@@ -121,7 +122,7 @@ static void clear_given(given_flags *self) {
         g_strfreev(self->values[i]);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(given_flags, clear_given)
-G_DEFINE_AUTO_CLEANUP_FREE_FUNC(poptContext, poptFreeContext, NULL)
+G_DEFINE_AUTO_CLEANUP_FREE_FUNC(poptContext, poptFreeContext, nullptr)
 
 /* Arm NN's parser lets a switch be written as --name=true or --name=false, and popt does not. */
 static GStrv settle_switches(const char *const *words) {
@@ -131,10 +132,10 @@ static GStrv settle_switches(const char *const *words) {
         bool is_switch = false;
         for (size_t i = 0; i < FLAG_COUNT && g_str_has_prefix(*words, "--") && parts[1]; i++)
             is_switch |= !FLAGS[i].value && strcmp(parts[0] + 2, FLAGS[i].name) == 0;
-        if (is_switch && g_strv_contains((const char *[]){"true", "True", "1", NULL}, parts[1]))
+        if (is_switch && g_strv_contains((const char *[]){"true", "True", "1", nullptr}, parts[1]))
             g_strv_builder_add(settled, parts[0]);
         else if (!is_switch ||
-                 !g_strv_contains((const char *[]){"false", "False", "0", NULL}, parts[1]))
+                 !g_strv_contains((const char *[]){"false", "False", "0", nullptr}, parts[1]))
             g_strv_builder_add(settled, *words);
     }
     return g_strv_builder_end(settled);
@@ -156,7 +157,7 @@ static bool parse(const char *const *words, given_flags *given, GError **error) 
     }
     g_auto(GStrv) settled = settle_switches(words);
     g_auto(poptContext) parser =
-        poptGetContext(NULL, (int)g_strv_length(settled), (const char **)settled, table, 0);
+        poptGetContext(nullptr, (int)g_strv_length(settled), (const char **)settled, table, 0);
     int result = poptGetNextOpt(parser);
     if (result != NO_MORE_OPTIONS)
         return ulna_cli_fail_usage(error, "%s: %s", poptBadOption(parser, 0), poptStrerror(result));
@@ -169,7 +170,7 @@ static bool parse(const char *const *words, given_flags *given, GError **error) 
         exit(EXIT_SUCCESS);
     }
     /* Arm NN passes over stray words too, and scripts write `-e 1`. */
-    for (const char *word = NULL; (word = poptGetArg(parser));)
+    for (const char *word = nullptr; (word = poptGetArg(parser));)
         ulna_cli_say("Warning: \"%s\" belongs to no flag, and is passed over", word);
     return true;
 }
@@ -186,7 +187,8 @@ static bool check_effects(const given_flags *given, GError **error) {
         ulna_cli_say("Warning: --tuning-path has no effect: " ARMNN_ONE_CACHE);
     const char *executor = ulna_cli_last(given->values[EXECUTOR]);
     if (executor &&
-        !g_strv_contains((const char *[]){"parser", "delegate", "opaquedelegate", NULL}, executor))
+        !g_strv_contains((const char *[]){"parser", "delegate", "opaquedelegate", nullptr},
+                         executor))
         return ulna_cli_fail_usage(
             error, "-T takes parser, delegate or opaquedelegate; Ulna holds no TFLite to run");
     if ((given->switches[DETAILS] || given->switches[ONLY_DETAILS]) && !given->switches[PROFILE])
@@ -207,17 +209,17 @@ static GStrv list_of(char *const *values, const char *separator) {
 }
 
 static char *joined(char **values, const char *separator) {
-    return values ? g_strjoinv(separator, values) : NULL;
+    return values ? g_strjoinv(separator, values) : nullptr;
 }
 
 static bool read_shapes(request *self, const given_flags *given, GError **error) {
     self->input_shapes = list_of(given->values[INPUT_SHAPES], ":");
     for (char **text = self->input_shapes; *text; text++) {
-        g_auto(GStrv) sizes = list_of((char *[]){*text, NULL}, ",");
+        g_auto(GStrv) sizes = list_of((char *[]){*text, nullptr}, ",");
         g_autofree char *written = g_steal_pointer(text);
         *text = g_strjoinv("x", sizes);
         ulna_shape shape;
-        if (!ulna_cli_parse_shape(*text, &shape, NULL))
+        if (!ulna_cli_parse_shape(*text, &shape, nullptr))
             return ulna_cli_fail_usage(
                 error, "-s takes shapes such as 1,224,224,3:1,10, not \"%s\"", written);
     }
@@ -240,7 +242,7 @@ static bool read_numbers(request *self, const given_flags *given, GError **error
 }
 
 bool ulna_cli_request_read(request *self, const char *const *words, GError **error) {
-    g_auto(given_flags) given = {0};
+    g_auto(given_flags) given = {};
     if (!parse(words, &given, error) || !check_effects(&given, error))
         return false;
     const int *is_on = given.switches;
@@ -250,7 +252,7 @@ bool ulna_cli_request_read(request *self, const char *const *words, GError **err
         .model_path = g_strdup(ulna_cli_last(given.values[MODEL])),
         .backends = joined(given.values[COMPUTE], ","),
         .backend_path = joined(given.values[BACKEND_PATH], ":"),
-        .cache_folder = cache ? g_strconcat(cache, ARMNN_CACHE_SUFFIX, NULL) : NULL,
+        .cache_folder = cache ? g_strconcat(cache, ARMNN_CACHE_SUFFIX, nullptr) : nullptr,
         .compared_backends = joined(given.values[COMPARED_BACKENDS], ","),
         .input_names = list_of(given.values[INPUT_NAMES], ","),
         .input_files = list_of(given.values[INPUT_FILES], ","),

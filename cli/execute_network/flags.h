@@ -11,7 +11,7 @@ typedef struct request {
     char *backend_path;
     char *cache_folder;
     char *compared_backends;
-    /* Each list ends with NULL, and is empty if it was not given. */
+    /* Each list ends with null, and is empty if it was not given. */
     GStrv input_names;
     GStrv input_shapes; /* each as 1x3x320x320 */
     GStrv input_files;

@@ -31,7 +31,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ulna_tensor, clear_tensor)
 static bool save_layer(const ulna_layer *layer, size_t slot, GError **error) {
     enum { LONGEST_NAME = 200 };
     g_autofree char *folder =
-        g_build_filename(g_get_tmp_dir(), "ArmNNIntermediateLayerOutputs", NULL);
+        g_build_filename(g_get_tmp_dir(), "ArmNNIntermediateLayerOutputs", nullptr);
     if (g_mkdir_with_parents(folder, 0700) != 0)
         return ulna_cli_fail(error, "cannot make \"%s\": %s", folder, g_strerror(errno));
     g_autofree char *name = g_strndup(layer->name, LONGEST_NAME);
@@ -103,14 +103,14 @@ static bool compare_output(const iteration *self, size_t index, const ulna_tenso
             !compare(output, &saved, error))
             return false;
     }
-    g_auto(ulna_tensor) other = {0};
+    g_auto(ulna_tensor) other = {};
     return !self->peer || (fetch_output(self->asked, self->peer, index, &other, error) &&
                            compare(output, &other, error));
 }
 
 static bool deliver_output(const iteration *self, size_t index, GError **error) {
     const request *asked = self->asked;
-    g_auto(ulna_tensor) output = {0};
+    g_auto(ulna_tensor) output = {};
     if (!fetch_output(asked, self->tested, index, &output, error))
         return false;
     if (asked->prints_outputs)
@@ -144,7 +144,7 @@ static bool run_once(iteration *self, GError **error) {
     const ulna_tensor *inputs = ulna_cli_network_inputs(self->tested, self->number);
     bool is_watched = asked->profiles || asked->prints_layers || asked->saves_layers;
     double start = milliseconds_now();
-    bool done = ulna_cli_engine_run(&self->tested->engine, inputs, is_watched ? on_layer : NULL,
+    bool done = ulna_cli_engine_run(&self->tested->engine, inputs, is_watched ? on_layer : nullptr,
                                     self, error);
     double milliseconds = milliseconds_now() - start;
     if (self->failure) {
@@ -152,7 +152,7 @@ static bool run_once(iteration *self, GError **error) {
         g_propagate_error(error, self->failure);
     }
     if (!done ||
-        (self->peer && !ulna_cli_engine_run(&self->peer->engine, inputs, NULL, NULL, error)))
+        (self->peer && !ulna_cli_engine_run(&self->peer->engine, inputs, nullptr, nullptr, error)))
         return false;
     ulna_armnn_profile_add(self->profile, ARMNN_PHASE_INFERENCE, (uint64_t)(milliseconds * 1e6));
     ulna_cli_say("Info: Execution time: %.2f ms.", milliseconds);
@@ -172,7 +172,8 @@ bool ulna_cli_iterate(const request *asked, const network *tested, const network
                       armnn_profile *profile, GError **error) {
     say_moment("began");
     for (size_t number = 0; number < asked->iterations; number++) {
-        iteration next = {asked, tested, number < tested->set_count ? peer : NULL, profile, number};
+        iteration next = {asked, tested, number < tested->set_count ? peer : nullptr, profile,
+                          number};
         if (!run_once(&next, error))
             return false;
     }

@@ -4,7 +4,7 @@
 
 #include "network.h"
 
-/* `peer`, which is compared with, and `profile` may be NULL. */
+/* `peer`, which is compared with, and `profile` may be null. */
 bool ulna_cli_iterate(const request *asked, const network *tested, const network *peer,
                       armnn_profile *profile, GError **error);
 

@@ -20,8 +20,8 @@ static bool draw(const network *drawn, const char *model_path, GError **error) {
     bool has_extension = extension && !strchr(extension, '/') && strcmp(extension, ".dot") != 0;
     g_autofree char *stem = g_strndup(model_path, has_extension ? (size_t)(extension - model_path)
                                                                 : strlen(model_path));
-    g_autofree char *path = g_strconcat(stem, ".dot", NULL);
-    g_autoptr(ulna_report) report = NULL;
+    g_autofree char *path = g_strconcat(stem, ".dot", nullptr);
+    g_autoptr(ulna_report) report = nullptr;
     ulna_error failure;
     ulna_status status =
         ulna_plan_report(drawn->engine.plan, drawn->engine.signature_index, &report, &failure);
@@ -60,15 +60,15 @@ static bool prepare_peer(network *peer, const request *asked, GError **error) {
 }
 
 static bool execute(const request *asked, GError **error) {
-    g_autoptr(armnn_profile) profile = asked->profiles ? ulna_armnn_profile_create() : NULL;
+    g_autoptr(armnn_profile) profile = asked->profiles ? ulna_armnn_profile_create() : nullptr;
     if (asked->profiles && !profile)
         return ulna_cli_fail(error, "out of memory");
-    g_auto(network) peer = {0};
-    network tested = {0};
+    g_auto(network) peer = {};
+    network tested = {};
     bool done = prepare(&tested, asked, profile, error) &&
                 (!asked->compared_backends || prepare_peer(&peer, asked, error));
-    ulna_cli_progress(NULL, 0, 0);
-    done = done && ulna_cli_iterate(asked, &tested, asked->compared_backends ? &peer : NULL,
+    ulna_cli_progress(nullptr, 0, 0);
+    done = done && ulna_cli_iterate(asked, &tested, asked->compared_backends ? &peer : nullptr,
                                     profile, error);
     if (done && profile)
         ulna_armnn_profile_print(profile, asked->profile_detail, stdout);
@@ -82,8 +82,8 @@ static bool execute(const request *asked, GError **error) {
 int main(int count, char **words) {
     (void)count;
     signal(SIGXFSZ, SIG_IGN);
-    g_autoptr(GError) error = NULL;
-    g_auto(request) asked = {0};
+    g_autoptr(GError) error = nullptr;
+    g_auto(request) asked = {};
     bool done = ulna_cli_request_read(&asked, (const char *const *)words, &error) &&
                 execute(&asked, &error);
     if (done && (fflush(stdout) != 0 || ferror(stdout)))

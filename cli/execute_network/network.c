@@ -20,7 +20,7 @@ static size_t place_at(const GArray *order, size_t index) {
 }
 
 static bool find_port(const ports *all, const char *name, size_t *place, GError **error) {
-    g_autoptr(GString) names = g_string_new(NULL);
+    g_autoptr(GString) names = g_string_new(nullptr);
     for (*place = 0; *place < all->count; (*place)++) {
         if (strcmp(name, all->tensors[*place].name) == 0)
             return true;
@@ -112,7 +112,7 @@ bool ulna_cli_network_plan(network *self, const request *asked, GError **error) 
     self->shapes = g_new0(char *, g_strv_length(asked->input_shapes) + 1);
     for (size_t i = 0; asked->input_shapes[i]; i++)
         self->shapes[i] = g_strconcat(signature->inputs[place_at(self->input_order, i)].name, "=",
-                                      asked->input_shapes[i], NULL);
+                                      asked->input_shapes[i], nullptr);
     self->engine.settings.shapes = self->shapes;
     return ulna_cli_engine_plan(&self->engine, error);
 }
@@ -127,12 +127,12 @@ bool ulna_cli_network_warm(network *self, const request *asked, GError **error) 
         size_t place = place_at(self->input_order, i % count);
         ulna_tensor *input = &g_array_index(self->inputs, ulna_tensor, i - i % count + place);
         *input = signature->inputs[place];
-        if (!ulna_cli_read_tensor(*asked->input_files ? asked->input_files[i] : NULL,
+        if (!ulna_cli_read_tensor(*asked->input_files ? asked->input_files[i] : nullptr,
                                   asked->quantizes_inputs, input, error))
             return false;
     }
-    bool done =
-        ulna_cli_engine_run(&self->engine, ulna_cli_network_inputs(self, 0), NULL, NULL, error);
+    bool done = ulna_cli_engine_run(&self->engine, ulna_cli_network_inputs(self, 0), nullptr,
+                                    nullptr, error);
     ulna_session_reset(self->engine.session);
     return done;
 }
@@ -144,7 +144,7 @@ const ulna_tensor *ulna_cli_network_inputs(const network *self, size_t iteration
 
 static void describe_tensor(const ulna_tensor *tensor) {
     const ulna_quantization *quantization = &tensor->quantization;
-    g_autoptr(GString) steps = g_string_new(NULL);
+    g_autoptr(GString) steps = g_string_new(nullptr);
     if (quantization->count > 0)
         g_string_printf(steps, " Quantization Offset: %d Quantization scale%s: ",
                         quantization->zero_points[0], quantization->count > 1 ? "s" : "");

@@ -15,17 +15,17 @@ static const char SEPARATORS[] = " \t\r\n,:;[]\"";
 
 static ulna_tensor as_stored(const ulna_tensor *tensor) {
     ulna_tensor stored = *tensor;
-    stored.quantization = (ulna_quantization){0};
+    stored.quantization = (ulna_quantization){};
     return stored;
 }
 
 /* ---- Text ---- */
 
-/* The end of the number that starts here, or NULL if it is some other word. */
+/* The end of the number that starts here, or null if it is some other word. */
 static const char *scan_number(const char *word, double *number) {
-    char *end = NULL;
+    char *end = nullptr;
     *number = g_ascii_strtod(word, &end);
-    return end != word && strchr(SEPARATORS, *end) ? end : NULL;
+    return end != word && strchr(SEPARATORS, *end) ? end : nullptr;
 }
 
 /* Files that -w wrote begin with the tensor's name and, lately, its type, up to a colon. */
@@ -82,7 +82,8 @@ static bool decode_text(const char *bytes, size_t size, ulna_tensor *numbers, GE
     static const char MARK[] = "\xEF\xBB\xBF";
     bool is_wide = g_str_has_prefix(bytes, "\xFF\xFE") || g_str_has_prefix(bytes, "\xFE\xFF");
     g_autofree char *converted =
-        is_wide ? g_convert(bytes, (gssize)size, "UTF-8", "UTF-16", NULL, &size, error) : NULL;
+        is_wide ? g_convert(bytes, (gssize)size, "UTF-8", "UTF-16", nullptr, &size, error)
+                : nullptr;
     const char *text = is_wide ? converted : bytes;
     if (!text)
         return false;
@@ -141,7 +142,7 @@ static bool fill(const char *bytes, size_t size, bool are_real, ulna_tensor *ten
     bool is_npy = ulna_cli_is_npy((const uint8_t *)bytes, size);
     bool done = is_npy ? ulna_cli_decode_npy((const uint8_t *)bytes, size, &numbers, error)
                        : decode_text(bytes, size, &numbers, error);
-    done = done && settle_shape(tensor, is_npy ? &numbers.shape : NULL, error);
+    done = done && settle_shape(tensor, is_npy ? &numbers.shape : nullptr, error);
     if (done && ulna_shape_count(&numbers.shape) != ulna_shape_count(&tensor->shape))
         done =
             ulna_cli_fail(error, "it holds %zu numbers, but \"%s\" has the shape %s and needs %zu",
@@ -154,10 +155,10 @@ static bool fill(const char *bytes, size_t size, bool are_real, ulna_tensor *ten
 }
 
 bool ulna_cli_read_tensor(const char *path, bool are_real, ulna_tensor *tensor, GError **error) {
-    tensor->data = NULL;
+    tensor->data = nullptr;
     if (!path)
-        return settle_shape(tensor, NULL, error) && ulna_cli_allocate(tensor, error);
-    g_autofree char *bytes = NULL;
+        return settle_shape(tensor, nullptr, error) && ulna_cli_allocate(tensor, error);
+    g_autofree char *bytes = nullptr;
     size_t size = 0;
     if (!g_file_get_contents(path, &bytes, &size, error))
         return false;
@@ -202,7 +203,7 @@ bool ulna_cli_write_tensor(const char *path, const ulna_tensor *tensor, GError *
 }
 
 void ulna_cli_print_tensor(const ulna_tensor *tensor) {
-    g_autoptr(GString) numbers = g_string_new(NULL);
+    g_autoptr(GString) numbers = g_string_new(nullptr);
     append_numbers(numbers, tensor, false);
     ulna_cli_say("%s: %s", tensor->name, numbers->str);
 }

@@ -7,7 +7,7 @@
 
 /* Gives data, which the caller frees, to a described tensor. Its open sizes come from a .npy file,
  * and are otherwise 1. A quantised tensor's numbers are its stored integers unless `are_real`. With
- * a NULL path it is zeros. */
+ * a null path it is zeros. */
 bool ulna_cli_read_tensor(const char *path, bool are_real, ulna_tensor *tensor, GError **error);
 
 /* As .npy if the path ends so. */

@@ -41,7 +41,7 @@ bool ulna_cli_decode_bmp(const uint8_t *bytes, size_t size, picture *image, GByt
     source file = {bytes, size};
     int width = 0;
     int height = 0;
-    if (!stbi_info_from_callbacks(&callbacks, &file, &width, &height, NULL))
+    if (!stbi_info_from_callbacks(&callbacks, &file, &width, &height, nullptr))
         return ulna_cli_fail(error, "it is damaged, or compressed (RLE), which is not supported");
     /* Rows that run from the top down give a negative height. */
     *image = (picture){(size_t)width, (size_t)ABS((int64_t)height), STBI_rgb_alpha};
@@ -53,7 +53,7 @@ bool ulna_cli_decode_bmp(const uint8_t *bytes, size_t size, picture *image, GByt
 
     file = (source){bytes, size};
     uint8_t *pixels =
-        stbi_load_from_callbacks(&callbacks, &file, &width, &height, NULL, STBI_rgb_alpha);
+        stbi_load_from_callbacks(&callbacks, &file, &width, &height, nullptr, STBI_rgb_alpha);
     if (!pixels)
         return ulna_cli_fail(error, "%s", stbi_failure_reason());
     memcpy(image->pixels, pixels, image->width * image->height * image->channels);

@@ -8,13 +8,13 @@
 static const char byte_order_mark[] = "\xef\xbb\xbf";
 
 GStrv ulna_cli_read_labels(const char *path, GError **error) {
-    g_autofree char *text = NULL;
+    g_autofree char *text = nullptr;
     size_t size = 0;
     if (!g_file_get_contents(path, &text, &size, error))
-        return NULL;
-    if (!g_utf8_validate_len(text, size, NULL)) {
+        return nullptr;
+    if (!g_utf8_validate_len(text, size, nullptr)) {
         ulna_cli_fail(error, "%s: labels must be text, saved as UTF-8", path);
-        return NULL;
+        return nullptr;
     }
     size_t start = g_str_has_prefix(text, byte_order_mark) ? strlen(byte_order_mark) : 0;
     g_auto(GStrv) lines = g_strsplit_set(text + start, "\r\n", -1);
@@ -39,28 +39,28 @@ static char *unquoted(const char *cell) {
  */
 static GPtrArray *name_by_index(char *const *lines, guint class_count) {
     static const char pattern[] = "^\\{?\\s*([\"']?)([0-9]+)(?:\\.0+)?\\1[\\s:,;]++(.*[^\\s,;}])";
-    g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, NULL);
+    g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, nullptr);
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_set_size(names, (gint)class_count);
     for (; *lines; lines++) {
         if (strspn(*lines, "{},;") == strlen(*lines))
             continue;
-        g_autoptr(GMatchInfo) match = NULL;
+        g_autoptr(GMatchInfo) match = nullptr;
         if (!g_regex_match(regex, *lines, 0, &match))
-            return NULL;
+            return nullptr;
         g_auto(GStrv) groups = g_match_info_fetch_all(match);
-        guint64 index = g_ascii_strtoull(groups[2], NULL, 10);
+        guint64 index = g_ascii_strtoull(groups[2], nullptr, 10);
         if (index >= class_count || names->pdata[index])
-            return NULL;
+            return nullptr;
         names->pdata[index] = unquoted(groups[3]);
     }
     /* A list that ends early is for another model, most often one without a background class. */
-    return names->pdata[class_count - 1] ? g_steal_pointer(&names) : NULL;
+    return names->pdata[class_count - 1] ? g_steal_pointer(&names) : nullptr;
 }
 
 GPtrArray *ulna_cli_name_classes(char *const *lines, size_t class_count) {
     if (class_count == 0 || class_count > G_MAXINT)
-        return NULL;
+        return nullptr;
     /* A spreadsheet's heading, such as "index,name", above the row of class 0. */
     if (lines[0] && lines[1] && g_regex_match_simple("^[^0-9{]*[,;\\t][^0-9]*$", lines[0], 0, 0) &&
         g_regex_match_simple("^\"?0\"?[,;\\t]", lines[1], 0, 0))

@@ -35,12 +35,12 @@ bool ulna_cli_is_npy(const uint8_t *bytes, size_t size) {
     return size >= MAGIC_SIZE && memcmp(bytes, magic, MAGIC_SIZE) == 0;
 }
 
-/* The first group of `value_pattern` after the key, or NULL. */
+/* The first group of `value_pattern` after the key, or null. */
 static char *find_entry(const char *header, const char *key, const char *value_pattern) {
     g_autofree char *pattern = g_strdup_printf("['\"]%s['\"]\\s*:\\s*%s", key, value_pattern);
-    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
-    return g_regex_match(regex, header, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, nullptr);
+    g_autoptr(GMatchInfo) match = nullptr;
+    return g_regex_match(regex, header, 0, &match) ? g_match_info_fetch(match, 1) : nullptr;
 }
 
 static bool parse_type(const char *description, ulna_type *type, storage *stored, GError **error) {
@@ -65,7 +65,8 @@ static bool parse_shape(const char *tuple, ulna_shape *shape, GError **error) {
             continue;
         if (shape->rank == ULNA_MAX_RANK)
             return ulna_cli_fail(error, "it has more than %d dimensions", ULNA_MAX_RANK);
-        if (!g_ascii_string_to_signed(*dim, 10, 0, G_MAXINT64, &shape->dims[shape->rank++], NULL))
+        if (!g_ascii_string_to_signed(*dim, 10, 0, G_MAXINT64, &shape->dims[shape->rank++],
+                                      nullptr))
             return ulna_cli_fail(error, "its shape (%s) is damaged", tuple);
     }
     return true;
@@ -131,7 +132,7 @@ bool ulna_cli_decode_npy(const uint8_t *bytes, size_t size, ulna_tensor *tensor,
 
     g_autofree char *header = g_strndup((const char *)bytes + header_offset, header_size);
     size_t data_offset = header_offset + header_size;
-    storage stored = {0};
+    storage stored = {};
     if (!parse_header(header, tensor, &stored, error) ||
         !check_data_size(tensor, stored.element_size, size - data_offset, error) ||
         !ulna_cli_allocate(tensor, error))

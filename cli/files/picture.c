@@ -50,11 +50,11 @@ static const picture_format *find_format(const uint8_t *bytes, size_t size) {
         if (size >= length && memcmp(bytes, formats[i].magic, length) == 0)
             return &formats[i];
     }
-    return NULL;
+    return nullptr;
 }
 
 bool ulna_cli_is_picture(const uint8_t *bytes, size_t size) {
-    return find_format(bytes, size) != NULL;
+    return find_format(bytes, size) != nullptr;
 }
 
 bool ulna_cli_allocate_picture(picture *image, GError **error) {
@@ -91,7 +91,7 @@ static bool lay_on_white(picture *image) {
 static orientation read_orientation(const GByteArray *exif) {
     ExifData *data = exif_data_new_from_data(exif->data, exif->len);
     const ExifEntry *entry =
-        data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : NULL;
+        data ? exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
     size_t value = 0;
     if (entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= sizeof(ExifShort))
         value = exif_get_short(entry->data, exif_data_get_byte_order(data));

@@ -3,7 +3,6 @@
 #define ULNA_CLI_FILES_PICTURE_H
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 enum { COLOURS = 3 };
@@ -24,7 +23,7 @@ bool ulna_cli_decode_picture(const uint8_t *bytes, size_t size, picture *image, 
 /* Stretches the whole picture, filtering so that fine detail does not alias. */
 bool ulna_cli_resize_picture(picture *image, size_t width, size_t height, GError **error);
 
-/* A whole file, or NULL. */
+/* A whole file, or null. */
 GString *ulna_cli_encode_png(const picture *image, GError **error);
 
 /* Allocates the pixels of a picture whose other fields are set, unless it is unreasonably large. */

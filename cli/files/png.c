@@ -46,10 +46,10 @@ static bool read_pixels(png_structp decoder, png_infop info, picture *image, GBy
         return false;
     for (int pass = 0; pass < passes; pass++)
         for (size_t row = 0; row < image->height; row++)
-            png_read_row(decoder, image->pixels + row * image->width * image->channels, NULL);
+            png_read_row(decoder, image->pixels + row * image->width * image->channels, nullptr);
     png_read_end(decoder, info);
 
-    png_bytep block = NULL;
+    png_bytep block = nullptr;
     png_uint_32 block_size = 0;
     if (png_get_eXIf_1(decoder, info, &block_size, &block))
         g_byte_array_append(exif, block, block_size);
@@ -72,7 +72,7 @@ bool ulna_cli_decode_png(const uint8_t *bytes, size_t size, picture *image, GByt
     png_set_read_fn(decoder, &file, read_bytes);
     bool done = info ? decode_or_stop(decoder, info, image, exif, error)
                      : ulna_cli_fail(error, "not enough memory");
-    png_destroy_read_struct(&decoder, &info, NULL);
+    png_destroy_read_struct(&decoder, &info, nullptr);
     return done;
 }
 
@@ -83,9 +83,9 @@ GString *ulna_cli_encode_png(const picture *image, GError **error) {
                              .format = image->channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB};
     png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(description);
     g_autoptr(GString) file = g_string_sized_new(size);
-    if (!png_image_write_to_memory(&description, file->str, &size, 0, image->pixels, 0, NULL)) {
+    if (!png_image_write_to_memory(&description, file->str, &size, 0, image->pixels, 0, nullptr)) {
         ulna_cli_fail(error, "cannot make a PNG file: %s", description.message);
-        return NULL;
+        return nullptr;
     }
     return g_string_set_size(g_steal_pointer(&file), size);
 }

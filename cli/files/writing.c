@@ -11,7 +11,7 @@ bool ulna_cli_write_file(const char *path, const char *bytes, gssize size, GErro
 }
 
 bool ulna_cli_batch_open(file_batch *self, const char *folder, GError **error) {
-    *self = (file_batch){folder, g_build_filename(folder, ".ulna-XXXXXX", NULL)};
+    *self = (file_batch){folder, g_build_filename(folder, ".ulna-XXXXXX", nullptr)};
     if (g_mkdir_with_parents(folder, 0777) != 0 || !g_mkdtemp(self->stage))
         return ulna_cli_fail(error, "cannot write in \"%s\": %s", folder, g_strerror(errno));
     self->names = g_ptr_array_new_with_free_func(g_free);
@@ -20,8 +20,8 @@ bool ulna_cli_batch_open(file_batch *self, const char *folder, GError **error) {
 
 bool ulna_cli_batch_add(file_batch *self, const char *name, const GString *contents,
                         GError **error) {
-    g_autofree char *path = g_build_filename(self->folder, name, NULL);
-    g_autofree char *staged_path = g_build_filename(self->stage, name, NULL);
+    g_autofree char *path = g_build_filename(self->folder, name, nullptr);
+    g_autofree char *staged_path = g_build_filename(self->stage, name, nullptr);
     if (g_file_test(path, G_FILE_TEST_IS_DIR))
         return ulna_cli_fail(error, "cannot write %s: it is a folder", path);
     g_ptr_array_add(self->names, g_strdup(name));
@@ -30,8 +30,9 @@ bool ulna_cli_batch_add(file_batch *self, const char *name, const GString *conte
 
 bool ulna_cli_batch_commit(file_batch *self, GError **error) {
     for (guint i = 0; i < self->names->len; i++) {
-        g_autofree char *path = g_build_filename(self->folder, self->names->pdata[i], NULL);
-        g_autofree char *staged_path = g_build_filename(self->stage, self->names->pdata[i], NULL);
+        g_autofree char *path = g_build_filename(self->folder, self->names->pdata[i], nullptr);
+        g_autofree char *staged_path =
+            g_build_filename(self->stage, self->names->pdata[i], nullptr);
         if (g_rename(staged_path, path) != 0)
             return ulna_cli_fail(error, "cannot write %s: %s", path, g_strerror(errno));
         ulna_cli_say("Wrote %s", path);
@@ -43,7 +44,7 @@ void ulna_cli_batch_clear(file_batch *self) {
     if (self->names) {
         for (guint i = 0; i < self->names->len; i++) {
             g_autofree char *staged_path =
-                g_build_filename(self->stage, self->names->pdata[i], NULL);
+                g_build_filename(self->stage, self->names->pdata[i], nullptr);
             g_unlink(staged_path);
         }
         g_rmdir(self->stage);

@@ -3,7 +3,6 @@
 #define ULNA_CLI_FILES_WRITING_H
 
 #include <glib.h>
-#include <stdbool.h>
 
 /* A size of -1 stands for a string's. */
 bool ulna_cli_write_file(const char *path, const char *bytes, gssize size, GError **error);

@@ -29,8 +29,8 @@ static void print_nested(const ulna_tensor *tensor, int32_t axis, size_t *next, 
 
 void ulna_armnn_print_layer_data(const ulna_layer *layer, size_t slot, size_t step, FILE *file) {
     ulna_tensor stored = layer->outputs[slot];
-    stored.quantization = (ulna_quantization){0};
-    const size_t count = stored.data == NULL ? 0 : ulna_shape_count(&stored.shape);
+    stored.quantization = (ulna_quantization){};
+    const size_t count = stored.data == nullptr ? 0 : ulna_shape_count(&stored.shape);
     double lowest = NAN;
     double highest = NAN;
     for (size_t index = 0; index < count; index++) {
@@ -48,7 +48,7 @@ void ulna_armnn_print_layer_data(const ulna_layer *layer, size_t slot, size_t st
     if (count == 0) {
         (void)fputs("[]", file);
     } else {
-        print_nested(&stored, 0, &(size_t){0}, file);
+        print_nested(&stored, 0, &(size_t){}, file);
     }
     (void)fputs(" }\n", file);
     (void)fflush(file);

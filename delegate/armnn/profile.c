@@ -36,13 +36,13 @@ struct armnn_profile {
 /* Room for one more. The capacity is the next power of two. */
 static void *grow(armnn_profile *self, void *array, size_t count, size_t size) {
     void *grown = (count & (count - 1)) != 0 ? array : realloc(array, (count + !count) * 2 * size);
-    self->is_out_of_memory |= grown == NULL;
+    self->is_out_of_memory |= grown == nullptr;
     return grown;
 }
 
 static void append(armnn_profile *self, series *times, uint64_t nanoseconds) {
     uint64_t *grown = grow(self, times->nanoseconds, times->count, sizeof *grown);
-    if (grown != NULL) {
+    if (grown != nullptr) {
         grown[times->count++] = nanoseconds;
         times->nanoseconds = grown;
     }
@@ -59,10 +59,10 @@ static void print_tensors(const char *role, const ulna_tensor *tensors, size_t c
 }
 
 static char *describe_tensors(const ulna_layer *layer) {
-    char *text = NULL;
+    char *text = nullptr;
     size_t size = 0;
     FILE *file = open_memstream(&text, &size);
-    if (file != NULL) {
+    if (file != nullptr) {
         print_tensors("Input", layer->inputs, layer->input_count, file);
         print_tensors("Output", layer->outputs, layer->output_count, file);
         (void)fclose(file);
@@ -79,7 +79,7 @@ static void clear_step(const step *old) {
     free(old->times.nanoseconds);
 }
 
-/* The next step of that name, since runs may take different paths. NULL if memory runs out. */
+/* The next step of that name, since runs may take different paths. null if memory runs out. */
 static step *step_of(armnn_profile *self, const ulna_layer *layer) {
     for (; self->next_step < self->step_count; self->next_step++) {
         const step *known = &self->steps[self->next_step];
@@ -88,13 +88,13 @@ static step *step_of(armnn_profile *self, const ulna_layer *layer) {
         }
     }
     step *steps = grow(self, self->steps, self->step_count, sizeof *steps);
-    self->steps = steps == NULL ? self->steps : steps;
+    self->steps = steps == nullptr ? self->steps : steps;
     const step added = {strdup(layer->name), strdup(layer->operator_name), strdup(layer->backend),
                         strdup(layer->kernel), describe_tensors(layer)};
-    if (steps == NULL || added.name == NULL || added.operator_name == NULL ||
-        added.backend == NULL || added.kernel == NULL || added.tensors == NULL) {
+    if (steps == nullptr || added.name == nullptr || added.operator_name == nullptr ||
+        added.backend == nullptr || added.kernel == nullptr || added.tensors == nullptr) {
         clear_step(&added);
-        return NULL;
+        return nullptr;
     }
     steps[self->step_count++] = added;
     return &steps[self->next_step++];
@@ -105,7 +105,7 @@ armnn_profile *ulna_armnn_profile_create(void) {
 }
 
 void ulna_armnn_profile_free(armnn_profile *self) {
-    if (self == NULL) {
+    if (self == nullptr) {
         return;
     }
     for (size_t index = 0; index < self->step_count; index++) {
@@ -120,19 +120,19 @@ void ulna_armnn_profile_free(armnn_profile *self) {
 }
 
 bool ulna_armnn_profile_add_layer(armnn_profile *self, const ulna_layer *layer) {
-    if (self == NULL) {
+    if (self == nullptr) {
         return true;
     }
     step *found = step_of(self, layer);
-    if (found != NULL) {
+    if (found != nullptr) {
         append(self, &found->times, layer->nanoseconds);
         self->running_total += layer->nanoseconds;
     }
-    return found != NULL && !self->is_out_of_memory;
+    return found != nullptr && !self->is_out_of_memory;
 }
 
 void ulna_armnn_profile_add(armnn_profile *self, armnn_phase phase, uint64_t nanoseconds) {
-    if (self == NULL) {
+    if (self == nullptr) {
         return;
     }
     append(self, &self->phases[phase], nanoseconds);
@@ -182,11 +182,11 @@ static void leave(printer *self, char closing) {
     (void)fputc(closing, self->file);
 }
 
-/* The key is made of texts, of which the last is NULL. */
+/* The key is made of texts, of which the last is null. */
 static void open_numbered(printer *self, const char *const *key, const char *type) {
     start_member(self);
     (void)fputc('"', self->file);
-    for (; *key != NULL; key++) {
+    for (; *key != nullptr; key++) {
         ulna_armnn_print_escaped(*key, self->file);
     }
     (void)fprintf(self->file, "_#%zu\": ", self->event);
@@ -217,7 +217,7 @@ static void open_event(printer *self, const char *const *key) {
 }
 
 static void print_wall_clock(printer *self, series times) {
-    print_measurement(self, (const char *[]){"Wall clock time", NULL}, times);
+    print_measurement(self, (const char *[]){"Wall clock time", nullptr}, times);
 }
 
 static void print_guid(printer *self, size_t index) {
@@ -227,12 +227,12 @@ static void print_guid(printer *self, size_t index) {
 
 static void print_step(printer *self, const step *shown, size_t index) {
     const bool is_on_gpu = strcmp(shown->backend, "opencl") == 0;
-    open_event(self,
-               (const char *[]){shown->name, "_", shown->operator_name, "Workload_Execute", NULL});
+    open_event(self, (const char *[]){shown->name, "_", shown->operator_name, "Workload_Execute",
+                                      nullptr});
     print_guid(self, index);
     print_measurement(
         self,
-        (const char *[]){is_on_gpu ? "OpenCl" : "Neon", "KernelTimer/0: ", shown->kernel, NULL},
+        (const char *[]){is_on_gpu ? "OpenCl" : "Neon", "KernelTimer/0: ", shown->kernel, nullptr},
         shown->times);
     print_wall_clock(self, shown->times);
     leave(self, '}');
@@ -241,10 +241,10 @@ static void print_step(printer *self, const step *shown, size_t index) {
 static void print_events(printer *self, const armnn_profile *profile) {
     static const char *const PHASES[] = {"optimize", "loaded_network", "inference"};
     for (size_t phase = 0; phase < ARMNN_PHASE_COUNT; phase++) {
-        open_event(self, (const char *[]){PHASES[phase], "_measurements", NULL});
+        open_event(self, (const char *[]){PHASES[phase], "_measurements", nullptr});
         print_wall_clock(self, profile->phases[phase]);
         if (phase == ARMNN_PHASE_INFERENCE) {
-            open_event(self, (const char *[]){"Execute", NULL});
+            open_event(self, (const char *[]){"Execute", nullptr});
             print_wall_clock(self, profile->totals);
             for (size_t index = 0; index < profile->step_count; index++) {
                 print_step(self, &profile->steps[index], index);

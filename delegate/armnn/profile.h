@@ -21,7 +21,7 @@ typedef enum armnn_profile_detail {
     ARMNN_PROFILE_DETAILS,
 } armnn_profile_detail;
 
-/* NULL if memory runs out. The next three do nothing with a NULL profile. */
+/* null if memory runs out. The next three do nothing with a null profile. */
 armnn_profile *ulna_armnn_profile_create(void);
 void ulna_armnn_profile_free(armnn_profile *self);
 

@@ -9,7 +9,7 @@ const char *ulna_armnn_type_name(const ulna_tensor *tensor) {
     if (tensor->type == ULNA_INT8 && tensor->quantization.count > 1) {
         return "QSymmS8";
     }
-    return NAMES[tensor->type] != NULL ? NAMES[tensor->type] : ulna_type_name(tensor->type);
+    return NAMES[tensor->type] != nullptr ? NAMES[tensor->type] : ulna_type_name(tensor->type);
 }
 
 /* The length of the well-formed UTF-8 sequence, of more than one byte, that starts here; or 0. */

@@ -54,7 +54,7 @@ static encodings encodings_of(const ulna_tensor *tensor, PyObject *array) {
 PyObject *ulna_py_copy_array(const ulna_tensor *tensor) {
     PyObject *array = ulna_py_empty_array(tensor);
     const size_t count = ulna_shape_count(&tensor->shape);
-    if (array == NULL || count == 0) {
+    if (array == nullptr || count == 0) {
         return array;
     }
     if (!ulna_py_is_widened(tensor->type)) {
@@ -99,7 +99,7 @@ static PyObject *describe_shape(const ulna_shape *shape) {
         Py_RETURN_NONE;
     }
     PyObject *dims = PyList_New(shape->rank);
-    for (int32_t axis = 0; dims != NULL && axis < shape->rank; axis++) {
+    for (int32_t axis = 0; dims != nullptr && axis < shape->rank; axis++) {
         const int64_t size = shape->dims[axis];
         if (!ulna_py_put(dims, (size_t)axis,
                          size == ULNA_UNKNOWN ? Py_NewRef(Py_None) : PyLong_FromLongLong(size))) {

@@ -1,6 +1,6 @@
 /* What the files of the extension share. _native.pyi describes it as Python sees it.
  *
- * Every function is called with the GIL held. One that returns NULL or false has set an exception.
+ * Every function is called with the GIL held. One that returns null or false has set an exception.
  */
 #ifndef ULNA_PYTHON_BINDING_H
 #define ULNA_PYTHON_BINDING_H
@@ -23,10 +23,10 @@ enum { ULNA_PY_PATIENCE = 100 };
 
 /* ---- module.c ---- */
 
-/* Models may hold any bytes as names; what is not UTF-8 is escaped. NULL is the empty string. */
+/* Models may hold any bytes as names; what is not UTF-8 is escaped. null is the empty string. */
 PyObject *ulna_py_text(const char *text);
 
-PyObject *ulna_py_optional_text(const char *text); /* NULL is None */
+PyObject *ulna_py_optional_text(const char *text); /* null is None */
 
 /* Whether a call to the library succeeded. If not, it raises what stands for the status, unless a
  * callback has raised already: that says more than the cancellation that it caused. */
@@ -35,7 +35,7 @@ bool ulna_py_check(ulna_status status, const ulna_error *error);
 /* Raises InvalidArgumentError, and returns false. */
 __attribute__((format(printf, 1, 2))) bool ulna_py_refuse(const char *format, ...);
 
-/* Takes over `item`, which may be the NULL of a failure, and puts it in a new list's slot. */
+/* Takes over `item`, which may be the null of a failure, and puts it in a new list's slot. */
 bool ulna_py_put(PyObject *list, size_t index, PyObject *item);
 
 /* A list of what `describe` makes of each of an array's items. */
@@ -157,7 +157,7 @@ typedef struct ulna_py_session {
     /* Runs that overlap each have a worker. These two are guarded by the GIL. */
     ulna_py_worker *idle;
     unsigned long runner; /* the thread whose turn it is, or 0 */
-    /* NULL unless the model keeps state. It then has one worker, and runs take turns. */
+    /* null unless the model keeps state. It then has one worker, and runs take turns. */
     PyThread_type_lock turn;
 } ulna_py_session;
 

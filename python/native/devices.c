@@ -19,12 +19,12 @@ static PyObject *describe_listed(const void *device) {
 
 PyObject *ulna_py_list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     ulna_error error;
-    ulna_device_list *list = NULL;
+    ulna_device_list *list = nullptr;
     PyThreadState *thread = PyEval_SaveThread();
-    const ulna_status status = ulna_list_devices(NULL, &list, &error);
+    const ulna_status status = ulna_list_devices(nullptr, &list, &error);
     PyEval_RestoreThread(thread);
     if (!ulna_py_check(status, &error)) {
-        return NULL;
+        return nullptr;
     }
     PyObject *devices = ULNA_PY_LIST(list->devices, list->count, describe_listed);
     ulna_device_list_free(list);
@@ -45,28 +45,28 @@ static void destroy_capsule(PyObject *capsule) {
 }
 
 PyObject *ulna_py_create_buffer(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyObject *plan_capsule = NULL;
+    PyObject *plan_capsule = nullptr;
     Py_ssize_t size = 0;
     const ulna_py_plan *plan = PyArg_ParseTuple(arguments, "On", &plan_capsule, &size)
                                    ? ulna_py_plan_of(plan_capsule)
-                                   : NULL;
-    if (plan == NULL) {
-        return NULL;
+                                   : nullptr;
+    if (plan == nullptr) {
+        return nullptr;
     }
     ulna_device *device = ulna_plan_device(plan->plan);
-    if (device == NULL) {
+    if (device == nullptr) {
         ulna_py_refuse("this session runs on no device; give it backends=[\"opencl\"]");
-        return NULL;
+        return nullptr;
     }
     ulna_error error;
-    ulna_device_buffer *buffer = NULL;
+    ulna_device_buffer *buffer = nullptr;
     if (!ulna_py_check(ulna_device_buffer_create(device, (size_t)size, &buffer, &error), &error)) {
-        return NULL;
+        return nullptr;
     }
     PyObject *capsule = PyCapsule_New(buffer, CAPSULE_NAME, destroy_capsule);
-    if (capsule == NULL) {
+    if (capsule == nullptr) {
         ulna_device_buffer_free(buffer);
-        return NULL;
+        return nullptr;
     }
     PyCapsule_SetContext(capsule, Py_NewRef(plan_capsule));
     return capsule;
@@ -74,7 +74,7 @@ PyObject *ulna_py_create_buffer(PyObject *Py_UNUSED(module), PyObject *arguments
 
 static ulna_status copy(ulna_device_buffer *buffer, const Py_buffer *host, bool is_upload,
                         ulna_error *error) {
-    void *mapped = NULL;
+    void *mapped = nullptr;
     const ulna_status status = ulna_device_buffer_map(buffer, &mapped, error);
     if (status != ULNA_OK) {
         return status;
@@ -85,16 +85,16 @@ static ulna_status copy(ulna_device_buffer *buffer, const Py_buffer *host, bool 
 }
 
 PyObject *ulna_py_copy_buffer(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyObject *capsule = NULL;
-    PyObject *array = NULL;
+    PyObject *capsule = nullptr;
+    PyObject *array = nullptr;
     int is_upload = 0;
     ulna_device_buffer *buffer = PyArg_ParseTuple(arguments, "OOp", &capsule, &array, &is_upload)
                                      ? ulna_py_buffer_of(capsule)
-                                     : NULL;
+                                     : nullptr;
     Py_buffer host;
-    if (buffer == NULL ||
+    if (buffer == nullptr ||
         PyObject_GetBuffer(array, &host, is_upload ? PyBUF_SIMPLE : PyBUF_WRITABLE) < 0) {
-        return NULL;
+        return nullptr;
     }
     ulna_error error;
     const bool is_inherited =
@@ -102,5 +102,5 @@ PyObject *ulna_py_copy_buffer(PyObject *Py_UNUSED(module), PyObject *arguments) 
     const bool done = is_inherited ? ulna_py_refuse("a device's memory is lost in a forked child")
                                    : ulna_py_check(copy(buffer, &host, is_upload, &error), &error);
     PyBuffer_Release(&host);
-    return done ? Py_NewRef(Py_None) : NULL;
+    return done ? Py_NewRef(Py_None) : nullptr;
 }

@@ -6,18 +6,18 @@
 
 int ulna_py_read_source(PyObject *pair, void *source) {
     ulna_py_source *result = source;
-    PyObject *bytes = NULL;
+    PyObject *bytes = nullptr;
     int is_path = 0;
     if (!PyArg_Parse(pair, "(Sp)", &bytes, &is_path)) {
         return false;
     }
-    *result = (ulna_py_source){NULL, PyBytes_AsString(bytes), (size_t)PyBytes_Size(bytes)};
+    *result = (ulna_py_source){nullptr, PyBytes_AsString(bytes), (size_t)PyBytes_Size(bytes)};
     return !is_path || PyArg_Parse(bytes, "y", &result->path);
 }
 
 ulna_status ulna_py_load(ulna_context *context, const ulna_py_source *source, ulna_model **model,
                          ulna_error *error) {
-    return source->path != NULL
+    return source->path != nullptr
                ? ulna_model_load(context, source->path, model, error)
                : ulna_model_load_bytes(context, source->bytes, source->size, model, error);
 }
@@ -29,28 +29,28 @@ static bool write_to_stream(void *stream, const void *bytes, size_t size) {
     PyObject *result = PyObject_CallMethod(stream, "write", "y#", bytes, (Py_ssize_t)size);
     Py_XDECREF(result);
     PyGILState_Release(state);
-    return result != NULL;
+    return result != nullptr;
 }
 
 PyObject *ulna_py_convert(PyObject *Py_UNUSED(module), PyObject *arguments) {
     ulna_py_source source;
-    PyObject *target = NULL;
-    const char *path = NULL;
+    PyObject *target = nullptr;
+    const char *path = nullptr;
     if (!PyArg_ParseTuple(arguments, "O&O", ulna_py_read_source, &source, &target) ||
         (PyBytes_Check(target) && !PyArg_Parse(target, "y", &path))) {
-        return NULL;
+        return nullptr;
     }
     ulna_error error;
-    ulna_model *model = NULL;
+    ulna_model *model = nullptr;
     PyThreadState *thread = PyEval_SaveThread();
-    ulna_status status = ulna_py_load(NULL, &source, &model, &error);
+    ulna_status status = ulna_py_load(nullptr, &source, &model, &error);
     if (status == ULNA_OK) {
-        status = path != NULL ? ulna_model_save(model, path, &error)
-                              : ulna_model_write(model, write_to_stream, target, &error);
+        status = path != nullptr ? ulna_model_save(model, path, &error)
+                                 : ulna_model_write(model, write_to_stream, target, &error);
     }
     ulna_model_free(model);
     PyEval_RestoreThread(thread);
-    return ulna_py_check(status, &error) ? Py_NewRef(Py_None) : NULL;
+    return ulna_py_check(status, &error) ? Py_NewRef(Py_None) : nullptr;
 }
 
 /* ---- Surveying ---- */
@@ -59,7 +59,7 @@ static PyObject *describe_port(const void *item) {
     const ulna_port *port = item;
     const char *type = port->foreign_type;
     return Py_BuildValue("NN", ulna_py_describe(&port->tensor),
-                         ulna_py_text(type != NULL ? type : ulna_type_name(port->tensor.type)));
+                         ulna_py_text(type != nullptr ? type : ulna_type_name(port->tensor.type)));
 }
 
 static PyObject *describe_operator(const void *item) {
@@ -79,17 +79,17 @@ static PyObject *describe_property(const void *item) {
 PyObject *ulna_py_survey(PyObject *Py_UNUSED(module), PyObject *source) {
     ulna_py_source from;
     if (!ulna_py_read_source(source, &from)) {
-        return NULL;
+        return nullptr;
     }
     ulna_error error;
-    ulna_survey *survey = NULL;
+    ulna_survey *survey = nullptr;
     PyThreadState *thread = PyEval_SaveThread();
     const ulna_status status =
-        from.path != NULL ? ulna_survey_file(NULL, from.path, &survey, &error)
-                          : ulna_survey_bytes(NULL, from.bytes, from.size, &survey, &error);
+        from.path != nullptr ? ulna_survey_file(nullptr, from.path, &survey, &error)
+                             : ulna_survey_bytes(nullptr, from.bytes, from.size, &survey, &error);
     PyEval_RestoreThread(thread);
     if (!ulna_py_check(status, &error)) {
-        return NULL;
+        return nullptr;
     }
     PyObject *result = Py_BuildValue(
         "sNNNNN", survey->format, ULNA_PY_LIST(survey->inputs, survey->input_count, describe_port),

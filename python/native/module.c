@@ -7,12 +7,12 @@
 #include <string.h>
 
 PyObject *ulna_py_text(const char *text) {
-    const char *bytes = text != NULL ? text : "";
+    const char *bytes = text != nullptr ? text : "";
     return PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)strlen(bytes), "backslashreplace");
 }
 
 PyObject *ulna_py_optional_text(const char *text) {
-    return text != NULL ? ulna_py_text(text) : Py_NewRef(Py_None);
+    return text != nullptr ? ulna_py_text(text) : Py_NewRef(Py_None);
 }
 
 static const char *exception_name(ulna_status status) {
@@ -38,12 +38,12 @@ static const char *exception_name(ulna_status status) {
 
 static void raise_error(const ulna_error *error) {
     PyObject *errors = PyImport_ImportModule("ulna._errors");
-    if (errors == NULL) {
+    if (errors == nullptr) {
         return;
     }
     PyObject *exception = PyObject_CallMethod(errors, exception_name(error->status), "N",
                                               ulna_py_text(error->message));
-    if (exception != NULL) {
+    if (exception != nullptr) {
         PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
         Py_DECREF(exception);
     }
@@ -68,13 +68,13 @@ bool ulna_py_refuse(const char *format, ...) {
 }
 
 bool ulna_py_put(PyObject *list, size_t index, PyObject *item) {
-    return item != NULL && PyList_SetItem(list, (Py_ssize_t)index, item) == 0;
+    return item != nullptr && PyList_SetItem(list, (Py_ssize_t)index, item) == 0;
 }
 
 PyObject *ulna_py_list(const void *items, size_t count, size_t size,
                        PyObject *(*describe)(const void *item)) {
     PyObject *list = PyList_New((Py_ssize_t)count);
-    for (size_t index = 0; list != NULL && index < count; index++) {
+    for (size_t index = 0; list != nullptr && index < count; index++) {
         if (!ulna_py_put(list, index, describe((const char *)items + index * size))) {
             Py_CLEAR(list);
         }
@@ -88,11 +88,11 @@ static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothin
 
 static PyObject *rewrite_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     size_t count = 0;
-    while (ulna_rewrite_name(count) != NULL) {
+    while (ulna_rewrite_name(count) != nullptr) {
         count++;
     }
     PyObject *names = PyList_New((Py_ssize_t)count);
-    for (size_t index = 0; names != NULL && index < count; index++) {
+    for (size_t index = 0; names != nullptr && index < count; index++) {
         if (!ulna_py_put(names, index, ulna_py_text(ulna_rewrite_name(index)))) {
             Py_CLEAR(names);
         }
@@ -101,21 +101,21 @@ static PyObject *rewrite_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
 }
 
 static PyMethodDef functions[] = {
-    {"version", version, METH_NOARGS, NULL},
+    {"version", version, METH_NOARGS, nullptr},
     {"rewrite_names", rewrite_names, METH_NOARGS, "The names that `disabled_rewrites` accepts."},
-    {"create_plan", ulna_py_create_plan, METH_VARARGS, NULL},
-    {"describe_plan", ulna_py_describe_plan, METH_O, NULL},
-    {"create_session", ulna_py_create_session, METH_O, NULL},
-    {"run", (PyCFunction)(void (*)(void))ulna_py_run, METH_FASTCALL, NULL},
-    {"reset", ulna_py_reset, METH_O, NULL},
-    {"survey", ulna_py_survey, METH_O, NULL},
-    {"convert", ulna_py_convert, METH_VARARGS, NULL},
-    {"report", ulna_py_report, METH_VARARGS, NULL},
-    {"compare", ulna_py_compare, METH_VARARGS, NULL},
-    {"list_devices", ulna_py_list_devices, METH_NOARGS, NULL},
-    {"create_buffer", ulna_py_create_buffer, METH_VARARGS, NULL},
-    {"copy_buffer", ulna_py_copy_buffer, METH_VARARGS, NULL},
-    {NULL},
+    {"create_plan", ulna_py_create_plan, METH_VARARGS, nullptr},
+    {"describe_plan", ulna_py_describe_plan, METH_O, nullptr},
+    {"create_session", ulna_py_create_session, METH_O, nullptr},
+    {"run", (PyCFunction)(void (*)(void))ulna_py_run, METH_FASTCALL, nullptr},
+    {"reset", ulna_py_reset, METH_O, nullptr},
+    {"survey", ulna_py_survey, METH_O, nullptr},
+    {"convert", ulna_py_convert, METH_VARARGS, nullptr},
+    {"report", ulna_py_report, METH_VARARGS, nullptr},
+    {"compare", ulna_py_compare, METH_VARARGS, nullptr},
+    {"list_devices", ulna_py_list_devices, METH_NOARGS, nullptr},
+    {"create_buffer", ulna_py_create_buffer, METH_VARARGS, nullptr},
+    {"copy_buffer", ulna_py_copy_buffer, METH_VARARGS, nullptr},
+    {nullptr},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ulna._native",
@@ -125,6 +125,6 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ulna._native"
 PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void) {
-    return PyArray_ImportNumPyAPI() < 0 ? NULL : PyModuleDef_Init(&definition);
+    return PyArray_ImportNumPyAPI() < 0 ? nullptr : PyModuleDef_Init(&definition);
 }
 /* NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming) */

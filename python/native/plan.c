@@ -41,8 +41,8 @@ static void keep_warning(void *user, ulna_log_level level, const char *message) 
     const ulna_py_plan *plan = user;
     const PyGILState_STATE state = PyGILState_Ensure();
     PyObject *text = ulna_py_text(message);
-    if (text == NULL || PyList_Append(plan->warnings, text) < 0) {
-        PyErr_WriteUnraisable(NULL);
+    if (text == nullptr || PyList_Append(plan->warnings, text) < 0) {
+        PyErr_WriteUnraisable(nullptr);
     }
     Py_XDECREF(text);
     PyGILState_Release(state);
@@ -50,13 +50,13 @@ static void keep_warning(void *user, ulna_log_level level, const char *message) 
 
 static bool issue_warnings(PyObject *messages) {
     PyObject *errors = PyImport_ImportModule("ulna._errors");
-    if (errors == NULL) {
+    if (errors == nullptr) {
         return false;
     }
     PyObject *result = PyObject_CallMethod(errors, "issue_warnings", "(O)", messages);
     Py_DECREF(errors);
     Py_XDECREF(result);
-    return result != NULL;
+    return result != nullptr;
 }
 
 bool ulna_py_conclude(ulna_py_plan *plan, ulna_status status, const ulna_error *error) {
@@ -77,11 +77,11 @@ static void pass_progress(void *user, size_t done, size_t total) {
 
 /* ---- Creating ---- */
 
-/* The place of a name in a list that ends where `name_of` gives NULL, or -1. */
+/* The place of a name in a list that ends where `name_of` gives null, or -1. */
 static int find_name(PyObject *object, const char *kind, const char *(*name_of)(int)) {
-    const char *name = PyUnicode_AsUTF8AndSize(object, NULL);
+    const char *name = PyUnicode_AsUTF8AndSize(object, nullptr);
     char choices[ULNA_MESSAGE_SIZE / 2] = "";
-    for (int index = 0; name != NULL && name_of(index) != NULL; index++) {
+    for (int index = 0; name != nullptr && name_of(index) != nullptr; index++) {
         if (strcmp(name, name_of(index)) == 0) {
             return index;
         }
@@ -89,7 +89,7 @@ static int find_name(PyObject *object, const char *kind, const char *(*name_of)(
         (void)snprintf(choices + length, sizeof choices - length, "%s%s", index == 0 ? "" : ", ",
                        name_of(index));
     }
-    if (name != NULL) {
+    if (name != nullptr) {
         ulna_py_refuse("'%s' is not a %s; those are %s", name, kind, choices);
     }
     return -1;
@@ -116,7 +116,7 @@ static int read_tuning(PyObject *name, void *tuning) {
 }
 
 static bool read_input_shape(PyObject *pair, ulna_tensor *tensor) {
-    PyObject *dims = NULL;
+    PyObject *dims = nullptr;
     if (!PyArg_ParseTuple(pair, "sO!", &tensor->name, &PyTuple_Type, &dims)) {
         return false;
     }
@@ -135,14 +135,14 @@ static bool read_input_shape(PyObject *pair, ulna_tensor *tensor) {
 /* The result is freed with PyMem_Free. */
 static ulna_tensor *read_input_shapes(PyObject *pairs) {
     ulna_tensor *tensors = PyMem_Calloc((size_t)PyTuple_Size(pairs), sizeof *tensors);
-    if (tensors == NULL) {
+    if (tensors == nullptr) {
         PyErr_NoMemory();
-        return NULL;
+        return nullptr;
     }
     for (Py_ssize_t index = 0; index < PyTuple_Size(pairs); index++) {
         if (!read_input_shape(PyTuple_GetItem(pairs, index), &tensors[index])) {
             PyMem_Free(tensors);
-            return NULL;
+            return nullptr;
         }
     }
     return tensors;
@@ -172,7 +172,7 @@ static bool follow_recipe(ulna_py_plan *plan) {
     *device = (ulna_device_options){.size = sizeof *device, .user = plan};
     ulna_py_source source;
     Py_ssize_t threads = 0;
-    PyObject *pairs = NULL;
+    PyObject *pairs = nullptr;
     if (!PyArg_ParseTuple(plan->recipe, "O&nzO&zO!zzzO&O", ulna_py_read_source, &source, &threads,
                           &options->backends, ulna_py_read_precision, &options->precision,
                           &options->disabled_rewrites, &PyTuple_Type, &pairs, &device->device,
@@ -180,10 +180,10 @@ static bool follow_recipe(ulna_py_plan *plan) {
                           &plan->on_progress)) {
         return false;
     }
-    device->on_progress = plan->on_progress == Py_None ? NULL : pass_progress;
+    device->on_progress = plan->on_progress == Py_None ? nullptr : pass_progress;
     options->input_shape_count = (size_t)PyTuple_Size(pairs);
     options->input_shapes = read_input_shapes(pairs);
-    if (options->input_shapes == NULL) {
+    if (options->input_shapes == nullptr) {
         return false;
     }
     ulna_error error;
@@ -195,16 +195,16 @@ static bool follow_recipe(ulna_py_plan *plan) {
 
 PyObject *ulna_py_create_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     ulna_py_plan *plan = PyMem_Malloc(sizeof *plan);
-    if (plan == NULL) {
+    if (plan == nullptr) {
         return PyErr_NoMemory();
     }
     *plan = (ulna_py_plan){
         .recipe = Py_NewRef(arguments), .warnings = PyList_New(0), .process = getpid()};
-    PyObject *capsule = NULL;
-    if (plan->warnings != NULL && follow_recipe(plan)) {
+    PyObject *capsule = nullptr;
+    if (plan->warnings != nullptr && follow_recipe(plan)) {
         capsule = PyCapsule_New(plan, CAPSULE_NAME, destroy_capsule);
     }
-    if (capsule == NULL) {
+    if (capsule == nullptr) {
         free_plan(plan);
     }
     return capsule;
@@ -214,7 +214,7 @@ PyObject *ulna_py_create_plan(PyObject *Py_UNUSED(module), PyObject *arguments) 
 
 static PyObject *describe_ports(const ulna_tensor *tensors, const char *const *keys, size_t count) {
     PyObject *ports = PyList_New((Py_ssize_t)count);
-    for (size_t index = 0; ports != NULL && index < count; index++) {
+    for (size_t index = 0; ports != nullptr && index < count; index++) {
         PyObject *port =
             Py_BuildValue("NN", ulna_py_text(keys[index]), ulna_py_describe(&tensors[index]));
         if (!ulna_py_put(ports, index, port)) {
@@ -233,15 +233,15 @@ static PyObject *describe_signature(const ulna_signature *signature) {
 
 PyObject *ulna_py_describe_plan(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const ulna_py_plan *plan = ulna_py_plan_of(capsule);
-    if (plan == NULL) {
-        return NULL;
+    if (plan == nullptr) {
+        return nullptr;
     }
     size_t count = 0;
-    while (ulna_plan_signature(plan->plan, count) != NULL) {
+    while (ulna_plan_signature(plan->plan, count) != nullptr) {
         count++;
     }
     PyObject *signatures = PyList_New((Py_ssize_t)count);
-    for (size_t index = 0; signatures != NULL && index < count; index++) {
+    for (size_t index = 0; signatures != nullptr && index < count; index++) {
         if (!ulna_py_put(signatures, index,
                          describe_signature(ulna_plan_signature(plan->plan, index)))) {
             Py_CLEAR(signatures);
@@ -250,7 +250,7 @@ PyObject *ulna_py_describe_plan(PyObject *Py_UNUSED(module), PyObject *capsule) 
     const ulna_device *device = ulna_plan_device(plan->plan);
     return Py_BuildValue("nsNN", (Py_ssize_t)ulna_context_threads(plan->context),
                          ulna_context_instruction_set(plan->context),
-                         device == NULL ? Py_NewRef(Py_None)
-                                        : ulna_py_describe_device(ulna_device_describe(device)),
+                         device == nullptr ? Py_NewRef(Py_None)
+                                           : ulna_py_describe_device(ulna_device_describe(device)),
                          signatures);
 }

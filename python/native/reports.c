@@ -13,23 +13,23 @@ static PyObject *describe_node(const void *item) {
 }
 
 PyObject *ulna_py_report(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyObject *capsule = NULL;
+    PyObject *capsule = nullptr;
     Py_ssize_t signature = 0;
     int is_rewritten = 0;
     const ulna_py_plan *plan =
         PyArg_ParseTuple(arguments, "Onp", &capsule, &signature, &is_rewritten)
             ? ulna_py_plan_of(capsule)
-            : NULL;
-    if (plan == NULL) {
-        return NULL;
+            : nullptr;
+    if (plan == nullptr) {
+        return nullptr;
     }
     ulna_error error;
-    ulna_report *report = NULL;
+    ulna_report *report = nullptr;
     if (!ulna_py_check(is_rewritten
                            ? ulna_plan_report(plan->plan, (size_t)signature, &report, &error)
                            : ulna_model_report(plan->model, (size_t)signature, &report, &error),
                        &error)) {
-        return NULL;
+        return nullptr;
     }
     PyObject *result = Py_BuildValue(
         "N(nKKs)", ULNA_PY_LIST(report->nodes, report->node_count, describe_node),
@@ -58,16 +58,16 @@ static bool pass_difference(void *user, const ulna_difference *difference) {
         describe_deviation(&difference->end_to_end), describe_deviation(&difference->isolated));
     Py_XDECREF(result);
     PyGILState_Release(state);
-    return result != NULL;
+    return result != nullptr;
 }
 
 static bool compare(ulna_py_plan *plan, PyObject *arrays, ulna_compare_options options) {
     const ulna_signature *signature = ulna_plan_signature(plan->plan, options.signature);
-    if (signature == NULL || (size_t)PyList_Size(arrays) != signature->input_count) {
+    if (signature == nullptr || (size_t)PyList_Size(arrays) != signature->input_count) {
         return ulna_py_refuse("the inputs suit none of the plan's signatures");
     }
     ulna_tensor *inputs = PyMem_Calloc(signature->input_count, sizeof *inputs);
-    if (inputs == NULL) {
+    if (inputs == nullptr) {
         PyErr_NoMemory();
         return false;
     }
@@ -91,15 +91,15 @@ PyObject *ulna_py_compare(PyObject *Py_UNUSED(module), PyObject *arguments) {
                                     .on_difference = pass_difference,
                                     .should_stop = ulna_py_should_stop,
                                     .user = &watcher};
-    PyObject *capsule = NULL;
-    PyObject *arrays = NULL;
+    PyObject *capsule = nullptr;
+    PyObject *arrays = nullptr;
     Py_ssize_t signature = 0;
     if (!PyArg_ParseTuple(arguments, "OnO!zO&dO", &capsule, &signature, &PyList_Type, &arrays,
                           &options.baseline_backends, ulna_py_read_precision,
                           &options.baseline_precision, &options.tolerance, &watcher.observer)) {
-        return NULL;
+        return nullptr;
     }
     options.signature = (size_t)signature;
     ulna_py_plan *plan = ulna_py_plan_of(capsule);
-    return plan != NULL && compare(plan, arrays, options) ? Py_NewRef(Py_None) : NULL;
+    return plan != nullptr && compare(plan, arrays, options) ? Py_NewRef(Py_None) : nullptr;
 }

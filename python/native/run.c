@@ -17,7 +17,7 @@ enum {
 
 /* ---- Inputs ---- */
 
-/* A borrowed reference, or NULL with no exception if the feed has no such input. */
+/* A borrowed reference, or null with no exception if the feed has no such input. */
 static PyObject *find_input(PyObject *feed, PyObject *names, Py_ssize_t index) {
     if (PyList_CheckExact(feed)) {
         return PyList_GetItem(feed, index);
@@ -30,14 +30,14 @@ static PyObject *find_input(PyObject *feed, PyObject *names, Py_ssize_t index) {
 static PyObject *gather_inputs(const ulna_signature *signature, PyObject *names, PyObject *feed) {
     const Py_ssize_t count = (Py_ssize_t)signature->input_count;
     PyObject *arrays = PyList_New(count);
-    if (arrays == NULL) {
-        return NULL;
+    if (arrays == nullptr) {
+        return nullptr;
     }
     bool exact =
         (PyDict_CheckExact(feed) || PyList_CheckExact(feed)) && PyObject_Size(feed) == count;
     for (Py_ssize_t index = 0; exact && index < count; index++) {
         PyObject *array = find_input(feed, names, index);
-        exact = array != NULL && ulna_py_is_dense_array(array, signature->inputs[index].type) &&
+        exact = array != nullptr && ulna_py_is_dense_array(array, signature->inputs[index].type) &&
                 ulna_py_put(arrays, (size_t)index, Py_NewRef(array));
     }
     if (exact) {
@@ -51,7 +51,7 @@ static PyObject *gather_inputs(const ulna_signature *signature, PyObject *names,
 static bool narrow_input(PyObject *arrays, size_t index, ulna_tensor *input) {
     npy_intp size = (npy_intp)ulna_tensor_size(input);
     PyObject *bytes = PyArray_ZEROS(1, &size, NPY_UINT8, 0);
-    if (bytes == NULL) {
+    if (bytes == nullptr) {
         return false;
     }
     input->data = PyArray_DATA((PyArrayObject *)bytes);
@@ -100,7 +100,7 @@ static bool check_target(PyObject *target, const ulna_tensor *output) {
 /* The caller's array; or a new one, if the plan knows the size; or else None. */
 static PyObject *array_for(const ulna_tensor *output, PyObject *target) {
     if (target != Py_None) {
-        return target != NULL && check_target(target, output) ? Py_NewRef(target) : NULL;
+        return target != nullptr && check_target(target, output) ? Py_NewRef(target) : nullptr;
     }
     return !ulna_py_is_widened(output->type) && ulna_tensor_size(output) > 0
                ? ulna_py_empty_array(output)
@@ -111,14 +111,15 @@ static PyObject *array_for(const ulna_tensor *output, PyObject *target) {
 static bool bind_outputs(const ulna_py_worker *worker, const ulna_signature *signature,
                          PyObject *targets, PyObject *arrays) {
     for (size_t index = 0; index < signature->output_count; index++) {
-        PyObject *target = targets == NULL ? Py_None : PyTuple_GetItem(targets, (Py_ssize_t)index);
+        PyObject *target =
+            targets == nullptr ? Py_None : PyTuple_GetItem(targets, (Py_ssize_t)index);
         PyObject *object = array_for(&signature->outputs[index], target);
         if (!ulna_py_put(arrays, index, object)) {
             return false;
         }
         PyArrayObject *array = (PyArrayObject *)object;
         worker->output_buffers[index] =
-            object == Py_None ? (ulna_buffer){0}
+            object == Py_None ? (ulna_buffer){}
                               : (ulna_buffer){PyArray_DATA(array), (size_t)PyArray_NBYTES(array)};
     }
     return true;
@@ -143,18 +144,18 @@ static bool bind_device_buffers(const ulna_py_worker *worker, const ulna_signatu
     for (size_t index = 0; index < signature->input_count + signature->output_count; index++) {
         PyObject *capsule = PyTuple_GetItem(capsules, (Py_ssize_t)index);
         worker->device_buffers[index] =
-            capsule == NULL || capsule == Py_None ? NULL : ulna_py_buffer_of(capsule);
+            capsule == nullptr || capsule == Py_None ? nullptr : ulna_py_buffer_of(capsule);
         if (PyErr_Occurred()) {
             return false;
         }
-        if (worker->device_buffers[index] == NULL) {
+        if (worker->device_buffers[index] == nullptr) {
             continue;
         }
         if (index < signature->input_count) {
             options->device_inputs = worker->device_buffers;
         } else {
             options->device_outputs = worker->device_buffers + signature->input_count;
-            worker->output_buffers[index - signature->input_count] = (ulna_buffer){0};
+            worker->output_buffers[index - signature->input_count] = (ulna_buffer){};
         }
     }
     return true;
@@ -170,12 +171,12 @@ static bool run_without_gil(ulna_py_plan *plan, const ulna_py_worker *worker, si
     return ulna_py_conclude(plan, status, &error);
 }
 
-/* `extras` is the call's arguments if it has them all, or else NULL. */
+/* `extras` is the call's arguments if it has them all, or else null. */
 static PyObject *run(ulna_py_plan *plan, const ulna_py_worker *worker, size_t signature_index,
                      PyObject *inputs, PyObject *const *extras) {
     const ulna_signature *signature = ulna_plan_signature(plan->plan, signature_index);
     ulna_py_watcher watcher = {Py_None, false, Py_None};
-    if (extras != NULL) {
+    if (extras != nullptr) {
         watcher =
             (ulna_py_watcher){extras[OBSERVER], extras[WANTS_DATA] == Py_True, extras[RUN_OPTIONS]};
     }
@@ -183,14 +184,14 @@ static PyObject *run(ulna_py_plan *plan, const ulna_py_worker *worker, size_t si
                                 .signature = signature_index,
                                 .output_buffers = worker->output_buffers,
                                 .on_layer =
-                                    watcher.observer != Py_None ? ulna_py_observe_layer : NULL,
+                                    watcher.observer != Py_None ? ulna_py_observe_layer : nullptr,
                                 .should_stop = ulna_py_should_stop,
                                 .user = &watcher};
     PyObject *outputs = PyList_New((Py_ssize_t)signature->output_count);
-    if (outputs != NULL &&
+    if (outputs != nullptr &&
         !(ulna_py_bind_inputs(signature, inputs, worker->inputs) &&
-          bind_outputs(worker, signature, extras == NULL ? NULL : extras[TARGETS], outputs) &&
-          (extras == NULL ||
+          bind_outputs(worker, signature, extras == nullptr ? nullptr : extras[TARGETS], outputs) &&
+          (extras == nullptr ||
            bind_device_buffers(worker, signature, extras[DEVICE_BUFFERS], &options)) &&
           run_without_gil(plan, worker, signature->input_count, &options) &&
           finish_outputs(worker, signature->output_count, outputs))) {
@@ -205,23 +206,24 @@ PyObject *ulna_py_run(PyObject *Py_UNUSED(module), PyObject *const *arguments, P
                             ARGUMENT_COUNT);
     }
     ulna_py_session *session = ulna_py_session_of(arguments[SESSION]);
-    if (session == NULL) {
-        return NULL;
+    if (session == nullptr) {
+        return nullptr;
     }
     const size_t index = PyLong_AsSize_t(arguments[SIGNATURE]);
     const ulna_signature *signature = ulna_plan_signature(session->plan->plan, index);
-    if (signature == NULL ||
+    if (signature == nullptr ||
         PyTuple_Size(arguments[INPUT_NAMES]) != (Py_ssize_t)signature->input_count) {
         return PyErr_Format(PyExc_ValueError, "the plan has no such signature");
     }
     PyObject *inputs = gather_inputs(signature, arguments[INPUT_NAMES], arguments[FEED]);
-    if (inputs == NULL || inputs == Py_None) {
+    if (inputs == nullptr || inputs == Py_None) {
         return inputs;
     }
-    PyObject *outputs = NULL;
+    PyObject *outputs = nullptr;
     ulna_py_worker *worker = ulna_py_take_worker(session);
-    if (worker != NULL) {
-        outputs = run(session->plan, worker, index, inputs, count == OBSERVER ? NULL : arguments);
+    if (worker != nullptr) {
+        outputs =
+            run(session->plan, worker, index, inputs, count == OBSERVER ? nullptr : arguments);
         ulna_py_return_worker(session, worker);
     }
     Py_DECREF(inputs);

@@ -21,15 +21,15 @@ static void free_worker(const ulna_py_plan *plan, ulna_py_worker *worker) {
 
 static bool fill_worker(ulna_py_plan *plan, ulna_py_worker *worker) {
     size_t most = 0;
-    const ulna_signature *signature = NULL;
+    const ulna_signature *signature = nullptr;
     for (size_t index = 0; (signature = ulna_plan_signature(plan->plan, index)); index++) {
         most = Py_MAX(most, signature->input_count + signature->output_count);
     }
     worker->inputs = PyMem_Calloc(most, sizeof *worker->inputs);
     worker->output_buffers = PyMem_Calloc(most, sizeof *worker->output_buffers);
     worker->device_buffers = PyMem_Calloc(most, sizeof(ulna_device_buffer *));
-    if (worker->inputs == NULL || worker->output_buffers == NULL ||
-        worker->device_buffers == NULL) {
+    if (worker->inputs == nullptr || worker->output_buffers == nullptr ||
+        worker->device_buffers == nullptr) {
         PyErr_NoMemory();
         return false;
     }
@@ -42,22 +42,22 @@ static bool fill_worker(ulna_py_plan *plan, ulna_py_worker *worker) {
 
 static ulna_py_worker *create_worker(ulna_py_plan *plan) {
     ulna_py_worker *worker = PyMem_Calloc(1, sizeof *worker);
-    if (worker == NULL) {
+    if (worker == nullptr) {
         PyErr_NoMemory();
     } else if (!fill_worker(plan, worker)) {
         free_worker(plan, worker);
-        return NULL;
+        return nullptr;
     }
     return worker;
 }
 
 static void free_session(ulna_py_session *self) {
-    while (self->idle != NULL) {
+    while (self->idle != nullptr) {
         ulna_py_worker *worker = self->idle;
         self->idle = worker->next;
         free_worker(self->plan, worker);
     }
-    if (self->turn != NULL) {
+    if (self->turn != nullptr) {
         PyThread_free_lock(self->turn);
     }
     Py_DECREF(self->plan_capsule);
@@ -71,28 +71,28 @@ static void destroy_capsule(PyObject *capsule) {
 static bool fill_session(ulna_py_session *self) {
     if (ulna_model_is_stateful(self->plan->model)) {
         self->turn = PyThread_allocate_lock();
-        if (self->turn == NULL) {
+        if (self->turn == nullptr) {
             PyErr_NoMemory();
             return false;
         }
     }
     self->idle = create_worker(self->plan);
-    return self->idle != NULL;
+    return self->idle != nullptr;
 }
 
 PyObject *ulna_py_create_session(PyObject *Py_UNUSED(module), PyObject *plan_capsule) {
     ulna_py_plan *plan = ulna_py_plan_of(plan_capsule);
-    if (plan == NULL) {
-        return NULL;
+    if (plan == nullptr) {
+        return nullptr;
     }
     ulna_py_session *self = PyMem_Malloc(sizeof *self);
-    if (self == NULL) {
+    if (self == nullptr) {
         return PyErr_NoMemory();
     }
     *self = (ulna_py_session){.plan_capsule = Py_NewRef(plan_capsule), .plan = plan};
     PyObject *capsule =
-        fill_session(self) ? PyCapsule_New(self, CAPSULE_NAME, destroy_capsule) : NULL;
-    if (capsule == NULL) {
+        fill_session(self) ? PyCapsule_New(self, CAPSULE_NAME, destroy_capsule) : nullptr;
+    if (capsule == nullptr) {
         free_session(self);
     }
     return capsule;
@@ -118,11 +118,11 @@ static bool take_turn(ulna_py_session *self) {
 }
 
 ulna_py_worker *ulna_py_take_worker(ulna_py_session *session) {
-    if (session->turn != NULL && !take_turn(session)) {
-        return NULL;
+    if (session->turn != nullptr && !take_turn(session)) {
+        return nullptr;
     }
     ulna_py_worker *worker = session->idle;
-    if (worker == NULL) {
+    if (worker == nullptr) {
         return create_worker(session->plan);
     }
     session->idle = worker->next;
@@ -132,7 +132,7 @@ ulna_py_worker *ulna_py_take_worker(ulna_py_session *session) {
 void ulna_py_return_worker(ulna_py_session *session, ulna_py_worker *worker) {
     worker->next = session->idle;
     session->idle = worker;
-    if (session->turn != NULL) {
+    if (session->turn != nullptr) {
         session->runner = 0;
         PyThread_release_lock(session->turn);
     }
@@ -140,9 +140,9 @@ void ulna_py_return_worker(ulna_py_session *session, ulna_py_worker *worker) {
 
 PyObject *ulna_py_reset(PyObject *Py_UNUSED(module), PyObject *capsule) {
     ulna_py_session *self = ulna_py_session_of(capsule);
-    ulna_py_worker *worker = self == NULL ? NULL : ulna_py_take_worker(self);
-    if (worker == NULL) {
-        return NULL;
+    ulna_py_worker *worker = self == nullptr ? nullptr : ulna_py_take_worker(self);
+    if (worker == nullptr) {
+        return nullptr;
     }
     ulna_session_reset(worker->handle);
     ulna_py_return_worker(self, worker);

@@ -11,11 +11,11 @@
 /* A tuple, which the function cannot change, with None in place of what is not copied. */
 static PyObject *copy_all(const ulna_tensor *tensors, size_t count, bool wants_data) {
     PyObject *arrays = PyTuple_New((Py_ssize_t)count);
-    for (size_t index = 0; arrays != NULL && index < count; index++) {
+    for (size_t index = 0; arrays != nullptr && index < count; index++) {
         const ulna_tensor *tensor = &tensors[index];
-        const bool is_copied = wants_data && tensor->data != NULL;
+        const bool is_copied = wants_data && tensor->data != nullptr;
         PyObject *array = is_copied ? ulna_py_copy_array(tensor) : Py_NewRef(Py_None);
-        if (array == NULL || PyTuple_SetItem(arrays, (Py_ssize_t)index, array) < 0) {
+        if (array == nullptr || PyTuple_SetItem(arrays, (Py_ssize_t)index, array) < 0) {
             Py_CLEAR(arrays);
         }
     }
@@ -43,7 +43,7 @@ static bool store_outputs(PyObject *arrays, const ulna_layer *layer) {
 
 static bool show(const ulna_py_watcher *watcher, const ulna_layer *layer) {
     PyObject *outputs = copy_all(layer->outputs, layer->output_count, watcher->wants_data);
-    if (outputs == NULL) {
+    if (outputs == nullptr) {
         return false;
     }
     PyObject *result = PyObject_CallFunction(
@@ -54,7 +54,7 @@ static bool show(const ulna_py_watcher *watcher, const ulna_layer *layer) {
         ulna_py_describe_all(layer->inputs, layer->input_count),
         copy_all(layer->inputs, layer->input_count, watcher->wants_data),
         ulna_py_describe_all(layer->outputs, layer->output_count), outputs);
-    const bool shown = result != NULL && store_outputs(outputs, layer);
+    const bool shown = result != nullptr && store_outputs(outputs, layer);
     Py_XDECREF(result);
     Py_DECREF(outputs);
     return shown;
@@ -72,7 +72,7 @@ static bool is_terminated(PyObject *run_options) {
         return false;
     }
     PyObject *flag = PyObject_GetAttrString(run_options, "terminate");
-    const bool is_set = flag == NULL || PyObject_IsTrue(flag) != 0;
+    const bool is_set = flag == nullptr || PyObject_IsTrue(flag) != 0;
     Py_XDECREF(flag);
     return is_set;
 }

@@ -27,26 +27,26 @@ typedef struct arena {
 } arena;
 
 static void forget_gap(arena *self, const span *gap) {
-    *(gap->newer_gap == NULL ? &self->newest_gap : &gap->newer_gap->older_gap) = gap->older_gap;
-    if (gap->older_gap != NULL) {
+    *(gap->newer_gap == nullptr ? &self->newest_gap : &gap->newer_gap->older_gap) = gap->older_gap;
+    if (gap->older_gap != nullptr) {
         gap->older_gap->newer_gap = gap->newer_gap;
     }
 }
 
 static void remove_gap(arena *self, const span *gap) {
     forget_gap(self, gap);
-    *(gap->above == NULL ? &self->top : &gap->above->below) = gap->below;
-    if (gap->below != NULL) {
+    *(gap->above == nullptr ? &self->top : &gap->above->below) = gap->below;
+    if (gap->below != nullptr) {
         gap->below->above = gap->above;
     }
 }
 
-/* Links a span in under `above`, or at the top if that is NULL. */
+/* Links a span in under `above`, or at the top if that is null. */
 static void insert(arena *self, span *block, span *above) {
-    span **link = above == NULL ? &self->top : &above->below;
+    span **link = above == nullptr ? &self->top : &above->below;
     block->above = above;
     block->below = *link;
-    if (block->below != NULL) {
+    if (block->below != nullptr) {
         block->below->above = block;
     }
     *link = block;
@@ -54,35 +54,35 @@ static void insert(arena *self, span *block, span *above) {
 
 static span *find_gap(const arena *self, size_t size) {
     span *gap = self->newest_gap;
-    for (size_t tried = 0; gap != NULL && tried < MOST_GAPS_TRIED; tried++) {
+    for (size_t tried = 0; gap != nullptr && tried < MOST_GAPS_TRIED; tried++) {
         if (gap->size >= size) {
             return gap;
         }
         gap = gap->older_gap;
     }
-    return self->top != NULL && self->top->is_gap ? self->top : NULL;
+    return self->top != nullptr && self->top->is_gap ? self->top : nullptr;
 }
 
 static bool place(arena *self, span *block) {
     span *gap = find_gap(self, block->size);
-    block->offset = gap == NULL ? self->size : gap->offset;
+    block->offset = gap == nullptr ? self->size : gap->offset;
     size_t end = 0;
     if (!ulna_checked_add(block->offset, block->size, &end)) {
         return false;
     }
     self->size = ulna_max_size(self->size, end);
     insert(self, block, gap);
-    if (gap != NULL && gap->size > block->size) {
+    if (gap != nullptr && gap->size > block->size) {
         gap->offset = end;
         gap->size -= block->size;
-    } else if (gap != NULL) {
+    } else if (gap != nullptr) {
         remove_gap(self, gap);
     }
     return true;
 }
 
 static void absorb(arena *self, span *block, const span *neighbour) {
-    if (neighbour != NULL && neighbour->is_gap) {
+    if (neighbour != nullptr && neighbour->is_gap) {
         block->offset = ulna_min_size(block->offset, neighbour->offset);
         block->size += neighbour->size;
         remove_gap(self, neighbour);
@@ -94,7 +94,7 @@ static void vacate(arena *self, span *block) {
     absorb(self, block, block->above);
     block->is_gap = true;
     block->older_gap = self->newest_gap;
-    if (self->newest_gap != NULL) {
+    if (self->newest_gap != nullptr) {
         self->newest_gap->newer_gap = block;
     }
     self->newest_gap = block;
@@ -105,7 +105,7 @@ bool ulna_plan_arena(ulna_block *blocks, size_t count, size_t step_count, ulna_r
     span *spans = ulna_region_array(workspace, count, sizeof *spans);
     span **born = ulna_region_array(workspace, step_count, sizeof(span *));
     span **dying = ulna_region_array(workspace, step_count, sizeof(span *));
-    if (spans == NULL || born == NULL || dying == NULL) {
+    if (spans == nullptr || born == nullptr || dying == nullptr) {
         return false;
     }
     for (size_t index = 0; index < count; index++) {
@@ -118,15 +118,15 @@ bool ulna_plan_arena(ulna_block *blocks, size_t count, size_t step_count, ulna_r
             dying[block->last] = &spans[index];
         }
     }
-    arena self = {0};
+    arena self = {};
     for (size_t step = 0; step < step_count; step++) {
-        for (span *block = born[step]; block != NULL; block = block->next_born) {
+        for (span *block = born[step]; block != nullptr; block = block->next_born) {
             if (!place(&self, block)) {
                 return false;
             }
             blocks[block - spans].offset = block->offset;
         }
-        for (span *block = dying[step]; block != NULL; block = block->next_dying) {
+        for (span *block = dying[step]; block != nullptr; block = block->next_dying) {
             vacate(&self, block);
         }
     }

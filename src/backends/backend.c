@@ -10,7 +10,7 @@ bool ulna_is_alias(const ulna_node *node) {
 }
 
 ulna_value *ulna_origin_of(const ulna_value *value) {
-    while (value->producer != NULL && ulna_is_alias(value->producer)) {
+    while (value->producer != nullptr && ulna_is_alias(value->producer)) {
         value = value->producer->inputs[0];
     }
     return (ulna_value *)value;

@@ -25,17 +25,17 @@ size_t ulna_position_of(const ulna_compilation *compilation, const ulna_node *no
 ulna_node *ulna_free_reader(const ulna_compilation *compilation, const bool *is_claimed,
                             const ulna_value *value) {
     ulna_node *reader = ulna_sole_reader(value);
-    if (!compilation->may_fuse || reader == NULL) {
-        return NULL;
+    if (!compilation->may_fuse || reader == nullptr) {
+        return nullptr;
     }
     const size_t position = ulna_position_of(compilation, reader);
-    return position < compilation->node_count && !is_claimed[position] ? reader : NULL;
+    return position < compilation->node_count && !is_claimed[position] ? reader : nullptr;
 }
 
 bool ulna_is_square(const ulna_node *node) {
     const ulna_tensor *exponent = ulna_input(node, 1);
     return node->op == ULNA_OP_BINARY && node->attributes.binary.function == ULNA_POWER &&
-           exponent->data != NULL && ulna_shape_count(&exponent->shape) == 1 &&
+           exponent->data != nullptr && ulna_shape_count(&exponent->shape) == 1 &&
            ulna_tensor_get(exponent, 0) == 2;
 }
 
@@ -62,7 +62,7 @@ void ulna_map_bytes(const ulna_node *node, const ulna_value *bytes, const uint8_
                     uint8_t after[ULNA_TABLE_SIZE]) {
     uint8_t arguments[ULNA_TABLE_SIZE];
     for (size_t index = 0; index < ULNA_TABLE_SIZE; index++) {
-        arguments[index] = before == NULL ? (uint8_t)index : before[index];
+        arguments[index] = before == nullptr ? (uint8_t)index : before[index];
     }
     ulna_tensor inputs[MOST_ARGUMENTS];
     for (size_t index = 0; index < node->input_count; index++) {
@@ -78,7 +78,7 @@ void ulna_map_bytes(const ulna_node *node, const ulna_value *bytes, const uint8_
 }
 
 static bool is_plain_matmul(const ulna_node *node, const ulna_attention_rules *rules) {
-    return node != NULL && node->op == ULNA_OP_MATMUL && !node->attributes.matmul.transpose_a &&
+    return node != nullptr && node->op == ULNA_OP_MATMUL && !node->attributes.matmul.transpose_a &&
            rules->takes_product(node) && ulna_input(node, 0)->shape.rank >= 2 &&
            ulna_input(node, 1)->shape.rank >= 2;
 }
@@ -86,21 +86,21 @@ static bool is_plain_matmul(const ulna_node *node, const ulna_attention_rules *r
 const ulna_node *ulna_find_attention(const ulna_node *first, const ulna_attention_rules *rules) {
     const ulna_value *value = first->outputs[0];
     const ulna_node *softmax =
-        is_plain_matmul(first, rules) ? rules->past_chain(rules->compiler, &value) : NULL;
+        is_plain_matmul(first, rules) ? rules->past_chain(rules->compiler, &value) : nullptr;
     const ulna_shape *shape = &value->tensor.shape;
-    if (softmax == NULL || softmax->op != ULNA_OP_SOFTMAX ||
+    if (softmax == nullptr || softmax->op != ULNA_OP_SOFTMAX ||
         ulna_output(softmax, 0)->type != ULNA_FLOAT32 ||
         ulna_axis(softmax->attributes.softmax.axis, shape->rank) != shape->rank - 1) {
-        return NULL;
+        return nullptr;
     }
     value = softmax->outputs[0];
     const ulna_node *second = rules->past_chain(rules->compiler, &value);
     if (!is_plain_matmul(second, rules) || second->inputs[0] != value) {
-        return NULL;
+        return nullptr;
     }
     const ulna_shape *result = &ulna_output(second, 0)->shape;
     return ulna_shape_span(result, 0, result->rank - 1) ==
                    ulna_shape_span(shape, 0, shape->rank - 1)
                ? second
-               : NULL;
+               : nullptr;
 }

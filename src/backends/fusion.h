@@ -19,7 +19,7 @@ enum { ULNA_TABLE_SIZE = 256 };
 /* Whether an element-wise node makes a byte of that input's byte alone, so that it is a table. */
 bool ulna_maps_bytes(const ulna_node *node, const ulna_value *bytes);
 
-/* Passes a table, or with NULL the identity, through such a node's reference kernel. */
+/* Passes a table, or with null the identity, through such a node's reference kernel. */
 void ulna_map_bytes(const ulna_node *node, const ulna_value *bytes, const uint8_t *before,
                     uint8_t after[ULNA_TABLE_SIZE]);
 
@@ -32,7 +32,7 @@ typedef struct ulna_attention_rules {
 } ulna_attention_rules;
 
 /* Attention is a matrix product, element-wise nodes, a softmax of each row, more such nodes and
- * another product. Gives that last one if the node starts it, and otherwise NULL. */
+ * another product. Gives that last one if the node starts it, and otherwise null. */
 const ulna_node *ulna_find_attention(const ulna_node *first, const ulna_attention_rules *rules);
 
 #endif

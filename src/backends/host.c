@@ -10,18 +10,18 @@ static ulna_node_view view(const ulna_node *node) {
 
 static void *allocate(const ulna_compilation *compilation, size_t count, size_t size) {
     void *memory = ulna_region_array(compilation->region, count, size);
-    if (memory == NULL) {
+    if (memory == nullptr) {
         (void)ulna_fail_memory(compilation->error);
     }
     return memory;
 }
 
 static bool is_inside(const ulna_compilation *compilation, const ulna_node *node) {
-    return node != NULL && ulna_position_of(compilation, node) < compilation->node_count;
+    return node != nullptr && ulna_position_of(compilation, node) < compilation->node_count;
 }
 
 static bool is_read_outside(const ulna_compilation *compilation, const ulna_value *value) {
-    for (const ulna_use *use = value->uses; use != NULL; use = use->next) {
+    for (const ulna_use *use = value->uses; use != nullptr; use = use->next) {
         const bool is_view = use->node != &value->graph->results && ulna_is_alias(use->node);
         if (is_view ? is_read_outside(compilation, use->node->outputs[0])
                     : !is_inside(compilation, use->node)) {
@@ -43,10 +43,10 @@ static bool add_once(ulna_region *region, value_list *list, ulna_value *value) {
         }
     }
     list->values = ulna_region_grow(region, list->values, list->count, sizeof(ulna_value *));
-    if (list->values != NULL) {
+    if (list->values != nullptr) {
         list->values[list->count++] = value;
     }
-    return list->values != NULL;
+    return list->values != nullptr;
 }
 
 static bool add_edges(const ulna_compilation *compilation, const ulna_node *node,
@@ -54,8 +54,8 @@ static bool add_edges(const ulna_compilation *compilation, const ulna_node *node
     bool has_room = true;
     for (size_t index = 0; has_room && index < node->input_count; index++) {
         ulna_value *origin =
-            node->inputs[index] == NULL ? NULL : ulna_origin_of(node->inputs[index]);
-        has_room = origin == NULL || is_inside(compilation, origin->producer) ||
+            node->inputs[index] == nullptr ? nullptr : ulna_origin_of(node->inputs[index]);
+        has_room = origin == nullptr || is_inside(compilation, origin->producer) ||
                    add_once(compilation->region, inputs, origin);
     }
     /* A workload has some output, even where nothing reads any. */
@@ -69,8 +69,8 @@ static bool add_edges(const ulna_compilation *compilation, const ulna_node *node
 }
 
 static ulna_status enclose(const ulna_compilation *compilation, ulna_workload *workload) {
-    value_list inputs = {0};
-    value_list outputs = {0};
+    value_list inputs = {};
+    value_list outputs = {};
     for (size_t index = 0; index < compilation->node_count; index++) {
         if (!add_edges(compilation, compilation->nodes[index], &inputs, &outputs)) {
             return ulna_fail_memory(compilation->error);

@@ -12,7 +12,7 @@
 
 bool ulna_backend_is_called(const ulna_backend *backend, ulna_name name) {
     return ulna_name_is(name, backend->name) ||
-           (backend->alias != NULL && ulna_name_is(name, backend->alias));
+           (backend->alias != nullptr && ulna_name_is(name, backend->alias));
 }
 
 /* NAME_backend.so, or that after a vendor's name and an underscore. */
@@ -31,13 +31,13 @@ static bool is_file_of(const char *file, ulna_name name) {
 static bool search_folder(const char *folder, ulna_name name, char file[NAME_MAX + 1]) {
     DIR *listing = opendir(folder);
     file[0] = '\0';
-    for (const struct dirent *entry; listing != NULL && (entry = readdir(listing)) != NULL;) {
+    for (const struct dirent *entry; listing != nullptr && (entry = readdir(listing)) != nullptr;) {
         if (is_file_of(entry->d_name, name) &&
             (file[0] == '\0' || strcmp(entry->d_name, file) < 0)) {
             (void)snprintf(file, NAME_MAX + 1, "%s", entry->d_name);
         }
     }
-    if (listing != NULL) {
+    if (listing != nullptr) {
         closedir(listing);
     }
     return file[0] != '\0';
@@ -47,7 +47,8 @@ static bool search_folder(const char *folder, ulna_name name, char file[NAME_MAX
  * is no folder, and never the current one. */
 static bool search_path(const char *path, ulna_name name, char found[PATH_MAX]) {
     char file[NAME_MAX + 1];
-    for (size_t length = 0; path != NULL && *path != '\0'; path += length + (path[length] == ':')) {
+    for (size_t length = 0; path != nullptr && *path != '\0';
+         path += length + (path[length] == ':')) {
         length = strcspn(path, ":");
         if (length + sizeof file < PATH_MAX) {
             memcpy(found, path, length);
@@ -63,10 +64,10 @@ static bool search_path(const char *path, ulna_name name, char found[PATH_MAX]) 
 
 static ulna_status read_table(ulna_name name, ulna_loaded_backend *loaded, ulna_error *error) {
     void *symbol = dlsym(loaded->library, "ulna_backend_entry");
-    const ulna_backend *(*entry)(const ulna_backend_host *) = NULL;
+    const ulna_backend *(*entry)(const ulna_backend_host *) = nullptr;
     memcpy(&entry, &symbol, sizeof entry);
-    const ulna_backend *table = entry == NULL ? NULL : entry(&ulna_host);
-    if (table == NULL) {
+    const ulna_backend *table = entry == nullptr ? nullptr : entry(&ulna_host);
+    if (table == nullptr) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "it gives no table from ulna_backend_entry; a back end of Arm NN's must "
                          "be written again for <ulna/backend.h>");
@@ -77,8 +78,9 @@ static ulna_status read_table(ulna_name name, ulna_loaded_backend *loaded, ulna_
                          "compile it again",
                          table->version, ULNA_BACKEND_VERSION);
     }
-    if (table->name == NULL || !ulna_backend_is_called(table, name) || table->refuses == NULL ||
-        table->compile == NULL || table->has_own_memory || table->device_of != NULL) {
+    if (table->name == nullptr || !ulna_backend_is_called(table, name) ||
+        table->refuses == nullptr || table->compile == nullptr || table->has_own_memory ||
+        table->device_of != nullptr) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "its table must have the name '%.*s', `refuses` and `compile`, and "
                          "neither `has_own_memory` nor `device_of`",
@@ -96,11 +98,11 @@ ulna_status ulna_load_backend(const char *path, ulna_name name, ulna_loaded_back
                          "there is no back end '%.*s'; choose from cpu (CpuAcc), opencl (GpuAcc) "
                          "and reference (CpuRef)%s%.300s",
                          ulna_name_width(name), name.text,
-                         path == NULL ? "" : ", or put its NAME" SUFFIX " in ",
-                         path == NULL ? "" : path);
+                         path == nullptr ? "" : ", or put its NAME" SUFFIX " in ",
+                         path == nullptr ? "" : path);
     }
     loaded->library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    if (loaded->library == NULL) {
+    if (loaded->library == nullptr) {
         return ulna_fail(error, ULNA_SYSTEM_ERROR, "%.600s", dlerror());
     }
     const ulna_status status = read_table(name, loaded, error);
@@ -112,7 +114,7 @@ ulna_status ulna_load_backend(const char *path, ulna_name name, ulna_loaded_back
 }
 
 void ulna_unload_backend(void *library) {
-    if (library != NULL) {
+    if (library != nullptr) {
         dlclose(library);
     }
 }

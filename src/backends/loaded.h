@@ -16,7 +16,7 @@ bool ulna_backend_is_called(const ulna_backend *backend, ulna_name name);
 ulna_status ulna_load_backend(const char *path, ulna_name name, ulna_loaded_backend *loaded,
                               ulna_error *error);
 
-/* It accepts NULL. */
+/* It accepts null. */
 void ulna_unload_backend(void *library);
 
 /* What they are given (host.c). */

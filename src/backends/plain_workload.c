@@ -11,13 +11,13 @@ static ulna_status run(const ulna_workload *workload, const ulna_frame *frame) {
 
 ulna_workload ulna_plain_workload(const ulna_node *node) {
     const ulna_primitive *primitive = ulna_primitive_of(node->op);
-    return (ulna_workload){.node = node,
-                           .kernel = primitive->name,
-                           .input_count = node->input_count,
-                           .inputs = node->inputs,
-                           .output_count = node->output_count,
-                           .outputs = node->outputs,
-                           .scratch_size =
-                               primitive->scratch_size == NULL ? 0 : primitive->scratch_size(node),
-                           .run = run};
+    return (ulna_workload){
+        .node = node,
+        .kernel = primitive->name,
+        .input_count = node->input_count,
+        .inputs = node->inputs,
+        .output_count = node->output_count,
+        .outputs = node->outputs,
+        .scratch_size = primitive->scratch_size == nullptr ? 0 : primitive->scratch_size(node),
+        .run = run};
 }

@@ -18,11 +18,11 @@ typedef struct entry {
     void (*pack)(const void *job, void *packed);
     int64_t parameters[ULNA_PACKING_PARAMETERS];
     size_t size;
-    void *packed; /* NULL in a vacant entry */
+    void *packed; /* null in a vacant entry */
 } entry;
 
 struct ulna_weight_cache {
-    ulna_constant_store *store; /* or NULL */
+    ulna_constant_store *store; /* or null */
     pthread_mutex_t lock;
     ulna_region region;
     size_t count;
@@ -32,9 +32,9 @@ struct ulna_weight_cache {
 
 ulna_weight_cache *ulna_weight_cache_create(const ulna_allocator *allocator) {
     ulna_weight_cache *cache = ulna_allocate_zeroed(allocator, 1, sizeof *cache);
-    if (cache == NULL || pthread_mutex_init(&cache->lock, NULL) != 0) {
+    if (cache == nullptr || pthread_mutex_init(&cache->lock, nullptr) != 0) {
         ulna_release(allocator, cache);
-        return NULL;
+        return nullptr;
     }
     cache->region.allocator = allocator;
     return cache;
@@ -52,7 +52,7 @@ void ulna_weight_cache_adopt(ulna_weight_cache *cache, ulna_constant_store *stor
 
 void ulna_weight_cache_spend(ulna_weight_cache *cache, ulna_value *source) {
     /* One that is not lasting may have been given the address of one that was spent. */
-    if (cache->store != NULL && source->is_lasting) {
+    if (cache->store != nullptr && source->is_lasting) {
         pthread_mutex_lock(&cache->lock);
         source->is_spent = ulna_constant_store_spend(cache->store, source->tensor.data);
         pthread_mutex_unlock(&cache->lock);
@@ -60,7 +60,7 @@ void ulna_weight_cache_spend(ulna_weight_cache *cache, ulna_value *source) {
 }
 
 void ulna_weight_cache_free(ulna_weight_cache *cache) {
-    if (cache != NULL) {
+    if (cache != nullptr) {
         pthread_mutex_destroy(&cache->lock);
         ulna_region_clear(&cache->region);
         ulna_release(cache->region.allocator, cache->entries);
@@ -80,7 +80,7 @@ static entry *find(entry *entries, size_t capacity, const entry *key) {
         hash = ulna_hash(hash, (uint64_t)key->parameters[index]);
     }
     size_t place = (size_t)hash & (capacity - 1);
-    while (entries[place].packed != NULL && !same_key(&entries[place], key)) {
+    while (entries[place].packed != nullptr && !same_key(&entries[place], key)) {
         place = (place + 1) & (capacity - 1);
     }
     return &entries[place];
@@ -89,11 +89,11 @@ static entry *find(entry *entries, size_t capacity, const entry *key) {
 static bool grow(ulna_weight_cache *cache) {
     const size_t capacity = ulna_max_size(2 * cache->capacity, FIRST_CAPACITY);
     entry *entries = ulna_allocate_zeroed(cache->region.allocator, capacity, sizeof *entries);
-    if (entries == NULL) {
+    if (entries == nullptr) {
         return false;
     }
     for (size_t index = 0; index < cache->capacity; index++) {
-        if (cache->entries[index].packed != NULL) {
+        if (cache->entries[index].packed != nullptr) {
             *find(entries, capacity, &cache->entries[index]) = cache->entries[index];
         }
     }
@@ -105,7 +105,7 @@ static bool grow(ulna_weight_cache *cache) {
 
 static void *pack_into(ulna_region *region, const ulna_packing *packing) {
     void *packed = ulna_region_bytes(region, packing->size);
-    if (packed != NULL) {
+    if (packed != nullptr) {
         packing->pack(packing->job, packed);
     }
     return packed;
@@ -113,21 +113,21 @@ static void *pack_into(ulna_region *region, const ulna_packing *packing) {
 
 static const void *find_or_pack(ulna_weight_cache *cache, const ulna_packing *packing) {
     if (2 * cache->count >= cache->capacity && !grow(cache)) {
-        return NULL;
+        return nullptr;
     }
     entry key = {
         .source = packing->source->tensor.data, .pack = packing->pack, .size = packing->size};
     memcpy(key.parameters, packing->parameters, sizeof key.parameters);
     entry *found = find(cache->entries, cache->capacity, &key);
     /* A compilation that has run out of memory may go on to ask for a packing of its own. */
-    if (found->packed != NULL ||
-        (cache->store != NULL && ulna_constant_store_is_spent(cache->store, key.source))) {
+    if (found->packed != nullptr ||
+        (cache->store != nullptr && ulna_constant_store_is_spent(cache->store, key.source))) {
         return found->packed;
     }
     key.packed = pack_into(&cache->region, packing);
-    cache->count += key.packed != NULL;
+    cache->count += key.packed != nullptr;
     *found = key;
-    if (cache->store != NULL) {
+    if (cache->store != nullptr) {
         ulna_constant_store_spare_pages(cache->store, key.source,
                                         ulna_tensor_size(&packing->source->tensor));
     }
@@ -137,7 +137,7 @@ static const void *find_or_pack(ulna_weight_cache *cache, const ulna_packing *pa
 bool ulna_weight_cache_expect(ulna_weight_cache *cache, size_t size) {
     pthread_mutex_lock(&cache->lock);
     const bool has_room =
-        size == 0 || cache->region.blocks != NULL || ulna_region_reserve(&cache->region, size);
+        size == 0 || cache->region.blocks != nullptr || ulna_region_reserve(&cache->region, size);
     pthread_mutex_unlock(&cache->lock);
     return has_room;
 }

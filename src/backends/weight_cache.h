@@ -17,7 +17,7 @@ typedef struct ulna_packing {
     const void *job;
 } ulna_packing;
 
-/* Returns NULL when memory runs out. */
+/* Returns null when memory runs out. */
 ulna_weight_cache *ulna_weight_cache_create(const ulna_allocator *allocator);
 void ulna_weight_cache_free(ulna_weight_cache *cache);
 
@@ -33,7 +33,7 @@ void ulna_weight_cache_spend(ulna_weight_cache *cache, ulna_value *source);
  * false when memory runs out. */
 bool ulna_weight_cache_expect(ulna_weight_cache *cache, size_t size);
 
-/* The packed bytes, aligned to ULNA_ALIGNMENT, or NULL when memory runs out. A source that is not
+/* The packed bytes, aligned to ULNA_ALIGNMENT, or null when memory runs out. A source that is not
  * lasting is packed into `region` instead. Any thread may call. */
 const void *ulna_weight_cache_get(ulna_weight_cache *cache, const ulna_packing *packing,
                                   ulna_region *region);

@@ -2,7 +2,6 @@
 #ifndef ULNA_BASE_ARITHMETIC_H
 #define ULNA_BASE_ARITHMETIC_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -39,7 +39,7 @@ static bool write_pieces(int descriptor, const ulna_buffer *pieces, size_t count
 /* mkstemp would not do: its files ignore the umask. */
 static int create_beside(const char *path, char temporary[PATH_MAX]) {
     const char *slash = strrchr(path, '/');
-    const int folder_length = slash == NULL ? 0 : (int)(slash + 1 - path);
+    const int folder_length = slash == nullptr ? 0 : (int)(slash + 1 - path);
     int descriptor = -1;
     do {
         if (snprintf(temporary, PATH_MAX, "%.*s.ulna-%" PRIx64 ".tmp", folder_length, path,
@@ -59,7 +59,7 @@ static bool replace(const char *path, const struct stat *earlier, const ulna_buf
     if (descriptor < 0) {
         return false;
     }
-    if (earlier != NULL) {
+    if (earlier != nullptr) {
         /* Some file systems have no permissions to keep. */
         (void)fchmod(descriptor, earlier->st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
     }
@@ -77,12 +77,12 @@ ulna_status ulna_replace_file(const char *path, const ulna_buffer *pieces, size_
                               ulna_error *error) {
     char target[PATH_MAX];
     struct stat earlier;
-    const bool exists = realpath(path, target) != NULL && stat(target, &earlier) == 0;
+    const bool exists = realpath(path, target) != nullptr && stat(target, &earlier) == 0;
     if (exists && !S_ISREG(earlier.st_mode)) {
         return ulna_fail(error, ULNA_SYSTEM_ERROR, "cannot write '%s': it is %s", path,
                          S_ISDIR(earlier.st_mode) ? "a directory" : "not a regular file");
     }
-    if (!replace(exists ? target : path, exists ? &earlier : NULL, pieces, count)) {
+    if (!replace(exists ? target : path, exists ? &earlier : nullptr, pieces, count)) {
         return ulna_fail(error, ULNA_SYSTEM_ERROR, "cannot write '%s': %s", path, strerror(errno));
     }
     return ULNA_OK;

@@ -19,7 +19,7 @@ void ulna_stream_insert(ulna_byte_stream *stream, size_t place, const void *byte
 void ulna_stream_append(ulna_byte_stream *stream, const void *bytes, size_t size);
 void ulna_stream_print(ulna_byte_stream *stream, const char *format, ...) ULNA_PRINTF(2, 3);
 
-/* The contents as a string in the region, or NULL if memory ran out. The stream is left empty. */
+/* The contents as a string in the region, or null if memory ran out. The stream is left empty. */
 const char *ulna_stream_take_text(ulna_byte_stream *stream, ulna_region *region);
 
 void ulna_stream_clear(ulna_byte_stream *stream);

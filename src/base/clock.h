@@ -6,7 +6,7 @@
 #include <time.h>
 
 static inline uint64_t ulna_nanoseconds(void) {
-    struct timespec now = {0};
+    struct timespec now = {};
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * UINT64_C(1000000000) + (uint64_t)now.tv_nsec;
 }

@@ -13,14 +13,14 @@ const char *ulna_version(void) {
 
 static ulna_status complete_options(ulna_context_options *options, const ulna_topology *topology,
                                     ulna_error *error) {
-    if ((options->allocator.allocate == NULL) != (options->allocator.release == NULL)) {
+    if ((options->allocator.allocate == nullptr) != (options->allocator.release == nullptr)) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "an allocator needs both of its functions");
     }
     if (options->threads > ULNA_MAX_THREADS) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "%zu threads were asked for; the most is %d",
                          options->threads, ULNA_MAX_THREADS);
     }
-    if (options->allocator.allocate == NULL) {
+    if (options->allocator.allocate == nullptr) {
         options->allocator = ulna_system_allocator();
     }
     if (options->threads == 0) {
@@ -32,7 +32,7 @@ static ulna_status complete_options(ulna_context_options *options, const ulna_to
 
 ulna_status ulna_context_create(const ulna_context_options *options, ulna_context **context,
                                 ulna_error *error) {
-    *context = NULL;
+    *context = nullptr;
     ulna_context_options chosen;
     ulna_read_options(&chosen, sizeof chosen, options);
     const ulna_topology topology = ulna_own_topology();
@@ -41,7 +41,7 @@ ulna_status ulna_context_create(const ulna_context_options *options, ulna_contex
     ULNA_TRY(ulna_choose_instruction_set(getenv("ULNA_MAX_ISA"), &instruction_set, error));
 
     ulna_allocator allocator;
-    void *block = NULL;
+    void *block = nullptr;
     ULNA_TRY(ulna_limited_allocator_create(&chosen.allocator, &chosen.limits, sizeof **context,
                                            &block, &allocator, error));
     ulna_context *made = block;
@@ -63,7 +63,7 @@ ulna_status ulna_context_create(const ulna_context_options *options, ulna_contex
 }
 
 void ulna_context_free(ulna_context *context) {
-    if (context != NULL) {
+    if (context != nullptr) {
         const ulna_allocator allocator = context->allocator;
         ulna_thread_pool_free(context->pool);
         ulna_release(&allocator, context);
@@ -87,7 +87,7 @@ const char *ulna_context_instruction_set(const ulna_context *context) {
 }
 
 void ulna_log(const ulna_context *context, ulna_log_level level, const char *format, ...) {
-    if (context->log == NULL) {
+    if (context->log == nullptr) {
         return;
     }
     ulna_error line;

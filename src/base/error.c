@@ -5,7 +5,7 @@
 
 void ulna_error_set_list(ulna_error *error, ulna_status status, const char *format,
                          va_list arguments) {
-    if (error == NULL) {
+    if (error == nullptr) {
         return;
     }
     error->status = status;
@@ -26,7 +26,7 @@ void ulna_error_set(ulna_error *error, ulna_status status, const char *format, .
 }
 
 void ulna_error_prefix(ulna_error *error, const char *format, ...) {
-    if (error == NULL) {
+    if (error == nullptr) {
         return;
     }
     /* The prefix is kept short, so that a long name cannot push out the cause. */

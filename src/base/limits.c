@@ -62,13 +62,13 @@ static void *allocate_within_limit(void *user, size_t size, size_t alignment) {
     const size_t total = HEADER_SIZE + size;
     if (!charge(books, total)) {
         atomic_store(&books->refused, size);
-        return NULL;
+        return nullptr;
     }
     size_t *header = books->source.allocate(books->source.user, total, alignment);
-    if (header == NULL) {
+    if (header == nullptr) {
         atomic_fetch_sub(&books->held, total);
         atomic_store(&books->refused, 0);
-        return NULL;
+        return nullptr;
     }
     *header = total;
     ULNA_POISON(header + 1, HEADER_SIZE - sizeof *header);
@@ -89,7 +89,7 @@ static void release_to_source(void *user, void *memory) {
 
 static ulna_status explain(account *books, ulna_status status, ulna_error *error) {
     const size_t refused = status == ULNA_OUT_OF_MEMORY ? atomic_load(&books->refused) : 0;
-    if (refused != 0 && error != NULL) {
+    if (refused != 0 && error != nullptr) {
         const ulna_error cause = *error;
         ulna_error_set(error, status,
                        "%.800s; the limit on memory is %zu bytes, and left no room for %zu more",
@@ -102,13 +102,13 @@ ulna_status ulna_limited_allocator_create(const ulna_allocator *source, const ul
                                           size_t size, void **first, ulna_allocator *limited,
                                           ulna_error *error) {
     account *books = ulna_allocate(source, sizeof *books);
-    if (books == NULL) {
+    if (books == nullptr) {
         return ulna_fail_memory(error);
     }
     *books = (account){*source, complete(limits)};
     *limited = (ulna_allocator){allocate_within_limit, release_to_source, books};
     *first = ulna_allocate(limited, size);
-    if (*first != NULL) {
+    if (*first != nullptr) {
         return ULNA_OK;
     }
     const ulna_status status = explain(books, ulna_fail_memory(error), error);
@@ -117,12 +117,12 @@ ulna_status ulna_limited_allocator_create(const ulna_allocator *source, const ul
 }
 
 static const account *account_of(const ulna_allocator *allocator) {
-    return allocator->allocate == allocate_within_limit ? allocator->user : NULL;
+    return allocator->allocate == allocate_within_limit ? allocator->user : nullptr;
 }
 
 const ulna_limits *ulna_limits_of(const ulna_allocator *allocator) {
     const account *books = account_of(allocator);
-    return books == NULL ? &DEFAULT_LIMITS : &books->limits;
+    return books == nullptr ? &DEFAULT_LIMITS : &books->limits;
 }
 
 size_t ulna_memory_held(const ulna_allocator *limited) {
@@ -137,5 +137,5 @@ ulna_status ulna_explain_memory(const ulna_context *context, ulna_status status,
 
 const ulna_allocator *ulna_source_of(const ulna_allocator *allocator) {
     const account *books = account_of(allocator);
-    return books == NULL ? allocator : &books->source;
+    return books == nullptr ? allocator : &books->source;
 }

@@ -32,7 +32,7 @@ static ulna_status map_descriptor(int descriptor, const char *path, ulna_mapped_
     if (status.st_size == 0) {
         return ULNA_OK;
     }
-    void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    void *data = mmap(nullptr, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED) {
         return fail_to_read(path, strerror(errno), error);
     }
@@ -41,7 +41,7 @@ static ulna_status map_descriptor(int descriptor, const char *path, ulna_mapped_
 }
 
 ulna_status ulna_map_file(const char *path, ulna_mapped_file *file, ulna_error *error) {
-    *file = (ulna_mapped_file){0};
+    *file = (ulna_mapped_file){};
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) {
@@ -53,10 +53,10 @@ ulna_status ulna_map_file(const char *path, ulna_mapped_file *file, ulna_error *
 }
 
 void ulna_unmap_file(ulna_mapped_file *file) {
-    if (file->data != NULL) {
+    if (file->data != nullptr) {
         munmap(file->data, file->size);
     }
-    *file = (ulna_mapped_file){0};
+    *file = (ulna_mapped_file){};
 }
 
 void ulna_release_pages(const ulna_mapped_file *file, const void *data, size_t size) {

@@ -1,7 +1,6 @@
 /* Allocation: single blocks, buffers that grow, and regions that are freed as a whole. */
 #include "base/memory.h"
 
-#include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -39,9 +38,9 @@ void ulna_advise_pages(const void *memory, size_t size, int advice) {
 static void *system_allocate(void *user, size_t size, size_t alignment) {
     (void)user;
     const size_t huge = size - size % HUGE_PAGE_SIZE;
-    void *memory = NULL;
+    void *memory = nullptr;
     if (posix_memalign(&memory, huge > 0 ? HUGE_PAGE_SIZE : alignment, size) != 0) {
-        return NULL;
+        return nullptr;
     }
     if (huge > 0) {
         (void)madvise(memory, huge, MADV_HUGEPAGE);
@@ -63,7 +62,7 @@ ulna_allocator ulna_system_allocator(void) {
 
 void *ulna_allocate(const ulna_allocator *allocator, size_t size) {
     if (size > PTRDIFF_MAX) {
-        return NULL;
+        return nullptr;
     }
     return allocator->allocate(allocator->user, ulna_max_size(size, 1), ULNA_ALIGNMENT);
 }
@@ -71,12 +70,12 @@ void *ulna_allocate(const ulna_allocator *allocator, size_t size) {
 void *ulna_allocate_zeroed(const ulna_allocator *allocator, size_t count, size_t size) {
     size_t total = 0;
     void *memory =
-        ulna_checked_multiply(count, size, &total) ? ulna_allocate(allocator, total) : NULL;
-    return memory == NULL ? NULL : memset(memory, 0, total);
+        ulna_checked_multiply(count, size, &total) ? ulna_allocate(allocator, total) : nullptr;
+    return memory == nullptr ? nullptr : memset(memory, 0, total);
 }
 
 void ulna_release(const ulna_allocator *allocator, void *memory) {
-    if (memory != NULL) {
+    if (memory != nullptr) {
         allocator->release(allocator->user, memory);
     }
 }
@@ -90,21 +89,21 @@ void ulna_release_for_good(const ulna_allocator *allocator, void *memory, size_t
 
 bool ulna_buffer_reserve(const ulna_allocator *allocator, ulna_buffer *buffer, size_t size,
                          size_t kept) {
-    if (buffer->data != NULL && size <= buffer->size) {
+    if (buffer->data != nullptr && size <= buffer->size) {
         return true;
     }
     if (kept == 0) {
         /* The old block goes first, so that the two never count towards the limit together. */
         ulna_release(allocator, buffer->data);
-        *buffer = (ulna_buffer){0};
+        *buffer = (ulna_buffer){};
     }
     /* A buffer that is being appended to doubles, so that appending stays linear. */
     const size_t capacity = ulna_max_size(size, 2 * kept);
     void *data = ulna_allocate(allocator, capacity);
-    if (data == NULL) {
+    if (data == nullptr) {
         return false;
     }
-    if (buffer->data != NULL) {
+    if (buffer->data != nullptr) {
         memcpy(data, buffer->data, kept);
     }
     ulna_release(allocator, buffer->data);
@@ -115,11 +114,11 @@ bool ulna_buffer_reserve(const ulna_allocator *allocator, ulna_buffer *buffer, s
 static unsigned char *add_block(ulna_region *region, size_t size) {
     size_t total = 0;
     if (!ulna_checked_add(size, (size_t)ULNA_ALIGNMENT, &total)) {
-        return NULL;
+        return nullptr;
     }
     struct ulna_region_block *block = ulna_allocate(region->allocator, total);
-    if (block == NULL) {
-        return NULL;
+    if (block == nullptr) {
+        return nullptr;
     }
     block->previous = region->blocks;
     region->blocks = block;
@@ -130,22 +129,22 @@ static unsigned char *add_block(ulna_region *region, size_t size) {
 enum { SHARES_BLOCKS = !ULNA_CHECKS_ADDRESSES };
 
 bool ulna_region_reserve(ulna_region *region, size_t size) {
-    unsigned char *block = SHARES_BLOCKS ? add_block(region, size) : NULL;
-    if (block != NULL) {
+    unsigned char *block = SHARES_BLOCKS ? add_block(region, size) : nullptr;
+    if (block != nullptr) {
         region->next = block;
         region->remaining = size;
     }
-    return block != NULL || !SHARES_BLOCKS;
+    return block != nullptr || !SHARES_BLOCKS;
 }
 
 static void *take(ulna_region *region, size_t size, size_t alignment) {
     size_t gap = -(uintptr_t)region->next % alignment;
-    if (region->next == NULL || size > region->remaining || gap > region->remaining - size) {
+    if (region->next == nullptr || size > region->remaining || gap > region->remaining - size) {
         if (!SHARES_BLOCKS || size > REGION_BLOCK_SIZE / 4) {
             return add_block(region, size);
         }
         if (!ulna_region_reserve(region, REGION_BLOCK_SIZE)) {
-            return NULL;
+            return nullptr;
         }
         gap = 0;
     }
@@ -158,10 +157,10 @@ static void *take(ulna_region *region, size_t size, size_t alignment) {
 void *ulna_region_array(ulna_region *region, size_t count, size_t size) {
     size_t total = 0;
     if (!ulna_checked_multiply(count, size, &total)) {
-        return NULL;
+        return nullptr;
     }
     void *memory = take(region, total, alignof(max_align_t));
-    return memory == NULL ? NULL : memset(memory, 0, total);
+    return memory == nullptr ? nullptr : memset(memory, 0, total);
 }
 
 void *ulna_region_bytes(ulna_region *region, size_t size) {
@@ -170,12 +169,12 @@ void *ulna_region_bytes(ulna_region *region, size_t size) {
 
 void *ulna_region_copy(ulna_region *region, const void *source, size_t size) {
     void *memory = take(region, size, alignof(max_align_t));
-    return memory == NULL || size == 0 ? memory : memcpy(memory, source, size);
+    return memory == nullptr || size == 0 ? memory : memcpy(memory, source, size);
 }
 
 char *ulna_region_text(ulna_region *region, const char *text, size_t length) {
     char *copy = ulna_region_array(region, length + 1, 1);
-    return copy == NULL || length == 0 ? copy : memcpy(copy, text, length);
+    return copy == nullptr || length == 0 ? copy : memcpy(copy, text, length);
 }
 
 void *ulna_region_grow(ulna_region *region, void *array, size_t count, size_t size) {
@@ -186,7 +185,7 @@ void *ulna_region_grow(ulna_region *region, void *array, size_t count, size_t si
         return array;
     }
     void *larger = ulna_region_array(region, ulna_max_size(2 * count, FIRST_ARRAY_CAPACITY), size);
-    return larger == NULL || count == 0 ? larger : memcpy(larger, array, count * size);
+    return larger == nullptr || count == 0 ? larger : memcpy(larger, array, count * size);
 }
 
 void ulna_region_clear(ulna_region *region) {
@@ -194,7 +193,7 @@ void ulna_region_clear(ulna_region *region) {
     const ulna_allocator *allocator = region->allocator;
     struct ulna_region_block *block = region->blocks;
     *region = (ulna_region){.allocator = allocator};
-    while (block != NULL) {
+    while (block != nullptr) {
         struct ulna_region_block *previous = block->previous;
         ulna_release(allocator, block);
         block = previous;

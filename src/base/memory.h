@@ -12,7 +12,7 @@ ulna_allocator ulna_system_allocator(void);
 /* Gives madvise the whole pages of a range. */
 void ulna_advise_pages(const void *memory, size_t size, int advice);
 
-/* Uninitialised memory aligned to ULNA_ALIGNMENT; NULL only on failure, even for no bytes. */
+/* Uninitialised memory aligned to ULNA_ALIGNMENT; null only on failure, even for no bytes. */
 void *ulna_allocate(const ulna_allocator *allocator, size_t size);
 void *ulna_allocate_zeroed(const ulna_allocator *allocator, size_t count, size_t size);
 void ulna_release(const ulna_allocator *allocator, void *memory);
@@ -33,7 +33,7 @@ typedef struct ulna_region {
     size_t remaining;
 } ulna_region;
 
-/* Each returns NULL only on failure. Zeroed memory for `count` objects, aligned for any of them: */
+/* Each returns null only on failure. Zeroed memory for `count` objects, aligned for any of them: */
 void *ulna_region_array(ulna_region *region, size_t count, size_t size);
 /* Uninitialised memory aligned to ULNA_ALIGNMENT: */
 void *ulna_region_bytes(ulna_region *region, size_t size);
@@ -44,7 +44,7 @@ char *ulna_region_text(ulna_region *region, const char *text, size_t length);
 bool ulna_region_reserve(ulna_region *region, size_t size);
 
 /* Returns an array with room for one more than the `count` elements that it holds. The array must
- * have been grown from NULL by this call alone. */
+ * have been grown from null by this call alone. */
 void *ulna_region_grow(ulna_region *region, void *array, size_t count, size_t size);
 
 /* Frees everything, and leaves the region ready for use. */

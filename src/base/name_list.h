@@ -11,9 +11,9 @@ typedef struct ulna_name {
     size_t length;
 } ulna_name;
 
-/* Takes the first name off a list, which may be NULL. Returns false at its end. */
+/* Takes the first name off a list, which may be null. Returns false at its end. */
 static inline bool ulna_next_name(const char **list, ulna_name *name) {
-    if (*list == NULL) {
+    if (*list == nullptr) {
         return false;
     }
     name->text = *list + strspn(*list, ", ");

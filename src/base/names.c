@@ -22,7 +22,7 @@ static slot *locate(const ulna_names *names, const char *name) {
     }
     for (;; hash++) {
         slot *candidate = &names->slots[hash & (names->capacity - 1)];
-        if (candidate->name == NULL || strcmp(candidate->name, name) == 0) {
+        if (candidate->name == nullptr || strcmp(candidate->name, name) == 0) {
             return candidate;
         }
     }
@@ -31,11 +31,11 @@ static slot *locate(const ulna_names *names, const char *name) {
 static bool grow(ulna_names *names, ulna_region *region) {
     ulna_names grown = {names->count, ulna_max_size(2 * names->capacity, LEAST_CAPACITY)};
     grown.slots = ulna_region_array(region, grown.capacity, sizeof(slot));
-    if (grown.slots == NULL) {
+    if (grown.slots == nullptr) {
         return false;
     }
     for (size_t index = 0; index < names->capacity; index++) {
-        if (names->slots[index].name != NULL) {
+        if (names->slots[index].name != nullptr) {
             *locate(&grown, names->slots[index].name) = names->slots[index];
         }
     }
@@ -44,7 +44,7 @@ static bool grow(ulna_names *names, ulna_region *region) {
 }
 
 void *ulna_names_find(const ulna_names *names, const char *name) {
-    return names->count == 0 ? NULL : locate(names, name)->value;
+    return names->count == 0 ? nullptr : locate(names, name)->value;
 }
 
 bool ulna_names_put(ulna_names *names, ulna_region *region, const char *name, void *value) {
@@ -52,7 +52,7 @@ bool ulna_names_put(ulna_names *names, ulna_region *region, const char *name, vo
         return false;
     }
     slot *place = locate(names, name);
-    names->count += place->name == NULL;
+    names->count += place->name == nullptr;
     *place = (slot){name, value};
     return true;
 }

@@ -11,7 +11,7 @@ typedef struct ulna_names {
     struct ulna_names_slot *slots;
 } ulna_names;
 
-/* NULL if the name is not there. */
+/* null if the name is not there. */
 void *ulna_names_find(const ulna_names *names, const char *name);
 
 /* Adds or replaces an entry. False if memory runs out. */

@@ -81,7 +81,7 @@ const char *ulna_instruction_set_name(ulna_instruction_set set) {
 ulna_status ulna_choose_instruction_set(const char *cap, ulna_instruction_set *set,
                                         ulna_error *error) {
     *set = detect();
-    if (cap == NULL || cap[0] == '\0') {
+    if (cap == nullptr || cap[0] == '\0') {
         return ULNA_OK;
     }
     for (int candidate = 0; candidate < ULNA_ISA_COUNT; candidate++) {

@@ -23,7 +23,7 @@ typedef enum ulna_instruction_set {
 
 const char *ulna_instruction_set_name(ulna_instruction_set set);
 
-/* The best that the processor has, but none above `cap`, a name that may be NULL or empty. */
+/* The best that the processor has, but none above `cap`, a name that may be null or empty. */
 ulna_status ulna_choose_instruction_set(const char *cap, ulna_instruction_set *set,
                                         ulna_error *error);
 

@@ -38,8 +38,8 @@ static size_t tightest_quota(const char *root, const controller *kind, const cha
     const int length = snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s%s%s", root,
                                 is_unified ? "" : "/", is_unified ? "" : kind->name, group);
     size_t tightest = SIZE_MAX;
-    for (char *end = length < PATH_MAX ? folder + length : NULL;
-         end != NULL && end >= folder + length - strlen(group); end = strrchr(folder, '/')) {
+    for (char *end = length < PATH_MAX ? folder + length : nullptr;
+         end != nullptr && end >= folder + length - strlen(group); end = strrchr(folder, '/')) {
         *end = '\0';
         tightest = ulna_min_size(tightest, kind->read(folder, is_unified));
     }
@@ -50,19 +50,19 @@ static size_t quota_of(const char *root, const controller *kind) {
     char line[PATH_MAX];
     (void)snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
     FILE *groups = fopen(line, "re");
-    if (groups == NULL) {
+    if (groups == nullptr) {
         return SIZE_MAX;
     }
     size_t tightest = SIZE_MAX;
     /* Each line is "number:controllers:group", where the unified hierarchy names no controllers. */
-    while (fgets(line, sizeof line, groups) != NULL) {
+    while (fgets(line, sizeof line, groups) != nullptr) {
         char *rest = line;
         strsep(&rest, ":");
         char *controllers = strsep(&rest, ":");
         const char *group = strsep(&rest, "\n");
-        const bool is_unified = group != NULL && controllers[0] == '\0';
+        const bool is_unified = group != nullptr && controllers[0] == '\0';
         bool applies = is_unified;
-        while (group != NULL && controllers != NULL) {
+        while (group != nullptr && controllers != nullptr) {
             applies |= strcmp(strsep(&controllers, ","), kind->name) == 0;
         }
         if (applies) {

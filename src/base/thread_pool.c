@@ -25,7 +25,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -194,7 +193,7 @@ static void *serve(void *argument) {
     for (;;) {
         const unsigned seen = atomic_load(&pool->generation);
         if (atomic_load(&pool->stopping)) {
-            return NULL;
+            return nullptr;
         }
         work(pool, number);
         await_generation_after(pool, seen);
@@ -219,7 +218,7 @@ ulna_status ulna_thread_pool_create(const ulna_allocator *allocator, size_t thre
                                     ulna_error *error) {
     ulna_thread_pool *made =
         ulna_allocate_zeroed(allocator, 1, sizeof *made + threads * sizeof(member));
-    if (made == NULL) {
+    if (made == nullptr) {
         return ulna_fail_memory(error);
     }
     made->allocator = allocator;
@@ -232,7 +231,7 @@ ulna_status ulna_thread_pool_create(const ulna_allocator *allocator, size_t thre
     for (made->started = 1; made->started < threads; made->started++) {
         member *worker = &made->members[made->started];
         worker->pool = made;
-        const int cause = pthread_create(&worker->thread, NULL, serve, worker);
+        const int cause = pthread_create(&worker->thread, nullptr, serve, worker);
         if (cause != 0) {
             ulna_thread_pool_free(made);
             return ulna_fail(error, ULNA_SYSTEM_ERROR, "cannot start %zu threads: %s", threads,
@@ -245,13 +244,13 @@ ulna_status ulna_thread_pool_create(const ulna_allocator *allocator, size_t thre
 }
 
 void ulna_thread_pool_free(ulna_thread_pool *pool) {
-    if (pool == NULL) {
+    if (pool == nullptr) {
         return;
     }
     atomic_store(&pool->stopping, true);
     announce(pool);
     for (size_t index = 1; index < pool->started; index++) {
-        pthread_join(pool->members[index].thread, NULL);
+        pthread_join(pool->members[index].thread, nullptr);
     }
     pthread_cond_destroy(&pool->wake);
     pthread_mutex_destroy(&pool->mutex);

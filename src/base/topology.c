@@ -20,7 +20,7 @@ static uint16_t capacity_of(const char *root, size_t core) {
 }
 
 ulna_topology ulna_read_topology(const char *root, const cpu_set_t *allowed) {
-    uint16_t capacities[CPU_SETSIZE] = {0};
+    uint16_t capacities[CPU_SETSIZE] = {};
     size_t least = FULL_CAPACITY;
     size_t most = 0;
     for (size_t core = 0; core < CPU_SETSIZE; core++) {
@@ -32,7 +32,7 @@ ulna_topology ulna_read_topology(const char *root, const cpu_set_t *allowed) {
     }
     /* Cores of one kind may differ a little in their clocks. */
     const size_t slow_limit = ulna_min_size(least + least / 4, 2 * most / 3);
-    ulna_topology topology = {0};
+    ulna_topology topology = {};
     for (size_t core = 0; core < CPU_SETSIZE; core++) {
         if (capacities[core] != 0) {
             ulna_cores *kind = capacities[core] <= slow_limit ? &topology.slow : &topology.fast;

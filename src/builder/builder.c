@@ -19,7 +19,7 @@ ulna_value *ulna_builder_fail(ulna_builder *builder, ulna_status status, const c
         va_start(arguments, format);
         ulna_error_set_list(failure, status, format, arguments);
         va_end(arguments);
-        if (builder->operator_name != NULL) {
+        if (builder->operator_name != nullptr) {
             ulna_error_prefix(failure, "node '%.200s' (%.60s)", builder->name,
                               builder->operator_name);
         }
@@ -33,14 +33,14 @@ static ulna_value *fail_memory(ulna_builder *builder) {
 
 /* Passes on the result of an allocation, recording its failure. */
 static void *allocated(ulna_builder *builder, void *memory) {
-    if (memory == NULL) {
+    if (memory == nullptr) {
         fail_memory(builder);
     }
     return memory;
 }
 
 ulna_status ulna_builder_status(const ulna_builder *builder, ulna_error *error) {
-    if (ulna_builder_failed(builder) && error != NULL) {
+    if (ulna_builder_failed(builder) && error != nullptr) {
         *error = builder->construction->failure;
     }
     return builder->construction->failure.status;
@@ -55,14 +55,15 @@ const char *ulna_builder_text(ulna_builder *builder, const char *text, size_t le
 }
 
 static const char *copy_name(ulna_builder *builder, const char *name) {
-    const char *copy =
-        name == NULL || name[0] == '\0' ? NULL : ulna_builder_text(builder, name, strlen(name));
-    return copy == NULL ? "" : copy;
+    const char *copy = name == nullptr || name[0] == '\0'
+                           ? nullptr
+                           : ulna_builder_text(builder, name, strlen(name));
+    return copy == nullptr ? "" : copy;
 }
 
 void ulna_builder_label(ulna_builder *builder, const char *name, const char *operator_name) {
     builder->name = copy_name(builder, name);
-    builder->operator_name = operator_name == NULL ? NULL : copy_name(builder, operator_name);
+    builder->operator_name = operator_name == nullptr ? nullptr : copy_name(builder, operator_name);
 }
 
 ulna_builder ulna_builder_before(ulna_construction *construction, ulna_graph *graph,
@@ -76,17 +77,17 @@ ulna_builder ulna_builder_before(ulna_construction *construction, ulna_graph *gr
 
 static void copy_quantization(ulna_builder *builder, ulna_quantization *quantization) {
     const size_t count = quantization->count;
-    if (quantization->scales == NULL) {
+    if (quantization->scales == nullptr) {
         ulna_builder_fail(builder, ULNA_INVALID_ARGUMENT, "a quantised tensor has no scales");
         return;
     }
     float *scales = ulna_builder_array(builder, count, sizeof *scales);
     int32_t *zero_points = ulna_builder_array(builder, count, sizeof *zero_points);
-    if (scales == NULL || zero_points == NULL) {
+    if (scales == nullptr || zero_points == nullptr) {
         return;
     }
     memcpy(scales, quantization->scales, count * sizeof *scales);
-    if (quantization->zero_points != NULL) {
+    if (quantization->zero_points != nullptr) {
         memcpy(zero_points, quantization->zero_points, count * sizeof *zero_points);
     }
     *quantization =
@@ -114,9 +115,9 @@ static ulna_value *add_value(ulna_builder *builder, const ulna_tensor *descripti
     if (!ulna_builder_adopt(builder, description, &tensor)) {
         return placeholder(builder);
     }
-    tensor.data = NULL;
+    tensor.data = nullptr;
     ulna_value *value = ulna_graph_new_value(builder->graph, &tensor);
-    return value == NULL ? fail_memory(builder) : value;
+    return value == nullptr ? fail_memory(builder) : value;
 }
 
 static bool is_open(ulna_builder *builder) {
@@ -128,7 +129,7 @@ static bool is_open(ulna_builder *builder) {
 }
 
 static bool owns(ulna_builder *builder, const ulna_value *value) {
-    if (value == NULL || value->graph != builder->graph) {
+    if (value == nullptr || value->graph != builder->graph) {
         ulna_builder_fail(builder, ULNA_INVALID_ARGUMENT,
                           "a value is missing, or belongs to another graph");
     }
@@ -150,11 +151,11 @@ void ulna_add_output(ulna_builder *builder, ulna_value *value, const char *name)
     const size_t index = graph->results.input_count;
     const char **names =
         ulna_region_grow(graph->region, builder->output_names, index, sizeof *names);
-    if (names == NULL || !ulna_graph_append_output(graph, value)) {
+    if (names == nullptr || !ulna_graph_append_output(graph, value)) {
         fail_memory(builder);
         return;
     }
-    names[index] = name == NULL ? value->tensor.name : copy_name(builder, name);
+    names[index] = name == nullptr ? value->tensor.name : copy_name(builder, name);
     builder->output_names = names;
 }
 
@@ -181,7 +182,7 @@ ulna_value *ulna_add_constant(ulna_builder *builder, const ulna_tensor *tensor) 
     if (size == 0) {
         return value;
     }
-    if (tensor->data == NULL || value->tensor.data == NULL) {
+    if (tensor->data == nullptr || value->tensor.data == nullptr) {
         return ulna_builder_fail(builder, ULNA_INVALID_ARGUMENT, "constant '%.200s' has no data",
                                  value->tensor.name);
     }
@@ -191,7 +192,7 @@ ulna_value *ulna_add_constant(ulna_builder *builder, const ulna_tensor *tensor) 
 
 ulna_value *ulna_add_borrowed_constant(ulna_builder *builder, const ulna_tensor *tensor) {
     const size_t alignment = ulna_max_size(ulna_type_size(tensor->type), 1);
-    if (tensor->data == NULL || (uintptr_t)tensor->data % alignment != 0) {
+    if (tensor->data == nullptr || (uintptr_t)tensor->data % alignment != 0) {
         return ulna_add_constant(builder, tensor);
     }
     ulna_value *value = add_dataless_constant(builder, tensor);
@@ -204,7 +205,7 @@ ulna_value *ulna_add_borrowed_constant(ulna_builder *builder, const ulna_tensor 
 ulna_builder *ulna_add_body(ulna_builder *builder) {
     ulna_builder *body = ulna_builder_array(builder, 1, sizeof *body);
     ulna_graph *graph = allocated(builder, ulna_graph_create(builder->graph->region));
-    if (body == NULL || graph == NULL) {
+    if (body == nullptr || graph == nullptr) {
         return builder; /* which now ignores every call */
     }
     *body = (ulna_builder){.construction = builder->construction,
@@ -224,7 +225,7 @@ static bool check_inputs(ulna_builder *builder, const ulna_node_description *des
     }
     for (size_t index = 0; index < description->input_count && !ulna_builder_failed(builder);
          index++) {
-        if (description->inputs[index] != NULL) {
+        if (description->inputs[index] != nullptr) {
             owns(builder, description->inputs[index]);
         } else if (index < primitive->required_inputs) {
             ulna_builder_fail(builder, ULNA_INVALID_MODEL, "%s needs its input %zu",
@@ -238,7 +239,7 @@ static bool take_bodies(ulna_builder *builder, const ulna_node_description *desc
                         ulna_node *pattern) {
     for (size_t index = 0; index < ULNA_MAX_BODIES; index++) {
         ulna_builder *body = description->bodies[index];
-        if (body == NULL) {
+        if (body == nullptr) {
             continue;
         }
         if (description->op != ULNA_OP_IF && description->op != ULNA_OP_LOOP) {
@@ -259,18 +260,18 @@ static bool take_bodies(ulna_builder *builder, const ulna_node_description *desc
 static void set_encodings(ulna_builder *builder, const ulna_node *node,
                           const ulna_node_description *description) {
     const ulna_tensor *first = ulna_input(node, 0);
-    for (size_t index = 0; index < node->output_count && first != NULL; index++) {
+    for (size_t index = 0; index < node->output_count && first != nullptr; index++) {
         ulna_output(node, index)->type = first->type;
         ulna_output(node, index)->quantization = first->quantization;
     }
-    if (ulna_primitive_of(node->op)->default_encodings != NULL) {
+    if (ulna_primitive_of(node->op)->default_encodings != nullptr) {
         ulna_primitive_of(node->op)->default_encodings(node);
     }
     for (size_t index = 0; index < ulna_min_size(description->result_count, node->output_count);
          index++) {
         ulna_tensor result = description->results[index];
         result.shape.rank = ULNA_UNKNOWN;
-        result.data = NULL;
+        result.data = nullptr;
         ulna_builder_adopt(builder, &result, ulna_output(node, index));
     }
 }
@@ -284,20 +285,21 @@ ulna_value *ulna_add_node(ulna_builder *builder, const ulna_node_description *de
     ulna_node pattern = {.op = description->op,
                          .attributes = description->attributes,
                          .name = builder->name,
-                         .operator_name = builder->operator_name == NULL ? primitive->name
-                                                                         : builder->operator_name,
+                         .operator_name = builder->operator_name == nullptr
+                                              ? primitive->name
+                                              : builder->operator_name,
                          .input_count = description->input_count};
     if (!is_open(builder) || !check_inputs(builder, description) ||
         !take_bodies(builder, description, &pattern)) {
         return placeholder(builder);
     }
     pattern.output_count =
-        primitive->count_outputs == NULL ? 1 : primitive->count_outputs(&pattern);
+        primitive->count_outputs == nullptr ? 1 : primitive->count_outputs(&pattern);
     if (pattern.output_count == 0) {
         return ulna_builder_fail(builder, ULNA_INVALID_MODEL, "%s has no outputs", primitive->name);
     }
     ulna_node *node = ulna_graph_new_node(builder->graph, &pattern, builder->before);
-    if (node == NULL) {
+    if (node == nullptr) {
         return fail_memory(builder);
     }
     for (size_t index = 0; index < node->input_count; index++) {
@@ -312,7 +314,7 @@ ulna_value *ulna_add_node(ulna_builder *builder, const ulna_node_description *de
 }
 
 ulna_value *ulna_value_sibling(ulna_builder *builder, ulna_value *value, size_t index) {
-    if (!owns(builder, value) || value->producer == NULL ||
+    if (!owns(builder, value) || value->producer == nullptr ||
         index >= value->producer->output_count) {
         return ulna_builder_fail(builder, ULNA_INVALID_ARGUMENT, "the node has no output %zu",
                                  index);

@@ -7,7 +7,7 @@
 
 /* What a builder shares with its bodies. */
 typedef struct ulna_construction {
-    ulna_model *model; /* NULL while a rewrite edits a graph */
+    ulna_model *model; /* null while a rewrite edits a graph */
     ulna_error failure;
     /* What a failed call returns: a float32 of unknown rank with no data. */
     ulna_value placeholder;
@@ -16,7 +16,7 @@ typedef struct ulna_construction {
 struct ulna_builder {
     ulna_construction *construction;
     ulna_graph *graph;
-    ulna_node *before; /* new nodes go before this one, or last if it is NULL */
+    ulna_node *before; /* new nodes go before this one, or last if it is null */
     const char *name;
     const char *operator_name;
     bool is_body;
@@ -27,7 +27,7 @@ struct ulna_builder {
     struct ulna_state_values {
         ulna_value *current;
         ulna_value *next;
-    } * states;
+    } *states;
 };
 
 static inline bool ulna_builder_failed(const ulna_builder *builder) {
@@ -39,7 +39,7 @@ static inline bool ulna_builder_failed(const ulna_builder *builder) {
 ulna_value *ulna_builder_fail(ulna_builder *builder, ulna_status status, const char *format, ...)
     ULNA_PRINTF(3, 4);
 
-/* Memory that lives as long as the graph. They record a failure, and return NULL, if there is none.
+/* Memory that lives as long as the graph. They record a failure, and return null, if there is none.
  */
 void *ulna_builder_array(ulna_builder *builder, size_t count, size_t size);
 const char *ulna_builder_text(ulna_builder *builder, const char *text, size_t length);
@@ -66,7 +66,7 @@ ulna_status ulna_builder_open(ulna_model *model, ulna_builder **builder, ulna_er
 /* This graph's view of a state that ulna_add_state made in any graph of the model. */
 ulna_value *ulna_builder_state(ulna_builder *builder, size_t index);
 
-/* Makes the graph the model's next entry. The names are borrowed; keys may be NULL. */
+/* Makes the graph the model's next entry. The names are borrowed; keys may be null. */
 ulna_status ulna_builder_close(ulna_builder *builder, const char *name,
                                const char *const *input_keys, const char *const *output_keys,
                                ulna_error *error);

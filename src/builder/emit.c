@@ -9,8 +9,8 @@ ulna_value *ulna_emit(ulna_builder *builder, ulna_op op, const ulna_attributes *
                                          .inputs = inputs,
                                          .input_count = input_count,
                                          .results = result,
-                                         .result_count = result != NULL};
-    if (attributes != NULL) {
+                                         .result_count = result != nullptr};
+    if (attributes != nullptr) {
         description.attributes = *attributes;
     }
     return ulna_add_node(builder, &description);
@@ -43,10 +43,10 @@ ulna_value *ulna_emit_binary(ulna_builder *builder, ulna_binary_function functio
 }
 
 ulna_value *ulna_emit_convert(ulna_builder *builder, ulna_value *x, const ulna_tensor *result) {
-    if (x != NULL && ulna_same_encoding(&x->tensor, result)) {
+    if (x != nullptr && ulna_same_encoding(&x->tensor, result)) {
         return x;
     }
-    return ulna_emit(builder, ULNA_OP_CONVERT, NULL, &x, 1, result);
+    return ulna_emit(builder, ULNA_OP_CONVERT, nullptr, &x, 1, result);
 }
 
 ulna_value *ulna_emit_cast(ulna_builder *builder, ulna_value *x, ulna_type type) {
@@ -54,21 +54,21 @@ ulna_value *ulna_emit_cast(ulna_builder *builder, ulna_value *x, ulna_type type)
 }
 
 ulna_value *ulna_emit_reshape(ulna_builder *builder, ulna_value *x, ulna_value *shape) {
-    return ulna_emit(builder, ULNA_OP_RESHAPE, NULL, ULNA_VALUES(x, shape), NULL);
+    return ulna_emit(builder, ULNA_OP_RESHAPE, nullptr, ULNA_VALUES(x, shape), nullptr);
 }
 
 ulna_value *ulna_emit_squeeze(ulna_builder *builder, ulna_value *x, int64_t axis) {
-    return ulna_emit(builder, ULNA_OP_SQUEEZE, NULL,
-                     ULNA_VALUES(x, ulna_emit_integers(builder, &axis, 1)), NULL);
+    return ulna_emit(builder, ULNA_OP_SQUEEZE, nullptr,
+                     ULNA_VALUES(x, ulna_emit_integers(builder, &axis, 1)), nullptr);
 }
 
 ulna_value *ulna_emit_unsqueeze(ulna_builder *builder, ulna_value *x, int64_t axis) {
-    return ulna_emit(builder, ULNA_OP_UNSQUEEZE, NULL,
-                     ULNA_VALUES(x, ulna_emit_integers(builder, &axis, 1)), NULL);
+    return ulna_emit(builder, ULNA_OP_UNSQUEEZE, nullptr,
+                     ULNA_VALUES(x, ulna_emit_integers(builder, &axis, 1)), nullptr);
 }
 
 ulna_value *ulna_emit_transpose(ulna_builder *builder, ulna_value *x, ulna_value *permutation) {
-    return ulna_emit(builder, ULNA_OP_TRANSPOSE, NULL, ULNA_VALUES(x, permutation), NULL);
+    return ulna_emit(builder, ULNA_OP_TRANSPOSE, nullptr, ULNA_VALUES(x, permutation), nullptr);
 }
 
 /* Rotates the axes after the first, so that the one `turn` places along comes to their front. */
@@ -77,7 +77,7 @@ static ulna_value *rotate_axes(ulna_builder *builder, ulna_value *x, int32_t ran
         return ulna_builder_fail(builder, ULNA_INVALID_MODEL,
                                  "a tensor of rank %" PRId32 " has no channel axis", rank);
     }
-    int64_t permutation[ULNA_MAX_RANK] = {0};
+    int64_t permutation[ULNA_MAX_RANK] = {};
     for (int32_t axis = 1; axis < rank; axis++) {
         permutation[axis] = 1 + (axis - 1 + turn + rank - 1) % (rank - 1);
     }
@@ -97,17 +97,17 @@ ulna_value *ulna_emit_slice(ulna_builder *builder, ulna_value *x, int64_t axis, 
     ulna_value *starts = ulna_emit_integers(builder, &start, 1);
     ulna_value *ends = ulna_emit_integers(builder, &end, 1);
     ulna_value *axes = ulna_emit_integers(builder, &axis, 1);
-    return ulna_emit(builder, ULNA_OP_SLICE, NULL, ULNA_VALUES(x, starts, ends, axes), NULL);
+    return ulna_emit(builder, ULNA_OP_SLICE, nullptr, ULNA_VALUES(x, starts, ends, axes), nullptr);
 }
 
 ulna_value *ulna_emit_concat(ulna_builder *builder, int32_t axis, ulna_value *const *inputs,
                              size_t input_count) {
     return ulna_emit(builder, ULNA_OP_CONCAT, &(ulna_attributes){.concat = {axis}}, inputs,
-                     input_count, NULL);
+                     input_count, nullptr);
 }
 
 ulna_value *ulna_emit_shape(ulna_builder *builder, ulna_value *x) {
-    return ulna_emit(builder, ULNA_OP_SHAPE, NULL, &x, 1, NULL);
+    return ulna_emit(builder, ULNA_OP_SHAPE, nullptr, &x, 1, nullptr);
 }
 
 ulna_value *ulna_emit_dimension(ulna_builder *builder, ulna_value *x, int64_t axis) {

@@ -1,4 +1,4 @@
-/* Shorthand for adding common nodes. Wherever `result` is NULL the primitive's default holds. */
+/* Shorthand for adding common nodes. Wherever `result` is null the primitive's default holds. */
 #ifndef ULNA_BUILDER_EMIT_H
 #define ULNA_BUILDER_EMIT_H
 
@@ -12,7 +12,7 @@
 #define ulna_emit_list(builder, ...)                                                               \
     ulna_emit_integers(builder, (int64_t[]){__VA_ARGS__}, ULNA_COUNT(((int64_t[]){__VA_ARGS__})))
 
-/* A node with one output. `attributes` may be NULL. */
+/* A node with one output. `attributes` may be null. */
 ulna_value *ulna_emit(ulna_builder *builder, ulna_op op, const ulna_attributes *attributes,
                       ulna_value *const *inputs, size_t input_count, const ulna_tensor *result);
 

@@ -5,7 +5,7 @@ ulna_status ulna_builder_open(ulna_model *model, ulna_builder **builder, ulna_er
     ulna_builder *made = ulna_region_array(&model->region, 1, sizeof *made);
     ulna_construction *construction = ulna_region_array(&model->region, 1, sizeof *construction);
     ulna_graph *graph = ulna_graph_create(&model->region);
-    if (made == NULL || construction == NULL || graph == NULL) {
+    if (made == nullptr || construction == nullptr || graph == nullptr) {
         return ulna_fail_memory(error);
     }
     construction->model = model;
@@ -15,8 +15,8 @@ ulna_status ulna_builder_open(ulna_model *model, ulna_builder **builder, ulna_er
 }
 
 ulna_status ulna_builder_create(ulna_context *context, ulna_builder **builder, ulna_error *error) {
-    *builder = NULL;
-    ulna_model *model = NULL;
+    *builder = nullptr;
+    ulna_model *model = nullptr;
     ULNA_TRY(ulna_model_create(context, &model, error));
     const ulna_status status = ulna_builder_open(model, builder, error);
     if (status != ULNA_OK) {
@@ -26,14 +26,14 @@ ulna_status ulna_builder_create(ulna_context *context, ulna_builder **builder, u
 }
 
 void ulna_builder_free(ulna_builder *builder) {
-    if (builder != NULL && !builder->is_body) {
+    if (builder != nullptr && !builder->is_body) {
         ulna_model_free(builder->construction->model);
     }
 }
 
 static ulna_value *new_state_value(ulna_graph *graph, const ulna_tensor *state) {
     ulna_tensor description = *state;
-    description.data = NULL;
+    description.data = nullptr;
     return ulna_graph_new_value(graph, &description);
 }
 
@@ -47,7 +47,7 @@ ulna_value *ulna_builder_state(ulna_builder *builder, size_t index) {
         struct ulna_state_values *states = ulna_region_grow(builder->graph->region, builder->states,
                                                             builder->state_count, sizeof *states);
         ulna_value *value = new_state_value(builder->graph, &model->states[builder->state_count]);
-        if (states == NULL || value == NULL) {
+        if (states == nullptr || value == nullptr) {
             return ulna_builder_fail(builder, ULNA_OUT_OF_MEMORY, "out of memory");
         }
         states[builder->state_count++] = (struct ulna_state_values){value, value};
@@ -57,12 +57,12 @@ ulna_value *ulna_builder_state(ulna_builder *builder, size_t index) {
 }
 
 ulna_value *ulna_add_state(ulna_builder *builder, const ulna_tensor *initial) {
-    ulna_value *start = initial->data == NULL ? ulna_add_blank_constant(builder, initial)
-                                              : ulna_add_constant(builder, initial);
+    ulna_value *start = initial->data == nullptr ? ulna_add_blank_constant(builder, initial)
+                                                 : ulna_add_constant(builder, initial);
     if (ulna_builder_failed(builder)) {
         return start;
     }
-    if (initial->data == NULL && ulna_is_quantized(&start->tensor)) {
+    if (initial->data == nullptr && ulna_is_quantized(&start->tensor)) {
         for (size_t index = 0; index < ulna_shape_count(&start->tensor.shape); index++) {
             ulna_tensor_set(&start->tensor, index, 0);
         }
@@ -70,7 +70,7 @@ ulna_value *ulna_add_state(ulna_builder *builder, const ulna_tensor *initial) {
     ulna_model *model = builder->construction->model;
     ulna_tensor *states =
         ulna_region_grow(&model->region, model->states, model->state_count, sizeof *states);
-    if (states == NULL) {
+    if (states == nullptr) {
         return ulna_builder_fail(builder, ULNA_OUT_OF_MEMORY, "out of memory");
     }
     states[model->state_count++] = start->tensor;
@@ -82,7 +82,7 @@ ulna_value *ulna_add_state(ulna_builder *builder, const ulna_tensor *initial) {
  */
 static size_t find_state(const ulna_builder *builder, const ulna_value *value) {
     size_t low = 0;
-    for (size_t end = builder->state_count; value != NULL && low < end;) {
+    for (size_t end = builder->state_count; value != nullptr && low < end;) {
         const size_t middle = low + (end - low) / 2;
         const ulna_value *state = builder->states[middle].current;
         if (state == value) {
@@ -99,7 +99,7 @@ static size_t find_state(const ulna_builder *builder, const ulna_value *value) {
 
 void ulna_assign_state(ulna_builder *builder, ulna_value *state, ulna_value *next) {
     const size_t index = find_state(builder, state);
-    if (index == builder->state_count || next == NULL || next->graph != builder->graph) {
+    if (index == builder->state_count || next == nullptr || next->graph != builder->graph) {
         ulna_builder_fail(
             builder, ULNA_INVALID_ARGUMENT,
             "only a state of this graph can be assigned, and only a value of this graph");
@@ -119,10 +119,10 @@ void ulna_assign_state(ulna_builder *builder, ulna_value *state, ulna_value *nex
 static ulna_tensor *describe(ulna_builder *builder, ulna_value *const *values, size_t count,
                              const char *const *names) {
     ulna_tensor *tensors = ulna_builder_array(builder, count, sizeof *tensors);
-    for (size_t index = 0; tensors != NULL && index < count; index++) {
+    for (size_t index = 0; tensors != nullptr && index < count; index++) {
         tensors[index] = values[index]->tensor;
-        tensors[index].data = NULL;
-        tensors[index].name = names == NULL ? tensors[index].name : names[index];
+        tensors[index].data = nullptr;
+        tensors[index].name = names == nullptr ? tensors[index].name : names[index];
     }
     return tensors;
 }
@@ -130,7 +130,7 @@ static ulna_tensor *describe(ulna_builder *builder, ulna_value *const *values, s
 static const char *const *default_keys(ulna_builder *builder, const ulna_tensor *tensors,
                                        size_t count) {
     const char **keys = ulna_builder_array(builder, count, sizeof *keys);
-    for (size_t index = 0; keys != NULL && tensors != NULL && index < count; index++) {
+    for (size_t index = 0; keys != nullptr && tensors != nullptr && index < count; index++) {
         keys[index] = tensors[index].name;
     }
     return keys;
@@ -145,7 +145,7 @@ static bool append_states(const ulna_model *model, ulna_entry *entry, const ulna
         const bool is_built = graph == builder->graph && index < builder->state_count;
         ulna_value *current = is_built ? builder->states[index].current
                                        : new_state_value(graph, &model->states[index]);
-        if (current == NULL || !ulna_graph_append_input(graph, current) ||
+        if (current == nullptr || !ulna_graph_append_input(graph, current) ||
             !ulna_graph_append_output(graph, is_built ? builder->states[index].next : current)) {
             return false;
         }
@@ -162,18 +162,18 @@ ulna_status ulna_builder_close(ulna_builder *builder, const char *name,
     ulna_signature signature = {.name = name,
                                 .input_count = graph->input_count,
                                 .output_count = graph->results.input_count};
-    signature.inputs = describe(builder, graph->inputs, signature.input_count, NULL);
+    signature.inputs = describe(builder, graph->inputs, signature.input_count, nullptr);
     signature.outputs =
         describe(builder, graph->results.inputs, signature.output_count, builder->output_names);
-    signature.input_keys = input_keys != NULL
+    signature.input_keys = input_keys != nullptr
                                ? input_keys
                                : default_keys(builder, signature.inputs, signature.input_count);
-    signature.output_keys = output_keys != NULL
+    signature.output_keys = output_keys != nullptr
                                 ? output_keys
                                 : default_keys(builder, signature.outputs, signature.output_count);
     ulna_entry *entries =
         ulna_region_grow(&model->region, model->entries, model->entry_count, sizeof *entries);
-    if (entries == NULL || ulna_builder_failed(builder)) {
+    if (entries == nullptr || ulna_builder_failed(builder)) {
         return ulna_fail_memory(error);
     }
     entries[model->entry_count++] = (ulna_entry){signature, graph};
@@ -187,12 +187,12 @@ ulna_status ulna_builder_close(ulna_builder *builder, const char *name,
 }
 
 ulna_status ulna_builder_finish(ulna_builder *builder, ulna_model **model, ulna_error *error) {
-    *model = NULL;
+    *model = nullptr;
     if (builder->is_body) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "a body is finished by the node that takes it");
     }
-    const ulna_status status = ulna_builder_close(builder, "main", NULL, NULL, error);
+    const ulna_status status = ulna_builder_close(builder, "main", nullptr, nullptr, error);
     if (status != ULNA_OK) {
         ulna_builder_free(builder);
         return status;

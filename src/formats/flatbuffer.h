@@ -7,7 +7,6 @@
 #ifndef ULNA_FORMATS_FLATBUFFER_H
 #define ULNA_FORMATS_FLATBUFFER_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>

@@ -35,7 +35,7 @@ typedef struct reference {
 static ulna_flat_vector read_slot(ulna_flatbuffer *buffer, uint64_t position, size_t width) {
     if (width != 1 && width != 2 && width != 4 && width != 8) {
         buffer->is_damaged = true;
-        return (ulna_flat_vector){0};
+        return (ulna_flat_vector){};
     }
     const ulna_flat_vector bytes = ulna_flat_span(buffer, position, width);
     return (ulna_flat_vector){bytes.data, bytes.count / width, width};
@@ -121,7 +121,7 @@ ulna_flat_vector ulna_flex_string(ulna_flat_vector map, const char *key) {
     ulna_flatbuffer buffer = {.bytes = map.data, .size = map.count};
     const reference value = find(&buffer, key);
     return value.type == TYPE_STRING ? ulna_flat_span(&buffer, start_of(value), count_of(value))
-                                     : (ulna_flat_vector){0};
+                                     : (ulna_flat_vector){};
 }
 
 size_t ulna_flex_numbers(ulna_flat_vector map, const char *key, double *numbers, size_t room) {

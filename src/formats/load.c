@@ -34,7 +34,7 @@ typedef struct source {
 static ulna_status survey_as(const model_format *format, const source *from, ulna_model *model,
                              ulna_survey **survey, ulna_error *error) {
     ulna_surveyor *surveyor = ulna_region_array(&model->region, 1, sizeof *surveyor);
-    if (surveyor == NULL) {
+    if (surveyor == nullptr) {
         return ulna_fail_memory(error);
     }
     *surveyor = (ulna_surveyor){{.format = format->name, .file_size = from->size}, model};
@@ -53,7 +53,7 @@ static ulna_status read_bytes(const source *from, ulna_model *model, ulna_survey
     }
     for (const model_format *format = FORMATS; format < FORMATS + ULNA_COUNT(FORMATS); format++) {
         if (format->recognize(from->bytes, from->size)) {
-            return survey != NULL
+            return survey != nullptr
                        ? survey_as(format, from, model, survey, error)
                        : format->import(model, from->bytes, from->size, from->path, error);
         }
@@ -79,11 +79,11 @@ static ulna_status read_file(const char *path, ulna_model *model, ulna_survey **
 /* Makes a model: the file's or, if a survey is wanted, an empty one that holds the survey. */
 static ulna_status read_source(ulna_context *context, source from, ulna_model **model,
                                ulna_survey **survey, ulna_error *error) {
-    *model = NULL;
-    if (from.is_file && from.path == NULL) {
+    *model = nullptr;
+    if (from.is_file && from.path == nullptr) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the model's path is NULL");
     }
-    if (from.bytes == NULL && from.size > 0) {
+    if (from.bytes == nullptr && from.size > 0) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the model's bytes are NULL");
     }
     ULNA_TRY(ulna_model_create(context, model, error));
@@ -91,37 +91,37 @@ static ulna_status read_source(ulna_context *context, source from, ulna_model **
                                             : read_bytes(&from, *model, survey, error);
     if (status != ULNA_OK) {
         ulna_model_free(*model);
-        *model = NULL;
+        *model = nullptr;
     }
     return status;
 }
 
 ulna_status ulna_model_load(ulna_context *context, const char *path, ulna_model **model,
                             ulna_error *error) {
-    return read_source(context, (source){.is_file = true, .path = path}, model, NULL, error);
+    return read_source(context, (source){.is_file = true, .path = path}, model, nullptr, error);
 }
 
 ulna_status ulna_model_load_bytes(ulna_context *context, const void *bytes, size_t size,
                                   ulna_model **model, ulna_error *error) {
-    return read_source(context, (source){.bytes = bytes, .size = size}, model, NULL, error);
+    return read_source(context, (source){.bytes = bytes, .size = size}, model, nullptr, error);
 }
 
 ulna_status ulna_survey_file(ulna_context *context, const char *path, ulna_survey **survey,
                              ulna_error *error) {
-    ulna_model *holder = NULL;
-    *survey = NULL;
+    ulna_model *holder = nullptr;
+    *survey = nullptr;
     return read_source(context, (source){.is_file = true, .path = path}, &holder, survey, error);
 }
 
 ulna_status ulna_survey_bytes(ulna_context *context, const void *bytes, size_t size,
                               ulna_survey **survey, ulna_error *error) {
-    ulna_model *holder = NULL;
-    *survey = NULL;
+    ulna_model *holder = nullptr;
+    *survey = nullptr;
     return read_source(context, (source){.bytes = bytes, .size = size}, &holder, survey, error);
 }
 
 void ulna_survey_free(ulna_survey *survey) {
-    if (survey != NULL) {
+    if (survey != nullptr) {
         ulna_model_free(((ulna_surveyor *)survey)->model);
     }
 }

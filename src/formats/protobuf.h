@@ -2,7 +2,6 @@
 #ifndef ULNA_FORMATS_PROTOBUF_H
 #define ULNA_FORMATS_PROTOBUF_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static void *allocated(ulna_surveyor *self, void *memory) {
-    self->is_out_of_memory |= memory == NULL;
+    self->is_out_of_memory |= memory == nullptr;
     return memory;
 }
 
@@ -22,7 +22,7 @@ static const void *append(ulna_surveyor *self, const void *list, size_t *count, 
                           size_t size) {
     char *items =
         allocated(self, ulna_region_grow(&self->model->region, (void *)list, *count, size));
-    if (items == NULL) {
+    if (items == nullptr) {
         return list;
     }
     memcpy(items + (*count)++ * size, item, size);
@@ -37,7 +37,7 @@ static void remember(ulna_surveyor *self, ulna_names *names, const char *name, v
 void ulna_survey_missing(ulna_surveyor *surveyor, const char *kind, const char *name) {
     char text[ULNA_MESSAGE_SIZE];
     (void)snprintf(text, sizeof text, "%s %s", kind, name);
-    if (ulna_names_find(&surveyor->missing, text) == NULL) {
+    if (ulna_names_find(&surveyor->missing, text) == nullptr) {
         ulna_survey *survey = &surveyor->survey;
         const char *kept = copy_text(surveyor, text);
         remember(surveyor, &surveyor->missing, kept, surveyor);
@@ -49,14 +49,14 @@ void ulna_survey_missing(ulna_surveyor *surveyor, const char *kind, const char *
 void ulna_survey_port(ulna_surveyor *surveyor, ulna_direction direction, ulna_port port) {
     ulna_quantization *quantization = &port.tensor.quantization;
     port.tensor.name = copy_text(surveyor, port.tensor.name);
-    port.tensor.data = NULL;
+    port.tensor.data = nullptr;
     if (quantization->count > 0) {
         quantization->scales =
             copy(surveyor, quantization->scales, quantization->count * sizeof(float));
         quantization->zero_points =
             copy(surveyor, quantization->zero_points, quantization->count * sizeof(int32_t));
     }
-    if (port.foreign_type != NULL) {
+    if (port.foreign_type != nullptr) {
         port.foreign_type = copy_text(surveyor, port.foreign_type);
     }
     ulna_survey *survey = &surveyor->survey;
@@ -77,7 +77,7 @@ void ulna_survey_operator(ulna_surveyor *surveyor, ulna_operator_count uses) {
     if (surveyor->is_out_of_memory) {
         return;
     }
-    if (place != NULL) {
+    if (place != nullptr) {
         ((ulna_operator_count *)survey->operators)[*place].count += uses.count;
         return;
     }

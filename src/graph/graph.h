@@ -25,7 +25,7 @@ typedef struct ulna_use {
 } ulna_use;
 
 struct ulna_value {
-    ulna_tensor tensor; /* its name is never NULL, but may be empty */
+    ulna_tensor tensor; /* its name is never null, but may be empty */
     ulna_graph *graph;
     size_t id; /* below the graph's value_count, for side tables */
     ulna_node *producer;
@@ -39,11 +39,11 @@ struct ulna_value {
 struct ulna_node {
     ulna_op op;
     ulna_attributes attributes;
-    const char *name;          /* the model's own; never NULL */
-    const char *operator_name; /* as the model's format spells it; never NULL */
+    const char *name;          /* the model's own; never null */
+    const char *operator_name; /* as the model's format spells it; never null */
     size_t id;                 /* below the graph's node_count, for side tables */
     size_t input_count;
-    ulna_value **inputs; /* NULL where absent; change them only by ulna_node_set_input */
+    ulna_value **inputs; /* null where absent; change them only by ulna_node_set_input */
     ulna_use *uses;      /* one for each input */
     size_t output_count;
     ulna_value **outputs;
@@ -63,7 +63,7 @@ struct ulna_graph {
     size_t node_count;
 };
 
-/* Functions here that allocate return NULL or false when memory runs out. They check nothing else,
+/* Functions here that allocate return null or false when memory runs out. They check nothing else,
  * and borrow what the tensors and nodes given to them point at. */
 ulna_graph *ulna_graph_create(ulna_region *region);
 ulna_value *ulna_graph_new_value(ulna_graph *graph, const ulna_tensor *tensor);
@@ -71,7 +71,7 @@ bool ulna_graph_append_input(ulna_graph *graph, ulna_value *value);
 bool ulna_graph_append_output(ulna_graph *graph, ulna_value *value);
 
 /* A node like `pattern` in op, attributes, names, bodies and counts, whose inputs are absent and
- * whose outputs are new and blank. It stands before `before`, or last if that is NULL. */
+ * whose outputs are new and blank. It stands before `before`, or last if that is null. */
 ulna_node *ulna_graph_new_node(ulna_graph *graph, const ulna_node *pattern, ulna_node *before);
 
 /* Takes a node out of the list and drops its uses. Its own `next` and `previous` stay. */
@@ -91,10 +91,11 @@ ulna_value *ulna_graph_copy_value(ulna_graph *graph, const ulna_value *value, ul
 /* A copy that borrows the original's names, constants and bodies. */
 ulna_graph *ulna_graph_clone(const ulna_graph *graph, ulna_region *region);
 
-/* The tensor of an input, or NULL if it is absent. */
+/* The tensor of an input, or null if it is absent. */
 static inline const ulna_tensor *ulna_input(const ulna_node *node, size_t index) {
-    return index < node->input_count && node->inputs[index] != NULL ? &node->inputs[index]->tensor
-                                                                    : NULL;
+    return index < node->input_count && node->inputs[index] != nullptr
+               ? &node->inputs[index]->tensor
+               : nullptr;
 }
 
 static inline ulna_tensor *ulna_output(const ulna_node *node, size_t index) {
@@ -102,20 +103,21 @@ static inline ulna_tensor *ulna_output(const ulna_node *node, size_t index) {
 }
 
 static inline bool ulna_is_constant(const ulna_value *value) {
-    return value != NULL && value->tensor.data != NULL;
+    return value != nullptr && value->tensor.data != nullptr;
 }
 
 /* The node that reads the value, if one does so once and the value is no output of the graph. */
 static inline ulna_node *ulna_sole_reader(const ulna_value *value) {
     const ulna_use *use = value->uses;
-    return use != NULL && use->next == NULL && use->node != &value->graph->results ? use->node
-                                                                                   : NULL;
+    return use != nullptr && use->next == nullptr && use->node != &value->graph->results ? use->node
+                                                                                         : nullptr;
 }
 
 /* The node that makes the value, if it is of that kind. */
 static inline ulna_node *ulna_made_by(const ulna_value *value, ulna_op op) {
-    return value != NULL && value->producer != NULL && value->producer->op == op ? value->producer
-                                                                                 : NULL;
+    return value != nullptr && value->producer != nullptr && value->producer->op == op
+               ? value->producer
+               : nullptr;
 }
 
 /* Puts the node's name, operator and input shapes before the error's message. */

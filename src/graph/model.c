@@ -2,19 +2,19 @@
 #include "graph/model.h"
 
 ulna_status ulna_model_create(ulna_context *context, ulna_model **model, ulna_error *error) {
-    *model = NULL;
-    ulna_context *own_context = NULL;
-    if (context == NULL) {
-        ULNA_TRY(ulna_context_create(NULL, &own_context, error));
+    *model = nullptr;
+    ulna_context *own_context = nullptr;
+    if (context == nullptr) {
+        ULNA_TRY(ulna_context_create(nullptr, &own_context, error));
         context = own_context;
     }
     ulna_model *made = ulna_allocate(&context->allocator, sizeof *made);
-    if (made == NULL) {
+    if (made == nullptr) {
         ulna_context_free(own_context);
         return ulna_fail_memory(error);
     }
     *made = (ulna_model){.context = context,
-                         .owns_context = own_context != NULL,
+                         .owns_context = own_context != nullptr,
                          .region.allocator = &context->allocator};
     *model = made;
     return ULNA_OK;
@@ -24,7 +24,7 @@ ulna_status ulna_model_map_file(ulna_model *model, const char *path, ulna_mapped
                                 ulna_error *error) {
     ulna_mapped_file *files =
         ulna_region_grow(&model->region, model->files, model->file_count, sizeof *files);
-    if (files == NULL) {
+    if (files == nullptr) {
         return ulna_fail_memory(error);
     }
     model->files = files;
@@ -34,18 +34,18 @@ ulna_status ulna_model_map_file(ulna_model *model, const char *path, ulna_mapped
 }
 
 void ulna_model_free(ulna_model *model) {
-    if (model == NULL) {
+    if (model == nullptr) {
         return;
     }
     for (size_t index = 0; index < model->file_count; index++) {
         ulna_unmap_file(&model->files[index]);
     }
-    ulna_context *own_context = model->owns_context ? model->context : NULL;
+    ulna_context *own_context = model->owns_context ? model->context : nullptr;
     ulna_region_clear(&model->region);
     ulna_release(&model->context->allocator, model);
     ulna_context_free(own_context);
 }
 
 const ulna_signature *ulna_model_signature(const ulna_model *model, size_t index) {
-    return index < model->entry_count ? &model->entries[index].signature : NULL;
+    return index < model->entry_count ? &model->entries[index].signature : nullptr;
 }

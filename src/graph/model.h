@@ -25,7 +25,7 @@ struct ulna_model {
     ulna_tensor *states; /* with their first values */
 };
 
-/* An empty model. With a NULL context it makes its own. */
+/* An empty model. With a null context it makes its own. */
 ulna_status ulna_model_create(ulna_context *context, ulna_model **model, ulna_error *error);
 
 /* Maps a file for as long as the model lives. */

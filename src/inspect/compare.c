@@ -59,9 +59,9 @@ typedef struct comparison {
 
 static size_t count_values(const ulna_graph *graph) {
     size_t count = 0;
-    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+    for (const ulna_node *node = graph->first; node != nullptr; node = node->next) {
         count += node->output_count;
-        for (size_t index = 0; index < ULNA_MAX_BODIES && node->bodies[index] != NULL; index++) {
+        for (size_t index = 0; index < ULNA_MAX_BODIES && node->bodies[index] != nullptr; index++) {
             count += count_values(node->bodies[index]);
         }
     }
@@ -70,12 +70,13 @@ static size_t count_values(const ulna_graph *graph) {
 
 static slot *slot_of(const comparison *self, const ulna_tensor *tensor) {
     const uintptr_t offset = (uintptr_t)tensor->name - (uintptr_t)self->slots;
-    return offset < self->slot_count * sizeof(slot) ? &self->slots[offset / sizeof(slot)] : NULL;
+    return offset < self->slot_count * sizeof(slot) ? &self->slots[offset / sizeof(slot)] : nullptr;
 }
 
 static bool is_dynamic_range(const ulna_node *node) {
-    return ulna_primitive_of(node->op)->multiply_adds != NULL && ulna_input(node, 1) != NULL &&
-           ulna_is_float(ulna_input(node, 0)) && ulna_is_quantized(ulna_input(node, 1));
+    return ulna_primitive_of(node->op)->multiply_adds != nullptr &&
+           ulna_input(node, 1) != nullptr && ulna_is_float(ulna_input(node, 0)) &&
+           ulna_is_quantized(ulna_input(node, 1));
 }
 
 static void tag_outputs(comparison *self, const ulna_node *node, const ulna_node *twin) {
@@ -83,8 +84,8 @@ static void tag_outputs(comparison *self, const ulna_node *node, const ulna_node
         ulna_tensor *output = ulna_output(node, index);
         /* A view takes no step of its own, but may be the end of a fused one. */
         const bool is_same = ulna_is_alias(node) && ulna_same_encoding(output, ulna_input(node, 0));
-        slot *chosen = is_same ? slot_of(self, ulna_input(node, 0)) : NULL;
-        if (chosen == NULL) {
+        slot *chosen = is_same ? slot_of(self, ulna_input(node, 0)) : nullptr;
+        if (chosen == nullptr) {
             chosen = &self->slots[self->slot_count++];
             chosen->name = output->name;
         }
@@ -95,19 +96,20 @@ static void tag_outputs(comparison *self, const ulna_node *node, const ulna_node
 /* False if the two graphs are not alike. */
 static bool tag_values(comparison *self, const ulna_graph *graph, const ulna_graph *other) {
     const ulna_node *twin = other->first;
-    for (const ulna_node *node = graph->first; node != NULL; node = node->next, twin = twin->next) {
-        if (twin == NULL || twin->op != node->op || twin->output_count != node->output_count) {
+    for (const ulna_node *node = graph->first; node != nullptr;
+         node = node->next, twin = twin->next) {
+        if (twin == nullptr || twin->op != node->op || twin->output_count != node->output_count) {
             return false;
         }
         self->has_dynamic_range |= is_dynamic_range(node);
         tag_outputs(self, node, twin);
-        for (size_t index = 0; index < ULNA_MAX_BODIES && node->bodies[index] != NULL; index++) {
+        for (size_t index = 0; index < ULNA_MAX_BODIES && node->bodies[index] != nullptr; index++) {
             if (!tag_values(self, node->bodies[index], twin->bodies[index])) {
                 return false;
             }
         }
     }
-    return twin == NULL;
+    return twin == nullptr;
 }
 
 /* ---- Judging ---- */
@@ -136,14 +138,14 @@ static ulna_bound bound_for(const comparison *self, const ulna_tensor *tensor) {
 }
 
 static bool is_comparable(const ulna_tensor *tensor, const ulna_tensor *baseline) {
-    return tensor->data != NULL && baseline->data != NULL && tensor->type == baseline->type &&
+    return tensor->data != nullptr && baseline->data != nullptr && tensor->type == baseline->type &&
            ulna_tensor_size(tensor) == ulna_tensor_size(baseline);
 }
 
 static ulna_deviation measure(comparison *self, const ulna_tensor *tensor,
                               const ulna_tensor *baseline) {
     if (!is_comparable(tensor, baseline)) {
-        return (ulna_deviation){0};
+        return (ulna_deviation){};
     }
     const ulna_deviation deviation =
         ulna_measure_deviation(tensor, baseline->data, bound_for(self, tensor));
@@ -156,13 +158,13 @@ static ulna_deviation measure(comparison *self, const ulna_tensor *tensor,
 static bool record(comparison *self, slot *place, const ulna_tensor *tensor) {
     recording *made = ulna_region_array(&self->region, 1, sizeof *made);
     void *data = ulna_region_copy(&self->region, tensor->data, ulna_tensor_size(tensor));
-    self->is_out_of_memory = made == NULL || data == NULL;
+    self->is_out_of_memory = made == nullptr || data == nullptr;
     if (self->is_out_of_memory) {
         return false;
     }
     made->tensor = *tensor;
     made->tensor.data = data;
-    *(place->last == NULL ? &place->first : &place->last->next) = made;
+    *(place->last == nullptr ? &place->first : &place->last->next) = made;
     place->last = made;
     return true;
 }
@@ -173,8 +175,8 @@ static bool isolate(comparison *self, const ulna_layer *layer, const ulna_tensor
     ulna_difference difference = {layer->name, layer->operator_name, layer->backend, layer->kernel,
                                   *output};
     difference.tensor.name = slot_of(self, output)->name;
-    difference.tensor.data = NULL;
-    if (expected != NULL) {
+    difference.tensor.data = nullptr;
+    if (expected != nullptr) {
         difference.baseline_nan_count = ulna_count_nans(&expected->tensor);
         difference.end_to_end = expected->end_to_end;
         difference.isolated = measure(self, output, &expected->tensor);
@@ -187,18 +189,18 @@ static bool isolate(comparison *self, const ulna_layer *layer, const ulna_tensor
 
 static bool watch_output(comparison *self, const ulna_layer *layer, const ulna_tensor *output) {
     slot *place = slot_of(self, output);
-    if (place == NULL || output->data == NULL) {
+    if (place == nullptr || output->data == nullptr) {
         return true;
     }
     if (self->phase == RECORDING) {
         return record(self, place, output);
     }
     recording *expected = place->awaited;
-    place->awaited = expected == NULL ? NULL : expected->next;
+    place->awaited = expected == nullptr ? nullptr : expected->next;
     if (self->phase == ISOLATED) {
         return isolate(self, layer, output, expected);
     }
-    if (expected != NULL) {
+    if (expected != nullptr) {
         expected->end_to_end = measure(self, output, &expected->tensor);
     }
     return true;
@@ -215,7 +217,7 @@ static bool watch(void *user, const ulna_layer *layer) {
 
 static bool should_stop(void *user) {
     const ulna_compare_options *options = &((const comparison *)user)->options;
-    return options->should_stop != NULL && options->should_stop(options->user);
+    return options->should_stop != nullptr && options->should_stop(options->user);
 }
 
 static ulna_status run(comparison *self, phase next, const ulna_tensor *inputs, size_t count,
@@ -243,7 +245,7 @@ static ulna_difference compare_output(comparison *self, size_t index) {
     const ulna_tensor *expected = ulna_session_output(self->baseline.session, index);
     ulna_difference difference = {
         .name = output->name, .tensor = *output, .baseline_nan_count = ulna_count_nans(expected)};
-    difference.tensor.data = NULL;
+    difference.tensor.data = nullptr;
     if (ulna_same_shape(&output->shape, &expected->shape)) {
         difference.end_to_end = measure(self, output, expected);
     } else {
@@ -259,7 +261,7 @@ static ulna_status run_all(comparison *self, const ulna_tensor *inputs, size_t c
     const size_t output_count =
         ulna_plan_signature(self->candidate.plan, self->options.signature)->output_count;
     ulna_difference *outputs = ulna_region_array(&self->region, output_count, sizeof *outputs);
-    if (outputs == NULL) {
+    if (outputs == nullptr) {
         return ulna_fail_memory(error);
     }
     for (size_t index = 0; index < output_count; index++) {
@@ -276,7 +278,7 @@ static ulna_status run_all(comparison *self, const ulna_tensor *inputs, size_t c
 
 static ulna_status prepare(comparison *self, const ulna_model *model, ulna_error *error) {
     const ulna_compare_options *options = &self->options;
-    if (options->on_difference == NULL || options->signature >= model->entry_count) {
+    if (options->on_difference == nullptr || options->signature >= model->entry_count) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "a comparison needs a callback, and one of the model's signatures");
     }
@@ -284,14 +286,15 @@ static ulna_status prepare(comparison *self, const ulna_model *model, ulna_error
     ulna_read_options(&plan, sizeof plan, options->candidate);
     plan.size = sizeof plan;
     ULNA_TRY(ulna_plan_create(model, &plan, &self->candidate.plan, error));
-    plan.backends = options->baseline_backends == NULL ? "reference" : options->baseline_backends;
+    plan.backends =
+        options->baseline_backends == nullptr ? "reference" : options->baseline_backends;
     plan.precision = options->baseline_precision;
     ULNA_TRY(ulna_plan_create(model, &plan, &self->baseline.plan, error));
     self->baseline.plan->rewrites &= ~((ulna_rewrite_set)1 << ULNA_FUSE_LAYERS);
 
     const ulna_graph *graph = self->candidate.plan->entries[options->signature].graph;
     self->slots = ulna_region_array(&self->region, count_values(graph), sizeof(slot));
-    if (self->slots == NULL) {
+    if (self->slots == nullptr) {
         return ulna_fail_memory(error);
     }
     if (!tag_values(self, graph, self->baseline.plan->entries[options->signature].graph)) {

@@ -20,7 +20,7 @@ size_t ulna_count_nans(const ulna_tensor *tensor) {
 }
 
 static double largest_step(ulna_tensor actual, ulna_tensor expected) {
-    actual.quantization = expected.quantization = (ulna_quantization){0};
+    actual.quantization = expected.quantization = (ulna_quantization){};
     double steps = 1; /* They differ, if only in bits that a double cannot hold. */
     for (size_t index = 0, count = ulna_shape_count(&actual.shape); index < count; index++) {
         steps =

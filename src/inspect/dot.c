@@ -49,7 +49,7 @@ static const char *put_character(ulna_byte_stream *out, const char *text) {
         ulna_stream_print(out, "\xef\xbf\xbd"); /* the replacement character */
     } else if (*text == '\\') {
         ulna_stream_print(out, "\\\\"); /* Graphviz would expand \N and its kin. */
-    } else if (strchr("<>&\"'[]", *text) != NULL) {
+    } else if (strchr("<>&\"'[]", *text) != nullptr) {
         ulna_stream_print(out, "&#%d;", *text);
     } else {
         ulna_stream_append(out, text, length);
@@ -61,7 +61,7 @@ static const char *put_character(ulna_byte_stream *out, const char *text) {
 static void put_text(ulna_byte_stream *out, const char *text, size_t most_lines) {
     size_t lines = 1;
     for (size_t width = 1; *text != '\0'; width++) {
-        const bool may_break = strchr(" /;", *text) != NULL && width > LINE_WIDTH / 2 &&
+        const bool may_break = strchr(" /;", *text) != nullptr && width > LINE_WIDTH / 2 &&
                                width + strcspn(text + 1, " /;") >= LINE_WIDTH;
         text = put_character(out, text);
         if ((may_break || width == LINE_WIDTH) && *text != '\0') {
@@ -77,7 +77,7 @@ static void put_text(ulna_byte_stream *out, const char *text, size_t most_lines)
 
 /* A line of small print below what is there. Graphviz refuses an element that holds no text. */
 static void put_remark(ulna_byte_stream *out, const char *text, size_t most_lines) {
-    if (text != NULL && text[0] != '\0') {
+    if (text != nullptr && text[0] != '\0') {
         ulna_stream_print(out, "<br/><font point-size=\"9\" color=\"#404040\">");
         put_text(out, text, most_lines);
         ulna_stream_print(out, "</font>");
@@ -92,7 +92,7 @@ static void put_tensor(ulna_byte_stream *out, const ulna_tensor *tensor) {
 static const char *colour_of(const char *backend) {
     static const char *const COLOURS[][2] = {
         {"cpu", "#d6e8fa"}, {"opencl", "#d5f0d5"}, {"reference", "#fde0c0"}};
-    for (size_t index = 0; backend != NULL && index < ULNA_COUNT(COLOURS); index++) {
+    for (size_t index = 0; backend != nullptr && index < ULNA_COUNT(COLOURS); index++) {
         if (strcmp(backend, COLOURS[index][0]) == 0) {
             return COLOURS[index][1];
         }
@@ -111,8 +111,9 @@ static void put_port(const ulna_drawing *drawing, const char *role, size_t index
 /* Starts an edge from where the value is made. */
 static void put_source(const ulna_drawing *drawing, const ulna_value *value) {
     const ulna_node *producer = value->producer;
-    ulna_stream_print(drawing->text, "g%zu%c%zu -> ", drawing->number, producer == NULL ? 'v' : 'n',
-                      producer == NULL ? value->id : producer->id);
+    ulna_stream_print(drawing->text, "g%zu%c%zu -> ", drawing->number,
+                      producer == nullptr ? 'v' : 'n',
+                      producer == nullptr ? value->id : producer->id);
 }
 
 static void put_edge_label(ulna_byte_stream *out, const ulna_value *value) {
@@ -123,7 +124,7 @@ static void put_edge_label(ulna_byte_stream *out, const ulna_value *value) {
 
 void ulna_dot_begin(const ulna_drawing *drawing) {
     ulna_byte_stream *out = drawing->text;
-    if (drawing->signature != NULL) {
+    if (drawing->signature != nullptr) {
         ulna_stream_print(
             out, "digraph model {\ngraph [compound=true ranksep=0.25 fontname=\"sans-serif\"]\n"
                  "node [shape=box style=\"rounded,filled\" color=\"#707070\" "
@@ -133,7 +134,7 @@ void ulna_dot_begin(const ulna_drawing *drawing) {
         ulna_stream_print(out, "subgraph cluster%zu {\nstyle=dashed\n", drawing->number);
     }
     const size_t own_count =
-        drawing->signature == NULL ? SIZE_MAX : drawing->signature->input_count;
+        drawing->signature == nullptr ? SIZE_MAX : drawing->signature->input_count;
     for (size_t index = 0; index < drawing->graph->input_count; index++) {
         const ulna_value *input = drawing->graph->inputs[index];
         ulna_stream_print(out, "g%zuv%zu ", drawing->number, input->id);
@@ -145,13 +146,14 @@ void ulna_dot_begin(const ulna_drawing *drawing) {
 void ulna_dot_end(const ulna_drawing *drawing) {
     const ulna_signature *signature = drawing->signature;
     const ulna_node *results = &drawing->graph->results;
-    const size_t own_count = signature == NULL ? SIZE_MAX : signature->output_count;
+    const size_t own_count = signature == nullptr ? SIZE_MAX : signature->output_count;
     for (size_t index = 0; index < results->input_count; index++) {
         const ulna_value *value = results->inputs[index];
         const bool is_own = index < own_count;
         ulna_stream_print(drawing->text, "g%zuo%zu ", drawing->number, index);
         put_port(drawing, is_own ? "output" : "next state", is_own ? index : index - own_count,
-                 is_own && signature != NULL ? signature->outputs[index].name : value->tensor.name);
+                 is_own && signature != nullptr ? signature->outputs[index].name
+                                                : value->tensor.name);
         if (!ulna_is_constant(value)) {
             put_source(drawing, value);
             ulna_stream_print(drawing->text, "g%zuo%zu", drawing->number, index);
@@ -181,7 +183,7 @@ void ulna_dot_node(const ulna_drawing *drawing, const ulna_node *node,
         ulna_stream_print(out, "&#160;of ");
         put_text(out, node->operator_name, 1);
     }
-    if (report->backend != NULL) {
+    if (report->backend != nullptr) {
         ulna_stream_print(out, "&#160;on %s", report->backend);
     }
     put_remark(out, node->name, MOST_NAME_LINES);
@@ -190,7 +192,7 @@ void ulna_dot_node(const ulna_drawing *drawing, const ulna_node *node,
     ulna_stream_print(out, ">]\n");
     for (size_t index = 0; index < node->input_count; index++) {
         const ulna_value *input = node->inputs[index];
-        if (input != NULL && !ulna_is_constant(input)) {
+        if (input != nullptr && !ulna_is_constant(input)) {
             put_source(drawing, input);
             ulna_stream_print(out, "g%zun%zu", drawing->number, node->id);
             put_edge_label(out, input);

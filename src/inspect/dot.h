@@ -12,7 +12,7 @@ typedef struct ulna_drawing {
     ulna_byte_stream *text;
     const ulna_graph *graph;
     size_t number;
-    const ulna_signature *signature; /* NULL for a body */
+    const ulna_signature *signature; /* null for a body */
 } ulna_drawing;
 
 /* The first draws the inputs, and the second the outputs. A body is drawn whole between the calls

@@ -15,7 +15,7 @@ enum { MOST_DEPTH = 256 };
 typedef struct reporter {
     ulna_report report;
     ulna_region region;
-    const ulna_plan *plan; /* NULL in a model's report */
+    const ulna_plan *plan; /* null in a model's report */
     ulna_byte_stream dot;
     ulna_byte_stream phrase;
     ulna_names met; /* the numbers of the bodies and constants met so far, by address */
@@ -27,14 +27,14 @@ static ulna_status meet(reporter *self, const void *address, size_t *number, boo
     char key[sizeof "0xffffffffffffffff"];
     (void)snprintf(key, sizeof key, "%p", address);
     const size_t *known = ulna_names_find(&self->met, key);
-    *is_new = known == NULL;
-    *number = known == NULL ? self->met.count + 1 : *known;
-    if (known != NULL) {
+    *is_new = known == nullptr;
+    *number = known == nullptr ? self->met.count + 1 : *known;
+    if (known != nullptr) {
         return ULNA_OK;
     }
     const char *kept_key = ulna_region_copy(&self->region, key, sizeof key);
     size_t *kept = ulna_region_copy(&self->region, number, sizeof *number);
-    return kept_key != NULL && kept != NULL &&
+    return kept_key != nullptr && kept != nullptr &&
                    ulna_names_put(&self->met, &self->region, kept_key, kept)
                ? ULNA_OK
                : ulna_fail_memory(self->error);
@@ -58,7 +58,7 @@ static bool is_fully_known(const ulna_node *node) {
     bool is_known = true;
     for (size_t index = 0; index < node->input_count; index++) {
         const ulna_tensor *input = ulna_input(node, index);
-        is_known &= input == NULL ||
+        is_known &= input == nullptr ||
                     (ulna_shape_is_known(&input->shape) && !ulna_waits_on_input(node, index));
     }
     for (size_t index = 0; index < node->output_count; index++) {
@@ -84,15 +84,15 @@ static const char *explain_choice(reporter *self, const ulna_node *node, size_t 
 
 static void place(reporter *self, const ulna_node *node, ulna_node_report *report) {
     report->backend = ULNA_RUNTIME_NAME;
-    if (node->bodies[0] != NULL) {
+    if (node->bodies[0] != nullptr) {
         report->reason = "control flow";
     } else if (ulna_primitive_of(node->op)->is_view) {
         report->reason = "a view, which computes nothing";
     } else if (!is_fully_known(node)) {
-        report->backend = NULL;
+        report->backend = nullptr;
         report->reason = "chosen once a run settles its shapes";
     } else {
-        const char *last_refusal = NULL;
+        const char *last_refusal = nullptr;
         const size_t chosen = ulna_choose_backend(self->plan, node, &last_refusal);
         report->backend = self->plan->backends[chosen]->name;
         report->reason = explain_choice(self, node, chosen);
@@ -115,10 +115,11 @@ static ulna_status add_node(reporter *self, const ulna_drawing *drawing, const u
                                .reason = "",
                                .output_count = node->output_count,
                                .outputs = outputs};
-    if (self->plan != NULL) {
+    if (self->plan != nullptr) {
         place(self, node, &report);
     }
-    if (nodes == NULL || outputs == NULL || report.attributes == NULL || report.reason == NULL) {
+    if (nodes == nullptr || outputs == nullptr || report.attributes == nullptr ||
+        report.reason == nullptr) {
         return ulna_fail_memory(self->error);
     }
     for (size_t index = 0; index < node->output_count; index++) {
@@ -126,7 +127,7 @@ static ulna_status add_node(reporter *self, const ulna_drawing *drawing, const u
     }
     if (!is_fully_known(node)) {
         whole->open_node_count++;
-    } else if (primitive->multiply_adds != NULL) {
+    } else if (primitive->multiply_adds != nullptr) {
         report.multiply_adds = primitive->multiply_adds(node);
     }
     whole->multiply_adds += report.multiply_adds;
@@ -142,9 +143,9 @@ static ulna_status add_graph(reporter *self, const ulna_drawing *drawing, size_t
                          MOST_DEPTH);
     }
     ulna_dot_begin(drawing);
-    for (const ulna_node *node = drawing->graph->first; node != NULL; node = node->next) {
+    for (const ulna_node *node = drawing->graph->first; node != nullptr; node = node->next) {
         ULNA_TRY(add_node(self, drawing, node, depth));
-        for (size_t index = 0; index < ULNA_MAX_BODIES && node->bodies[index] != NULL; index++) {
+        for (size_t index = 0; index < ULNA_MAX_BODIES && node->bodies[index] != nullptr; index++) {
             ulna_drawing body = {drawing->text, node->bodies[index]};
             bool is_new = false;
             ULNA_TRY(meet(self, body.graph, &body.number, &is_new));
@@ -159,24 +160,24 @@ static ulna_status add_graph(reporter *self, const ulna_drawing *drawing, size_t
 static ulna_status fill(reporter *self, const ulna_entry *entry) {
     ULNA_TRY(add_graph(self, &(ulna_drawing){&self->dot, entry->graph, 0, &entry->signature}, 0));
     self->report.dot = ulna_stream_take_text(&self->dot, &self->region);
-    return self->report.dot == NULL ? ulna_fail_memory(self->error) : ULNA_OK;
+    return self->report.dot == nullptr ? ulna_fail_memory(self->error) : ULNA_OK;
 }
 
 static ulna_status make_report(const ulna_model *model, const ulna_plan *plan, size_t signature,
                                ulna_report **report, ulna_error *error) {
-    *report = NULL;
+    *report = nullptr;
     if (signature >= model->entry_count) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "there is no signature %zu", signature);
     }
     const ulna_allocator *allocator = &model->context->allocator;
     ulna_region region = {.allocator = allocator};
     reporter *self = ulna_region_array(&region, 1, sizeof *self);
-    if (self == NULL) {
+    if (self == nullptr) {
         return ulna_fail_memory(error);
     }
-    *self = (reporter){{0}, region, plan, {allocator}, {allocator}, .error = error};
+    *self = (reporter){{}, region, plan, {allocator}, {allocator}, .error = error};
     const ulna_status status =
-        fill(self, &(plan != NULL ? plan->entries : model->entries)[signature]);
+        fill(self, &(plan != nullptr ? plan->entries : model->entries)[signature]);
     ulna_stream_clear(&self->dot);
     ulna_stream_clear(&self->phrase);
     if (status != ULNA_OK) {
@@ -189,7 +190,7 @@ static ulna_status make_report(const ulna_model *model, const ulna_plan *plan, s
 
 ulna_status ulna_model_report(const ulna_model *model, size_t signature, ulna_report **report,
                               ulna_error *error) {
-    return make_report(model, NULL, signature, report, error);
+    return make_report(model, nullptr, signature, report, error);
 }
 
 ulna_status ulna_plan_report(const ulna_plan *plan, size_t signature, ulna_report **report,
@@ -198,7 +199,7 @@ ulna_status ulna_plan_report(const ulna_plan *plan, size_t signature, ulna_repor
 }
 
 void ulna_report_free(ulna_report *report) {
-    if (report != NULL) {
+    if (report != nullptr) {
         ulna_region_clear(&((reporter *)report)->region);
     }
 }
@@ -212,7 +213,7 @@ uint64_t ulna_layer_bytes(const ulna_layer *layer) {
     for (size_t index = 0; index < layer->input_count; index++) {
         /* An absent input is described as a nameless scalar with no data. */
         const ulna_tensor *input = &layer->inputs[index];
-        bytes += input->data == NULL && input->shape.rank == 0 ? 0 : ulna_tensor_size(input);
+        bytes += input->data == nullptr && input->shape.rank == 0 ? 0 : ulna_tensor_size(input);
     }
     for (size_t index = 0; index < layer->output_count; index++) {
         bytes += ulna_tensor_size(&layer->outputs[index]);

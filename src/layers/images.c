@@ -26,7 +26,7 @@ static ulna_value *order_weights(ulna_builder *builder, const ulna_convolution_l
 }
 
 static ulna_value *order_shape(ulna_builder *builder, ulna_value *shape, ulna_layout layout) {
-    if (shape == NULL || layout == ULNA_CHANNELS_LAST) {
+    if (shape == nullptr || layout == ULNA_CHANNELS_LAST) {
         return shape;
     }
     const int32_t rank = ulna_layer_length(builder, shape);
@@ -47,7 +47,7 @@ ulna_value *ulna_add_convolution(ulna_builder *builder, ulna_value *x,
     ulna_value *inputs[] = {image, weights, layer->bias,
                             order_shape(builder, layer->output_shape, layer->layout)};
     size_t count = ULNA_COUNT(inputs);
-    while (count > 2 && inputs[count - 1] == NULL) {
+    while (count > 2 && inputs[count - 1] == nullptr) {
         count--;
     }
     ulna_value *y =
@@ -75,7 +75,7 @@ ulna_value *ulna_add_fully_connected(ulna_builder *builder, ulna_value *x,
     }
     return ulna_emit(builder, ULNA_OP_MATMUL,
                      &(ulna_attributes){.matmul.transpose_b = !layer->outputs_last}, inputs,
-                     layer->bias == NULL ? 2 : 3, result);
+                     layer->bias == nullptr ? 2 : 3, result);
 }
 
 ulna_value *ulna_add_pool(ulna_builder *builder, ulna_value *x, const ulna_pool_attributes *pool,

@@ -5,7 +5,7 @@
 #include "ops/checks.h"
 
 const ulna_tensor *ulna_layer_tensor(ulna_builder *builder, const ulna_value *value) {
-    return value != NULL
+    return value != nullptr
                ? &value->tensor
                : &ulna_builder_fail(builder, ULNA_INVALID_ARGUMENT, "a value is missing")->tensor;
 }
@@ -113,7 +113,7 @@ ulna_value *ulna_leave_layout(ulna_builder *builder, ulna_value *x, ulna_layout 
 ulna_tensor ulna_layer_result(ulna_builder *builder, const ulna_value *x,
                               const ulna_tensor *result) {
     const ulna_tensor *tensor = ulna_layer_tensor(builder, x);
-    return result != NULL
+    return result != nullptr
                ? *result
                : (ulna_tensor){.type = tensor->type, .quantization = tensor->quantization};
 }

@@ -5,8 +5,8 @@
 static ulna_value *join(ulna_builder *builder, ulna_value *const *inputs, size_t count,
                         int32_t axis, bool is_new_axis, const ulna_tensor *result) {
     ulna_value **parts =
-        count == 0 ? NULL : ulna_builder_array(builder, count, sizeof(ulna_value *));
-    if (parts == NULL) {
+        count == 0 ? nullptr : ulna_builder_array(builder, count, sizeof(ulna_value *));
+    if (parts == nullptr) {
         return ulna_refuse_layer(builder, "there is nothing to join");
     }
     const ulna_tensor named = ulna_layer_result(builder, inputs[0], result);
@@ -49,7 +49,7 @@ static splitting start_splitting(ulna_builder *builder, ulna_value *x, int32_t a
 }
 
 static int64_t size_of_part(const ulna_value *sizes, size_t index, int64_t rest) {
-    const int64_t size = sizes == NULL ? -1 : ulna_get_integer(&sizes->tensor, index);
+    const int64_t size = sizes == nullptr ? -1 : ulna_get_integer(&sizes->tensor, index);
     return size == -1 ? rest : size;
 }
 
@@ -63,7 +63,7 @@ static int64_t share_rest(const splitting *split, const ulna_value *sizes) {
         rest = size < -1 ? -1 : rest - ulna_max(size, 0);
     }
     if (rest < 0 || (takers == 0 ? rest != 0 : rest % takers != 0) ||
-        (sizes != NULL && takers > 1)) {
+        (sizes != nullptr && takers > 1)) {
         ulna_refuse_layer(split->builder, "the %zu parts do not make up an axis of size %" PRId64,
                           split->count, split->size);
         return 0;
@@ -88,18 +88,19 @@ static ulna_value *compute_sizes(const splitting *split, ulna_value *sizes) {
     ulna_builder *builder = split->builder;
     ulna_value *whole = ulna_layer_dimension(builder, split->x, split->axis);
     ulna_value *count = ulna_emit_list(builder, (int64_t)split->count);
-    if (sizes == NULL) {
-        ulna_value *share = ulna_emit_binary(builder, ULNA_DIVIDE, whole, count, NULL);
-        return ulna_emit(builder, ULNA_OP_BROADCAST, NULL, ULNA_VALUES(share, count), NULL);
+    if (sizes == nullptr) {
+        ulna_value *share = ulna_emit_binary(builder, ULNA_DIVIDE, whole, count, nullptr);
+        return ulna_emit(builder, ULNA_OP_BROADCAST, nullptr, ULNA_VALUES(share, count), nullptr);
     }
     ulna_value *stated =
         ulna_emit_reshape(builder, ulna_emit_cast(builder, sizes, ULNA_INT64), count);
     ulna_value *zero = ulna_emit_list(builder, 0);
-    ulna_value *taken = ulna_emit_binary(builder, ULNA_MAXIMUM, stated, zero, NULL);
-    taken = ulna_emit(builder, ULNA_OP_REDUCE, NULL, &taken, 1, NULL);
-    ulna_value *rest = ulna_emit_binary(builder, ULNA_SUBTRACT, whole, taken, NULL);
-    ulna_value *takes_rest = ulna_emit_binary(builder, ULNA_LESS, stated, zero, NULL);
-    return ulna_emit(builder, ULNA_OP_SELECT, NULL, ULNA_VALUES(takes_rest, rest, stated), NULL);
+    ulna_value *taken = ulna_emit_binary(builder, ULNA_MAXIMUM, stated, zero, nullptr);
+    taken = ulna_emit(builder, ULNA_OP_REDUCE, nullptr, &taken, 1, nullptr);
+    ulna_value *rest = ulna_emit_binary(builder, ULNA_SUBTRACT, whole, taken, nullptr);
+    ulna_value *takes_rest = ulna_emit_binary(builder, ULNA_LESS, stated, zero, nullptr);
+    return ulna_emit(builder, ULNA_OP_SELECT, nullptr, ULNA_VALUES(takes_rest, rest, stated),
+                     nullptr);
 }
 
 /* A 0 that can be computed only if the sizes add up to the axis, since SLICE would not object. */
@@ -109,8 +110,8 @@ static ulna_value *checked_start(const splitting *split, ulna_value *sizes) {
     ulna_value *whole = ulna_layer_dimension(builder, split->x, split->axis);
     ulna_value *zeros = ulna_add_fill(builder, whole, ulna_emit_list(builder, 0));
     zeros = ulna_emit_reshape(builder, zeros,
-                              ulna_emit(builder, ULNA_OP_REDUCE, &sum, &sizes, 1, NULL));
-    return ulna_emit(builder, ULNA_OP_REDUCE, &sum, &zeros, 1, NULL);
+                              ulna_emit(builder, ULNA_OP_REDUCE, &sum, &sizes, 1, nullptr));
+    return ulna_emit(builder, ULNA_OP_REDUCE, &sum, &zeros, 1, nullptr);
 }
 
 static void split_later(const splitting *split, ulna_value *sizes) {
@@ -119,11 +120,11 @@ static void split_later(const splitting *split, ulna_value *sizes) {
     ulna_value *computed = compute_sizes(split, sizes);
     ulna_value *start = checked_start(split, computed);
     ulna_value *ends =
-        ulna_emit(builder, ULNA_OP_CUMULATE, NULL, ULNA_VALUES(computed, start), NULL);
+        ulna_emit(builder, ULNA_OP_CUMULATE, nullptr, ULNA_VALUES(computed, start), nullptr);
     for (size_t index = 0; index < split->count; index++) {
         ulna_value *end = ulna_emit_slice(builder, ends, 0, (int64_t)index, (int64_t)index + 1);
-        split->parts[index] =
-            ulna_emit(builder, ULNA_OP_SLICE, NULL, ULNA_VALUES(split->x, start, end, axes), NULL);
+        split->parts[index] = ulna_emit(builder, ULNA_OP_SLICE, nullptr,
+                                        ULNA_VALUES(split->x, start, end, axes), nullptr);
         start = end;
     }
 }
@@ -136,7 +137,7 @@ void ulna_add_split(ulna_builder *builder, ulna_value *x, int32_t axis, ulna_val
         ulna_refuse_layer(builder, "the sizes must be %zu integers", count);
     }
     if (!ulna_builder_failed(builder) && split.size != ULNA_UNKNOWN &&
-        (sizes == NULL || ulna_is_constant(sizes))) {
+        (sizes == nullptr || ulna_is_constant(sizes))) {
         split_now(&split, sizes);
     } else {
         split_later(&split, sizes);

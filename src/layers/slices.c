@@ -27,26 +27,26 @@ static bool has_bit(uint32_t mask, int32_t bit) {
 /* `if_true` where a one-element vector compares so with `bound`, and else `if_false`. */
 static ulna_value *choose(ulna_builder *builder, ulna_value *tested, ulna_binary_function function,
                           int64_t bound, ulna_value *if_true, ulna_value *if_false) {
-    int64_t value[MOST_PARTS] = {0};
+    int64_t value[MOST_PARTS] = {};
     if (ulna_layer_integers(tested, value)) {
         return (function == ULNA_LESS ? value[0] < bound : value[0] == bound) ? if_true : if_false;
     }
     ulna_value *condition =
-        ulna_emit_binary(builder, function, tested, ulna_emit_list(builder, bound), NULL);
-    return ulna_emit(builder, ULNA_OP_SELECT, NULL, ULNA_VALUES(condition, if_true, if_false),
-                     NULL);
+        ulna_emit_binary(builder, function, tested, ulna_emit_list(builder, bound), nullptr);
+    return ulna_emit(builder, ULNA_OP_SELECT, nullptr, ULNA_VALUES(condition, if_true, if_false),
+                     nullptr);
 }
 
 /* Of one-element vectors. */
 static ulna_value *sum_of(ulna_builder *builder, ulna_value *a, ulna_value *b) {
-    int64_t first[MOST_PARTS] = {0};
-    int64_t second[MOST_PARTS] = {0};
+    int64_t first[MOST_PARTS] = {};
+    int64_t second[MOST_PARTS] = {};
     int64_t sum = 0;
     if (ulna_layer_integers(a, first) && ulna_layer_integers(b, second)) {
         sum = ulna_checked_add(first[0], second[0], &sum) ? sum : INT64_MAX;
         return ulna_emit_list(builder, sum);
     }
-    return ulna_emit_binary(builder, ULNA_ADD, a, b, NULL);
+    return ulna_emit_binary(builder, ULNA_ADD, a, b, nullptr);
 }
 
 static ulna_value *element(ulna_builder *builder, ulna_value *vector, int64_t index) {
@@ -60,7 +60,7 @@ static void take_range(slicing *slice, int32_t index, int32_t axis) {
     ulna_value *start = element(builder, slice->begin, index);
     ulna_value *end = element(builder, slice->end, index);
     ulna_value *one = ulna_emit_list(builder, 1);
-    ulna_value *step = slice->strides == NULL ? one : element(builder, slice->strides, index);
+    ulna_value *step = slice->strides == nullptr ? one : element(builder, slice->strides, index);
     if (has_bit(slice->layer->begin_mask, index)) {
         start = choose(builder, step, ULNA_LESS, 0, ulna_emit_list(builder, -1),
                        ulna_emit_list(builder, 0));
@@ -99,7 +99,7 @@ static void take_ranges(slicing *slice, int32_t first, int32_t end) {
 static ulna_value *change_axes(ulna_builder *builder, ulna_op op, ulna_value *x,
                                const int64_t *axes, size_t count) {
     ulna_value *inputs[] = {x, ulna_emit_integers(builder, axes, count)};
-    return count == 0 ? x : ulna_emit(builder, op, NULL, inputs, ULNA_COUNT(inputs), NULL);
+    return count == 0 ? x : ulna_emit(builder, op, nullptr, inputs, ULNA_COUNT(inputs), nullptr);
 }
 
 static ulna_value *emit_slicing(const slicing *slice, ulna_value *x) {
@@ -108,7 +108,7 @@ static ulna_value *emit_slicing(const slicing *slice, ulna_value *x) {
     for (size_t argument = 0; argument < ARGUMENT_COUNT; argument++) {
         inputs[1 + argument] = ulna_layer_join(builder, slice->arguments[argument], slice->count);
     }
-    ulna_value *y = ulna_emit(builder, ULNA_OP_SLICE, NULL, inputs, ULNA_COUNT(inputs), NULL);
+    ulna_value *y = ulna_emit(builder, ULNA_OP_SLICE, nullptr, inputs, ULNA_COUNT(inputs), nullptr);
     y = change_axes(builder, ULNA_OP_SQUEEZE, y, slice->dropped, slice->dropped_count);
     return change_axes(builder, ULNA_OP_UNSQUEEZE, y, slice->added, slice->added_count);
 }
@@ -118,7 +118,7 @@ ulna_value *ulna_add_strided_slice(ulna_builder *builder, ulna_value *x,
     const int32_t length = ulna_layer_length(builder, layer->begin);
     const uint32_t ellipses = layer->ellipsis_mask & ((1U << length) - 1);
     if (ulna_layer_length(builder, layer->end) != length ||
-        (layer->strides != NULL && ulna_layer_length(builder, layer->strides) != length)) {
+        (layer->strides != nullptr && ulna_layer_length(builder, layer->strides) != length)) {
         return ulna_refuse_layer(builder, "begin, end and strides must be of one length");
     }
     if (__builtin_popcount(ellipses) > 1) {
@@ -126,7 +126,8 @@ ulna_value *ulna_add_strided_slice(ulna_builder *builder, ulna_value *x,
     }
     slicing slice = {builder, layer, ulna_layer_vector(builder, layer->begin)};
     slice.end = ulna_layer_vector(builder, layer->end);
-    slice.strides = layer->strides == NULL ? NULL : ulna_layer_vector(builder, layer->strides);
+    slice.strides =
+        layer->strides == nullptr ? nullptr : ulna_layer_vector(builder, layer->strides);
     const int32_t ellipsis = ellipses == 0 ? length : __builtin_ctz(ellipses);
     take_ranges(&slice, 0, ellipsis);
     if (ellipses != 0) {
@@ -138,7 +139,7 @@ ulna_value *ulna_add_strided_slice(ulna_builder *builder, ulna_value *x,
 ulna_value *ulna_add_slice(ulna_builder *builder, ulna_value *x, ulna_value *begin,
                            ulna_value *size) {
     return ulna_emit(builder, ULNA_OP_SLICE, &(ulna_attributes){.slice.is_box = true},
-                     ULNA_VALUES(x, begin, size), NULL);
+                     ULNA_VALUES(x, begin, size), nullptr);
 }
 
 ulna_value *ulna_add_reverse(ulna_builder *builder, ulna_value *x, ulna_value *axes) {
@@ -151,6 +152,6 @@ ulna_value *ulna_add_reverse(ulna_builder *builder, ulna_value *x, ulna_value *a
     }
     ulna_value *backwards = ulna_emit_integers(builder, last, count);
     ulna_value *ends = ulna_emit_integers(builder, past_first, count);
-    return ulna_emit(builder, ULNA_OP_SLICE, NULL, ULNA_VALUES(x, backwards, ends, axes, backwards),
-                     NULL);
+    return ulna_emit(builder, ULNA_OP_SLICE, nullptr,
+                     ULNA_VALUES(x, backwards, ends, axes, backwards), nullptr);
 }

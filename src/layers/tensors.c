@@ -32,12 +32,12 @@ ulna_value *ulna_add_channel_shuffle(ulna_builder *builder, ulna_value *x, int32
 static ulna_value *as_scalar(ulna_builder *builder, ulna_value *x) {
     return ulna_layer_tensor(builder, x)->shape.rank == 0
                ? x
-               : ulna_emit_reshape(builder, x, ulna_emit_integers(builder, NULL, 0));
+               : ulna_emit_reshape(builder, x, ulna_emit_integers(builder, nullptr, 0));
 }
 
 ulna_value *ulna_add_fill(ulna_builder *builder, ulna_value *shape, ulna_value *scalar) {
     ulna_value *value = as_scalar(builder, scalar);
-    return ulna_emit(builder, ULNA_OP_BROADCAST, NULL, ULNA_VALUES(value, shape), NULL);
+    return ulna_emit(builder, ULNA_OP_BROADCAST, nullptr, ULNA_VALUES(value, shape), nullptr);
 }
 
 ulna_value *ulna_add_rank(ulna_builder *builder, ulna_value *x) {
@@ -61,13 +61,13 @@ ulna_value *ulna_add_one_hot(ulna_builder *builder, ulna_value *indices,
     ulna_value *one = ulna_emit_list(builder, 1);
     ulna_value *depth = ulna_layer_vector(builder, layer->depth);
     ulna_value *places =
-        ulna_emit(builder, ULNA_OP_RANGE, NULL, ULNA_VALUES(zero, depth, one), NULL);
+        ulna_emit(builder, ULNA_OP_RANGE, nullptr, ULNA_VALUES(zero, depth, one), nullptr);
     for (int32_t inner = axis + 1; inner < 0; inner++) {
         places = ulna_emit_unsqueeze(builder, places, -1);
     }
     ulna_value *wanted =
         ulna_emit_unsqueeze(builder, ulna_emit_cast(builder, indices, ULNA_INT64), axis);
-    ulna_value *inputs[] = {ulna_emit_binary(builder, ULNA_EQUAL, wanted, places, NULL),
+    ulna_value *inputs[] = {ulna_emit_binary(builder, ULNA_EQUAL, wanted, places, nullptr),
                             as_scalar(builder, layer->on), as_scalar(builder, layer->off)};
-    return ulna_emit(builder, ULNA_OP_SELECT, NULL, inputs, ULNA_COUNT(inputs), NULL);
+    return ulna_emit(builder, ULNA_OP_SELECT, nullptr, inputs, ULNA_COUNT(inputs), nullptr);
 }

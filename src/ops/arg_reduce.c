@@ -29,7 +29,7 @@ static ulna_status evaluate(const ulna_evaluation *evaluation) {
     const uint64_t flip = reduce->smallest ? UINT64_MAX : 0;
     for (size_t line = 0; line < lines.count; line++) {
         const size_t first = ulna_line_element(&lines, line, 0);
-        ulna_ranked best = {0};
+        ulna_ranked best = {};
         for (size_t place = 0; place < lines.length; place++) {
             const uint64_t key = ulna_element_key(x, first + place * lines.stride) ^ flip;
             if (key > best.key || (key == best.key && reduce->last_wins)) {

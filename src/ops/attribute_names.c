@@ -2,21 +2,26 @@
 #include "ops/attributes.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): a member's path cannot stand in them. */
-#define MEMBER(path) (((ulna_attributes *)NULL)->path)
+#define MEMBER(path) (((ulna_attributes *)nullptr)->path)
 #define PLACE(path) offsetof(ulna_attributes, path), sizeof MEMBER(path)
 #define KIND(path)                                                                                 \
-    _Generic(MEMBER(path), bool: ULNA_ATTRIBUTE_BOOL, int32_t: ULNA_ATTRIBUTE_INT32, int32_t *: ULNA_ATTRIBUTE_INT32, size_t: ULNA_ATTRIBUTE_SIZE, float: ULNA_ATTRIBUTE_FLOAT, float *: ULNA_ATTRIBUTE_FLOAT)
+    _Generic(MEMBER(path),                                                                         \
+        bool: ULNA_ATTRIBUTE_BOOL,                                                                 \
+        int32_t: ULNA_ATTRIBUTE_INT32,                                                             \
+        int32_t *: ULNA_ATTRIBUTE_INT32,                                                           \
+        size_t: ULNA_ATTRIBUTE_SIZE,                                                               \
+        float: ULNA_ATTRIBUTE_FLOAT,                                                               \
+        float *: ULNA_ATTRIBUTE_FLOAT)
 
 /* An attribute is named as its member is. A number may be an array of them. */
-#define NUMBER(group, member)                                                                      \
-    { #member, KIND(group.member), PLACE(group.member) }
+#define NUMBER(group, member) {#member, KIND(group.member), PLACE(group.member)}
 #define CHOICE(group, member, choices)                                                             \
-    { #member, ULNA_ATTRIBUTE_CHOICE, PLACE(group.member), choices }
+    {#member, ULNA_ATTRIBUTE_CHOICE, PLACE(group.member), choices}
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define LIST(...)                                                                                  \
     (const ulna_attribute[]) {                                                                     \
         __VA_ARGS__, {                                                                             \
-            NULL                                                                                   \
+            nullptr                                                                                \
         }                                                                                          \
     }
 
@@ -62,7 +67,7 @@ static const ulna_choice UNARY_FUNCTIONS[] = {
     {"gelu_tanh", ULNA_GELU_TANH},
     {"replace_nan", ULNA_REPLACE_NAN},
     {"not", ULNA_NOT},
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_choice BINARY_FUNCTIONS[] = {
@@ -90,47 +95,47 @@ static const ulna_choice BINARY_FUNCTIONS[] = {
     {"less_equal", ULNA_LESS_EQUAL},
     {"greater", ULNA_GREATER},
     {"greater_equal", ULNA_GREATER_EQUAL},
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_choice PAD_MODES[] = {
     {"constant", ULNA_PAD_CONSTANT},   {"reflect", ULNA_PAD_REFLECT},
     {"symmetric", ULNA_PAD_SYMMETRIC}, {"edge", ULNA_PAD_EDGE},
-    {"wrap", ULNA_PAD_WRAP},           {NULL},
+    {"wrap", ULNA_PAD_WRAP},           {nullptr},
 };
 
 static const ulna_choice REDUCTIONS[] = {
     {"sum", ULNA_REDUCE_SUM},         {"mean", ULNA_REDUCE_MEAN},
     {"product", ULNA_REDUCE_PRODUCT}, {"minimum", ULNA_REDUCE_MINIMUM},
-    {"maximum", ULNA_REDUCE_MAXIMUM}, {NULL},
+    {"maximum", ULNA_REDUCE_MAXIMUM}, {nullptr},
 };
 
 static const ulna_choice NORMALIZATIONS[] = {
     {"variance", ULNA_NORMALIZE_VARIANCE},
     {"rms", ULNA_NORMALIZE_RMS},
     {"length", ULNA_NORMALIZE_LENGTH},
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_choice PADDINGS[] = {
     {"explicit", ULNA_PADDING_EXPLICIT},
     {"same", ULNA_PADDING_SAME},
     {"same_lower", ULNA_PADDING_SAME_LOWER},
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_choice POOLINGS[] = {
     {"maximum", ULNA_POOL_MAXIMUM},
     {"average", ULNA_POOL_AVERAGE},
     {"l2", ULNA_POOL_L2},
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_choice INTERPOLATIONS[] = {
     {"nearest", ULNA_INTERPOLATE_NEAREST},
     {"linear", ULNA_INTERPOLATE_LINEAR},
     {"cubic", ULNA_INTERPOLATE_CUBIC},
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_choice ALIGNMENTS[] = {
@@ -140,7 +145,7 @@ static const ulna_choice ALIGNMENTS[] = {
     {"centers_or_origin", ULNA_ALIGN_CENTERS_OR_ORIGIN},
     {"centers_symmetric", ULNA_ALIGN_CENTERS_SYMMETRIC},
     {"centers_unshifted", ULNA_ALIGN_CENTERS_UNSHIFTED},
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_choice ROUNDINGS[] = {
@@ -148,14 +153,14 @@ static const ulna_choice ROUNDINGS[] = {
     {"up", ULNA_ROUND_UP},
     {"half_down", ULNA_ROUND_HALF_DOWN},
     {"half_up", ULNA_ROUND_HALF_UP},
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_choice BORDERS[] = {
     {"zeros", ULNA_BORDER_ZEROS},
     {"edge", ULNA_BORDER_EDGE},
     {"reflect", ULNA_BORDER_REFLECT},
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_choice CELLS[] = {
@@ -164,20 +169,20 @@ static const ulna_choice CELLS[] = {
     {"gru_reset_after", ULNA_CELL_GRU_RESET_AFTER},
     {"lstm", ULNA_CELL_LSTM},
     {"coupled_lstm", ULNA_CELL_COUPLED_LSTM},
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_attribute GATHER[] = {
     NUMBER(gather, axis),
     NUMBER(gather, batch_axes),
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_attribute SCATTER[] = {
     NUMBER(scatter, axis),
     NUMBER(scatter, combines),
     CHOICE(scatter, function, BINARY_FUNCTIONS),
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_attribute CONVOLUTION[] = {
@@ -187,7 +192,7 @@ static const ulna_attribute CONVOLUTION[] = {
     NUMBER(convolution, window.after),
     CHOICE(convolution, window.padding, PADDINGS),
     NUMBER(convolution, shares_range),
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_attribute RECURRENCE[] = {
@@ -209,7 +214,7 @@ static const ulna_attribute RECURRENCE[] = {
     NUMBER(recurrence, scales.gates),
     NUMBER(recurrence, scales.hidden),
     NUMBER(recurrence, scales.hidden_zero_point),
-    {NULL},
+    {nullptr},
 };
 
 static const ulna_attribute *const ATTRIBUTES[ULNA_OP_COUNT] = {
@@ -277,6 +282,6 @@ static const ulna_attribute *const ATTRIBUTES[ULNA_OP_COUNT] = {
 };
 
 const ulna_attribute *ulna_attributes_of(ulna_op op) {
-    static const ulna_attribute NONE = {NULL};
-    return ATTRIBUTES[op] == NULL ? &NONE : ATTRIBUTES[op];
+    static const ulna_attribute NONE = {nullptr};
+    return ATTRIBUTES[op] == nullptr ? &NONE : ATTRIBUTES[op];
 }

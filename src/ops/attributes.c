@@ -65,7 +65,7 @@ size_t ulna_attribute_extent(const ulna_attributes *values, const ulna_attribute
 
 const char *ulna_attribute_choice(const ulna_attributes *values, const ulna_attribute *attribute) {
     const ulna_choice *choice = attribute->choices;
-    while (choice->name != NULL && choice->value != ulna_attribute_get(values, attribute, 0)) {
+    while (choice->name != nullptr && choice->value != ulna_attribute_get(values, attribute, 0)) {
         choice++;
     }
     return choice->name;
@@ -73,15 +73,16 @@ const char *ulna_attribute_choice(const ulna_attributes *values, const ulna_attr
 
 void ulna_attributes_print(ulna_byte_stream *text, ulna_op op, const ulna_attributes *values) {
     const char *gap = "";
-    for (const ulna_attribute *each = ulna_attributes_of(op); each->name != NULL; each++) {
-        const char *choice = each->choices == NULL ? NULL : ulna_attribute_choice(values, each);
+    for (const ulna_attribute *each = ulna_attributes_of(op); each->name != nullptr; each++) {
+        const char *choice =
+            each->choices == nullptr ? nullptr : ulna_attribute_choice(values, each);
         const size_t extent = ulna_attribute_extent(values, each);
-        if (choice == NULL && extent == 0) {
+        if (choice == nullptr && extent == 0) {
             continue;
         }
         ulna_stream_print(text, "%s%s", gap, each->name);
         gap = " ";
-        if (choice != NULL) {
+        if (choice != nullptr) {
             ulna_stream_print(text, "=%s", choice);
         } else if (each->kind != ULNA_ATTRIBUTE_BOOL) {
             for (size_t index = 0; index < extent; index++) {

@@ -45,7 +45,7 @@ bool ulna_attribute_set(ulna_attributes *values, const ulna_attribute *attribute
 /* The length without the zeros at the end. */
 size_t ulna_attribute_extent(const ulna_attributes *values, const ulna_attribute *attribute);
 
-/* NULL if the value is none of the choices, as one that the node never reads may be. */
+/* null if the value is none of the choices, as one that the node never reads may be. */
 const char *ulna_attribute_choice(const ulna_attributes *values, const ulna_attribute *attribute);
 
 /* Prints those that are not zero, and the choices, as in "function=clamp beta=6". */

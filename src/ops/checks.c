@@ -16,7 +16,7 @@ ulna_status ulna_check_axis(int64_t axis, int32_t rank, ulna_error *error) {
 
 ulna_status ulna_check_rank(const ulna_tensor *tensor, int32_t lowest, int32_t highest,
                             const char *what, ulna_error *error) {
-    if (tensor == NULL || (tensor->shape.rank >= lowest && tensor->shape.rank <= highest)) {
+    if (tensor == nullptr || (tensor->shape.rank >= lowest && tensor->shape.rank <= highest)) {
         return ULNA_OK;
     }
     if (lowest == highest) {
@@ -29,7 +29,7 @@ ulna_status ulna_check_rank(const ulna_tensor *tensor, int32_t lowest, int32_t h
 
 ulna_status ulna_check_shape(const ulna_tensor *tensor, ulna_shape expected, const char *what,
                              ulna_error *error) {
-    if (tensor != NULL && !ulna_shapes_compatible(&tensor->shape, &expected)) {
+    if (tensor != nullptr && !ulna_shapes_compatible(&tensor->shape, &expected)) {
         return ulna_refuse(error, "%s must have shape %s, not %s", what,
                            ulna_shape_format(&expected).text,
                            ulna_shape_format(&tensor->shape).text);
@@ -38,7 +38,7 @@ ulna_status ulna_check_shape(const ulna_tensor *tensor, ulna_shape expected, con
 }
 
 ulna_status ulna_check_single(const ulna_tensor *tensor, const char *what, ulna_error *error) {
-    if (tensor != NULL && ulna_shape_span(&tensor->shape, 0, tensor->shape.rank) != 1) {
+    if (tensor != nullptr && ulna_shape_span(&tensor->shape, 0, tensor->shape.rank) != 1) {
         return ulna_refuse(error, "%s must have one element, not shape %s", what,
                            ulna_shape_format(&tensor->shape).text);
     }
@@ -51,7 +51,7 @@ static const char *quantized_word(const ulna_tensor *tensor) {
 
 ulna_status ulna_check_plain_integer(const ulna_tensor *tensor, const char *what,
                                      ulna_error *error) {
-    if (tensor != NULL && !ulna_is_plain_integer(tensor)) {
+    if (tensor != nullptr && !ulna_is_plain_integer(tensor)) {
         return ulna_refuse(error, "%s must hold plain integers, not %s%s", what,
                            quantized_word(tensor), ulna_type_name(tensor->type));
     }
@@ -60,7 +60,7 @@ ulna_status ulna_check_plain_integer(const ulna_tensor *tensor, const char *what
 
 ulna_status ulna_check_type(const ulna_tensor *tensor, ulna_type type, const char *what,
                             ulna_error *error) {
-    if (tensor != NULL && tensor->type != type) {
+    if (tensor != nullptr && tensor->type != type) {
         return ulna_refuse(error, "%s must be %s, not %s", what, ulna_type_name(type),
                            ulna_type_name(tensor->type));
     }
@@ -70,7 +70,7 @@ ulna_status ulna_check_type(const ulna_tensor *tensor, ulna_type type, const cha
 ulna_status ulna_check_same_encoding(const ulna_tensor *tensor, const ulna_tensor *like,
                                      const char *what, ulna_error *error) {
     ULNA_TRY(ulna_check_type(tensor, like->type, what, error));
-    if (tensor != NULL && !ulna_same_encoding(tensor, like)) {
+    if (tensor != nullptr && !ulna_same_encoding(tensor, like)) {
         return ulna_refuse(error,
                            "%s must be quantised with scale %g and zero point %" PRId32
                            ", not %g and %" PRId32,
@@ -98,7 +98,7 @@ ulna_status ulna_keep_encoding(const ulna_node *node, int32_t axis, ulna_error *
 void ulna_default_to(const ulna_node *node, size_t first, size_t end, ulna_type type) {
     for (size_t index = first; index < end; index++) {
         ulna_output(node, index)->type = type;
-        ulna_output(node, index)->quantization = (ulna_quantization){0};
+        ulna_output(node, index)->quantization = (ulna_quantization){};
     }
 }
 
@@ -168,7 +168,7 @@ ulna_status ulna_broadcast_shapes(ulna_shape *shape, const ulna_shape *other, ul
 }
 
 ulna_shape ulna_reduce_shape(const ulna_shape *shape, uint32_t mask, bool keep_axes) {
-    ulna_shape result = {0};
+    ulna_shape result = {};
     for (int32_t axis = 0; axis < shape->rank; axis++) {
         const bool is_reduced = mask >> axis & 1U;
         if (!is_reduced || keep_axes) {
@@ -180,14 +180,14 @@ ulna_shape ulna_reduce_shape(const ulna_shape *shape, uint32_t mask, bool keep_a
 
 ulna_list ulna_list_of(const ulna_node *node, size_t input) {
     const ulna_tensor *tensor = ulna_input(node, input);
-    if (tensor == NULL) {
+    if (tensor == nullptr) {
         return (ulna_list){.is_known = true};
     }
     if (!ulna_shape_is_known(&tensor->shape)) {
         return (ulna_list){.count = ULNA_UNKNOWN};
     }
     ulna_list list = {.count = (int32_t)ulna_shape_count(&tensor->shape)};
-    list.is_known = list.count == 0 || tensor->data != NULL;
+    list.is_known = list.count == 0 || tensor->data != nullptr;
     for (int32_t index = 0; list.is_known && index < list.count; index++) {
         list.values[index] = ulna_get_integer(tensor, (size_t)index);
     }
@@ -197,7 +197,7 @@ ulna_list ulna_list_of(const ulna_node *node, size_t input) {
 ulna_status ulna_read_list(const ulna_node *node, size_t input, int32_t most, ulna_list *list,
                            ulna_error *error) {
     const ulna_tensor *tensor = ulna_input(node, input);
-    if (tensor != NULL &&
+    if (tensor != nullptr &&
         (!ulna_is_plain_integer(tensor) || ulna_shape_count(&tensor->shape) > (size_t)most)) {
         return ulna_refuse(error,
                            "input %zu must hold at most %" PRId32 " plain integers, not %s%s%s",

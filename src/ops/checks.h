@@ -22,7 +22,7 @@ static inline int32_t ulna_axis(int64_t axis, int32_t rank) {
     return (int32_t)(axis < 0 ? axis + rank : axis);
 }
 
-/* These let an absent tensor, which is NULL, pass. */
+/* These let an absent tensor, which is null, pass. */
 ulna_status ulna_check_rank(const ulna_tensor *tensor, int32_t lowest, int32_t highest,
                             const char *what, ulna_error *error);
 ulna_status ulna_check_shape(const ulna_tensor *tensor, ulna_shape expected, const char *what,

@@ -24,7 +24,7 @@ static ulna_status infer(const ulna_node *node, ulna_error *error) {
     const int32_t axis = ulna_axis(node->attributes.concat.axis, shape->rank);
     for (size_t index = 1; index < node->input_count; index++) {
         const ulna_tensor *part = ulna_input(node, index);
-        if (part == NULL) {
+        if (part == nullptr) {
             return ulna_refuse(error, "input %zu is absent", index);
         }
         ULNA_TRY(ulna_check_same_encoding(part, first, "each input", error));

@@ -6,7 +6,7 @@
 enum { IF_ARGUMENTS = 1, LOOP_LIMIT = 0, LOOP_CONDITION, LOOP_ARGUMENTS };
 
 static size_t result_count(const ulna_graph *body) {
-    return body == NULL ? 0 : body->results.input_count;
+    return body == nullptr ? 0 : body->results.input_count;
 }
 
 static const ulna_tensor *result_of(const ulna_graph *body, size_t index) {
@@ -43,7 +43,7 @@ static ulna_status check_arguments(const ulna_node *node, size_t first, const ul
     }
     for (size_t index = 0; index < count; index++) {
         const ulna_tensor *argument = ulna_input(node, first + index);
-        if (argument == NULL) {
+        if (argument == nullptr) {
             return ulna_refuse(error, "input %zu is absent", first + index);
         }
         ULNA_TRY(check_fits(argument, body->inputs[skipped + index], "an argument", error));
@@ -116,7 +116,8 @@ static ulna_status infer_loop(const ulna_node *node, ulna_error *error) {
     ULNA_TRY(check_arguments(node, LOOP_ARGUMENTS, body, 1, error));
     ULNA_TRY(check_fits(&(ulna_tensor){.type = ULNA_INT64}, body->inputs[0], "the turn", error));
     ULNA_TRY(check_condition(result_of(body, 0), error));
-    if (node->bodies[1] != NULL || carried >= body->input_count || carried > node->output_count) {
+    if (node->bodies[1] != nullptr || carried >= body->input_count ||
+        carried > node->output_count) {
         return ulna_refuse(error, "a loop needs one body, which takes and gives %zu carried values",
                            carried);
     }

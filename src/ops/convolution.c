@@ -55,7 +55,7 @@ static workspace lay_out(const ulna_node *node, ulna_carver *carver) {
 }
 
 static size_t scratch_size(const ulna_node *node) {
-    ulna_carver carver = {0};
+    ulna_carver carver = {};
     lay_out(node, &carver);
     return carver.size;
 }
@@ -82,7 +82,7 @@ static size_t list_meetings(const ulna_geometry *geometry, bool is_transposed,
     ulna_walk tap = ulna_walk_start(&window, &window);
     size_t count = 0;
     for (size_t left = ulna_shape_count(&window); left > 0; left--) {
-        ulna_pixel input = {0};
+        ulna_pixel input = {};
         bool meets = true;
         for (int32_t axis = 0; meets && axis < ULNA_MAX_SPATIAL_RANK; axis++) {
             meets = meet(&axes[axis], is_transposed, output->places[axis], tap.place[axis],
@@ -110,7 +110,7 @@ static void convolve_pixel(const ulna_product *product, const ulna_geometry *geo
     for (size_t channel = 0; channel < channels; channel++) {
         const ulna_operand *image = space->image + channel / group_channels * group_depth;
         const ulna_operand *filter = space->filters + channel * filter_size;
-        ulna_operand sum = {0};
+        ulna_operand sum = {};
         for (const meeting *tap = space->meetings; tap < space->meetings + count; tap++) {
             ulna_add_products(product, image + tap->image, filter + tap->filter, group_depth, &sum);
         }

@@ -30,7 +30,7 @@ static void cumulate_line(const ulna_evaluation *evaluation, const ulna_lines *l
             ulna_convert_elements(so_far, (ulna_element){y, index}, 1);
         }
         (void)ulna_binary_element(cumulate->product ? ULNA_MULTIPLY : ULNA_ADD, so_far,
-                                  (ulna_element){x, index}, so_far, NULL);
+                                  (ulna_element){x, index}, so_far, nullptr);
         if (!cumulate->exclusive) {
             ulna_convert_elements(so_far, (ulna_element){y, index}, 1);
         }

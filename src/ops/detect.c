@@ -85,7 +85,7 @@ static detector lay_out(const ulna_node *node, ulna_carver *carver) {
 }
 
 static size_t scratch_size(const ulna_node *node) {
-    ulna_carver carver = {0};
+    ulna_carver carver = {};
     lay_out(node, &carver);
     return carver.size;
 }

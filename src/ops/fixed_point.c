@@ -7,7 +7,7 @@ enum { ONE = INT16_MAX, Q13_ONE = 1 << 13, NEWTON_STEPS = 3 };
 
 ulna_multiplier ulna_multiplier_of(double scale) {
     if (!(scale >= 0x1p-32)) {
-        return (ulna_multiplier){0};
+        return (ulna_multiplier){};
     }
     int exponent = 0;
     const double fraction = round(ldexp(frexp(fmin(scale, 0x1p29), &exponent), 31));

@@ -57,7 +57,7 @@ static int32_t axis_of(const ulna_node *node) {
 
 static int64_t length_of(const ulna_node *node) {
     const ulna_list length = ulna_list_of(node, 1);
-    if (ulna_input(node, 1) == NULL) {
+    if (ulna_input(node, 1) == nullptr) {
         return ulna_input(node, 0)->shape.dims[axis_of(node)];
     }
     return length.is_known ? ulna_max(length.values[0], 0) : ULNA_UNKNOWN;
@@ -71,7 +71,7 @@ static ulna_status infer(const ulna_node *node, ulna_error *error) {
         return ulna_refuse(error, "the last axis must hold a number's one or two parts, and cannot "
                                   "be the one transformed");
     }
-    if (ulna_input(node, 1) != NULL) {
+    if (ulna_input(node, 1) != nullptr) {
         ulna_list list;
         ULNA_TRY(ulna_read_list(node, 1, 1, &list, error));
         ULNA_TRY(ulna_check_list_length(&list, 1, "the length", error));
@@ -106,7 +106,7 @@ static transform lay_out(const ulna_node *node, ulna_carver *carver) {
 }
 
 static size_t scratch_size(const ulna_node *node) {
-    ulna_carver carver = {0};
+    ulna_carver carver = {};
     lay_out(node, &carver);
     return carver.size;
 }
@@ -174,7 +174,7 @@ static void transform_points(const transform *plan) {
         return;
     }
     for (size_t place = 0; place < plan->padded; place++) {
-        work[place] = place < plan->points ? times(work[place], plan->chirp[place]) : (number){0};
+        work[place] = place < plan->points ? times(work[place], plan->chirp[place]) : (number){};
     }
     transform_padded(plan, work);
     for (size_t place = 0; place < plan->padded; place++) {

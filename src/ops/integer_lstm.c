@@ -47,7 +47,7 @@ static lstm lay_out(const ulna_node *node, ulna_carver *carver) {
 }
 
 size_t ulna_integer_lstm_scratch_size(const ulna_node *node) {
-    ulna_carver carver = {0};
+    ulna_carver carver = {};
     lay_out(node, &carver);
     return carver.size;
 }
@@ -55,7 +55,7 @@ size_t ulna_integer_lstm_scratch_size(const ulna_node *node) {
 /* Of an input's only slice, or the first of one of its `gates`. */
 static float scale_of(const ulna_node *node, size_t input, size_t place, size_t gates) {
     const ulna_tensor *tensor = ulna_input(node, input);
-    return tensor == NULL ? 0 : ulna_scale(tensor, tensor->quantization.count / gates * place);
+    return tensor == nullptr ? 0 : ulna_scale(tensor, tensor->quantization.count / gates * place);
 }
 
 static float sole_scale(const ulna_node *node, size_t input) {
@@ -73,7 +73,7 @@ static double cell_scale(const ulna_node *node) {
 }
 
 static bool has(const lstm *run, size_t input) {
-    return ulna_input(run->evaluation->node, input) != NULL;
+    return ulna_input(run->evaluation->node, input) != nullptr;
 }
 
 static ulna_gate_multipliers multipliers_of(const ulna_node *node,
@@ -81,7 +81,7 @@ static ulna_gate_multipliers multipliers_of(const ulna_node *node,
     const double flat_variance_ratio = 10000;
     const size_t place = ulna_gate_place(sizes, gate);
     const size_t gates = sizes->gates;
-    const float step = ulna_input(node, ULNA_RECURRENCE_NORM_SCALE) != NULL
+    const float step = ulna_input(node, ULNA_RECURRENCE_NORM_SCALE) != nullptr
                            ? node->attributes.recurrence.scales.gates[gate]
                            : 1.0F / (1 << GATE_FRACTION_BITS);
     const float recurrent = scale_of(node, ULNA_RECURRENCE_WEIGHTS, place, gates) *
@@ -185,7 +185,7 @@ static int16_t *make_gate(const lstm *run, const turn *at, ulna_gate gate) {
     run->kernels->accumulate(run->constants.gates[gate].input, at->input + first, values, units);
     run->kernels->accumulate(run->constants.gates[gate].recurrent, at->products + first, values,
                              units);
-    if (peepholes != NULL && gate != ULNA_GATE_CELL) {
+    if (peepholes != nullptr && gate != ULNA_GATE_CELL) {
         accumulate_products(run, run->constants.gates[gate].peephole, peepholes + first, at->cell,
                             values);
     }
@@ -253,7 +253,7 @@ static void project(const lstm *run, int32_t *sums, int16_t *hidden) {
     const ulna_tensor *state = &run->evaluation->outputs[ULNA_LAST_HIDDEN];
     const int32_t *biases = ulna_recurrence_data(run->evaluation, ULNA_RECURRENCE_PROJECTION_BIAS);
     const size_t outputs = run->sizes.outputs;
-    for (size_t index = 0; biases != NULL && index < outputs; index++) {
+    for (size_t index = 0; biases != nullptr && index < outputs; index++) {
         sums[index] = (int32_t)((uint32_t)sums[index] + (uint32_t)biases[index]);
     }
     memset(hidden, 0, outputs * sizeof *hidden);
@@ -407,7 +407,7 @@ static ulna_status infer(const ulna_node *node, ulna_error *error) {
     }
     const size_t gates = ULNA_GATE_COUNT - (recurrence->cell == ULNA_CELL_COUPLED_LSTM);
     for (size_t input = 0; input < node->input_count; input++) {
-        if (RULES[input].what != NULL && ulna_input(node, input) != NULL) {
+        if (RULES[input].what != nullptr && ulna_input(node, input) != nullptr) {
             ULNA_TRY(check_input(ulna_input(node, input), &RULES[input], gates, error));
         }
     }

@@ -65,7 +65,7 @@ ulna_matmul_geometry ulna_matmul_geometry_of(const ulna_node *node) {
                                      .a_depth_stride = a.is_depth_last ? 1 : (size_t)a.lines,
                                      .b_column_stride = b.is_depth_last ? depth : 1,
                                      .b_depth_stride = b.is_depth_last ? 1 : (size_t)b.lines};
-    (void)ulna_broadcast_shapes(&geometry.batches, &b.batches, NULL);
+    (void)ulna_broadcast_shapes(&geometry.batches, &b.batches, nullptr);
     return geometry;
 }
 
@@ -85,7 +85,7 @@ static workspace lay_out(const ulna_matmul_geometry *geometry, ulna_carver *carv
 
 static size_t scratch_size(const ulna_node *node) {
     const ulna_matmul_geometry geometry = ulna_matmul_geometry_of(node);
-    ulna_carver carver = {0};
+    ulna_carver carver = {};
     lay_out(&geometry, &carver);
     return carver.size;
 }
@@ -105,7 +105,7 @@ static void multiply(const ulna_product *product, const ulna_matmul_geometry *ge
                               depth, geometry->b_depth_stride};
         ulna_decode_weights(product, run, column, space.column);
         for (size_t row = 0; row < geometry->rows; row++) {
-            ulna_operand sum = {0};
+            ulna_operand sum = {};
             ulna_add_products(product, space.rows + row * depth, space.column, depth, &sum);
             ulna_store_product(product, sum, space.row_scales[row], column,
                                (y * geometry->rows + row) * geometry->columns + column);

@@ -20,7 +20,7 @@ static ulna_status infer(const ulna_node *node, ulna_error *error) {
     const ulna_shape *x = &ulna_input(node, 0)->shape;
     const int64_t room = ulna_shape_is_known(x) ? (int64_t)ulna_shape_count(x) : ULNA_UNKNOWN;
     ulna_output(node, COORDINATES)->shape = (ulna_shape){2, {room, x->rank}};
-    ulna_output(node, COUNT)->shape = (ulna_shape){0};
+    ulna_output(node, COUNT)->shape = (ulna_shape){};
     return ULNA_OK;
 }
 

@@ -14,7 +14,7 @@ typedef struct statistics {
 
 static ulna_status check_broadcasts_to(const ulna_tensor *tensor, const ulna_shape *x,
                                        const char *what, ulna_error *error) {
-    if (tensor == NULL) {
+    if (tensor == nullptr) {
         return ULNA_OK;
     }
     ulna_shape widened = *x;
@@ -89,10 +89,10 @@ static ulna_status evaluate(const ulna_evaluation *evaluation) {
         measured[line] = measure(&node->attributes.normalize, x, &lines, line);
     }
     double neutral[] = {1, 0};
-    const ulna_tensor scale = ulna_input(node, SCALE) != NULL
+    const ulna_tensor scale = ulna_input(node, SCALE) != nullptr
                                   ? evaluation->inputs[SCALE]
                                   : (ulna_tensor){.type = ULNA_FLOAT64, .data = &neutral[0]};
-    const ulna_tensor bias = ulna_input(node, BIAS) != NULL
+    const ulna_tensor bias = ulna_input(node, BIAS) != nullptr
                                  ? evaluation->inputs[BIAS]
                                  : (ulna_tensor){.type = ULNA_FLOAT64, .data = &neutral[1]};
     const ulna_shape reduced = shape_of_statistics(node);

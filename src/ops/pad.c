@@ -117,7 +117,7 @@ static void fill_margin(const ulna_node *node, margin side, ulna_copy_sink *sink
     const ulna_pad_mode mode = node->attributes.pad.mode;
     while (side.missing > 0) {
         const ulna_copy copy = mode == ULNA_PAD_CONSTANT
-                                   ? extend_by_constant(&side, ulna_input(node, VALUE) != NULL)
+                                   ? extend_by_constant(&side, ulna_input(node, VALUE) != nullptr)
                                    : extend_by_copy(&side, mode);
         ulna_emit_copy(sink, &copy);
     }

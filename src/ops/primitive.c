@@ -63,7 +63,7 @@ static ulna_status infer_outputs(const ulna_node *node, ulna_error *error) {
     bool ranks_are_known = true;
     for (size_t index = 0; index < node->input_count; index++) {
         const ulna_tensor *input = ulna_input(node, index);
-        ranks_are_known &= input == NULL || input->shape.rank != ULNA_UNKNOWN;
+        ranks_are_known &= input == nullptr || input->shape.rank != ULNA_UNKNOWN;
     }
     const ulna_primitive *primitive = ulna_primitive_of(node->op);
     if (ranks_are_known || primitive->takes_unknown_ranks) {

@@ -24,9 +24,9 @@ typedef struct ulna_primitive {
     bool is_view;             /* the output is the first input's bytes, so it needs no kernel */
     bool takes_unknown_ranks; /* `infer` is called even while an input's rank is unknown */
 
-    /* NULL: one. It sees the node's attributes, bodies and input count, but not yet its inputs. */
+    /* null: one. It sees the node's attributes, bodies and input count, but not yet its inputs. */
     size_t (*count_outputs)(const ulna_node *node);
-    /* Changes outputs' encodings from the usual default, which is the first input's. May be NULL.
+    /* Changes outputs' encodings from the usual default, which is the first input's. May be null.
      */
     void (*default_encodings)(const ulna_node *node);
     /* Checks everything that is known of the node, and sets as much of its outputs' shapes as
@@ -36,9 +36,9 @@ typedef struct ulna_primitive {
     ulna_status (*infer)(const ulna_node *node, ulna_error *error);
 
     /* The rest see only nodes that are fully known. */
-    ulna_status (*evaluate)(const ulna_evaluation *evaluation); /* NULL for views, control flow */
-    size_t (*scratch_size)(const ulna_node *node);              /* bytes; NULL: none */
-    uint64_t (*multiply_adds)(const ulna_node *node);           /* NULL: none */
+    ulna_status (*evaluate)(const ulna_evaluation *evaluation); /* null for views, control flow */
+    size_t (*scratch_size)(const ulna_node *node);              /* bytes; null: none */
+    uint64_t (*multiply_adds)(const ulna_node *node);           /* null: none */
     /* For data movement: lists the copies that make the output. See copies.h. */
     void (*list_copies)(const ulna_node *node, struct ulna_copy_sink *sink);
 } ulna_primitive;

@@ -34,8 +34,8 @@ ulna_product_kind ulna_product_kind_of(const ulna_node *node) {
     }
     const bool has_one_scale =
         x->quantization.count <= 1 && ulna_output(node, 0)->quantization.count <= 1;
-    return has_one_scale && (bias == NULL || !ulna_is_float(bias)) ? ULNA_PRODUCT_INTEGER
-                                                                   : ULNA_PRODUCT_REAL;
+    return has_one_scale && (bias == nullptr || !ulna_is_float(bias)) ? ULNA_PRODUCT_INTEGER
+                                                                      : ULNA_PRODUCT_REAL;
 }
 
 float ulna_product_scale(const ulna_node *node, size_t output_channel) {
@@ -154,7 +154,7 @@ void ulna_store_product(const ulna_product *product, ulna_operand sum, float inp
                         size_t output_channel, size_t index) {
     const ulna_evaluation *evaluation = product->evaluation;
     const ulna_tensor *inputs = evaluation->inputs;
-    const bool has_bias = ulna_input(evaluation->node, ULNA_PRODUCT_BIAS) != NULL;
+    const bool has_bias = ulna_input(evaluation->node, ULNA_PRODUCT_BIAS) != nullptr;
     if (product->kind == ULNA_PRODUCT_INTEGER) {
         const int64_t bias =
             has_bias ? ulna_get_integer(&inputs[ULNA_PRODUCT_BIAS], output_channel) : 0;

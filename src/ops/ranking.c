@@ -2,7 +2,7 @@
 #include "ops/ranking.h"
 
 static bool wins_tie(const ulna_heap *heap, size_t a, size_t b) {
-    const int order = heap->break_tie == NULL ? 0 : heap->break_tie(heap->user, a, b);
+    const int order = heap->break_tie == nullptr ? 0 : heap->break_tie(heap->user, a, b);
     return order == 0 ? a < b : order > 0;
 }
 

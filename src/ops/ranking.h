@@ -41,7 +41,7 @@ typedef struct ulna_ranked {
 typedef struct ulna_heap {
     ulna_ranked *items;
     size_t count;
-    /* May be NULL. For indices whose keys are equal: above 0 if `a` goes first, below if `b` does.
+    /* May be null. For indices whose keys are equal: above 0 if `a` goes first, below if `b` does.
      */
     int (*break_tie)(const void *user, size_t a, size_t b);
     const void *user;

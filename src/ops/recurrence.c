@@ -46,7 +46,7 @@ static recurrence lay_out(const ulna_node *node, ulna_carver *carver) {
 }
 
 size_t ulna_recurrence_scratch_size(const ulna_node *node) {
-    ulna_carver carver = {0};
+    ulna_carver carver = {};
     lay_out(node, &carver);
     return carver.size;
 }
@@ -57,7 +57,7 @@ static const float *floats_of(const recurrence *run, ulna_recurrence_input input
 
 /* The addend may be absent. */
 static void add(float *restrict values, const float *restrict addend, size_t count) {
-    for (size_t index = 0; addend != NULL && index < count; index++) {
+    for (size_t index = 0; addend != nullptr && index < count; index++) {
         values[index] += addend[index];
     }
 }
@@ -135,10 +135,10 @@ static const float *lstm_gate(const recurrence *run, const turn *at, ulna_gate g
     const float *norm_scale = floats_of(run, ULNA_RECURRENCE_NORM_SCALE);
     float *values = at->gates + first;
     add(values, at->input + first, units);
-    for (size_t unit = 0; peepholes != NULL && gate != ULNA_GATE_CELL && unit < units; unit++) {
+    for (size_t unit = 0; peepholes != nullptr && gate != ULNA_GATE_CELL && unit < units; unit++) {
         values[unit] += peepholes[first + unit] * at->cell[unit];
     }
-    if (norm_scale != NULL) {
+    if (norm_scale != nullptr) {
         normalize(values, units);
         multiply(values, norm_scale + first, units);
         add(values, floats_of(run, ULNA_RECURRENCE_NORM_BIAS) + first, units);
@@ -166,7 +166,7 @@ static void open_lstm(const recurrence *run, const turn *at) {
 }
 
 static bool projects(const recurrence *run) {
-    return ulna_input(run->evaluation->node, ULNA_RECURRENCE_PROJECTION) != NULL;
+    return ulna_input(run->evaluation->node, ULNA_RECURRENCE_PROJECTION) != nullptr;
 }
 
 static void close_lstm(const recurrence *run, const turn *at) {
@@ -181,10 +181,8 @@ static const struct {
     void (*open)(const recurrence *run, const turn *at);
     void (*close)(const recurrence *run, const turn *at);
 } CELLS[] = {
-    [ULNA_CELL_SIMPLE] = {NULL, step_simple},
-    [ULNA_CELL_GRU] = {open_gru, close_gru},
-    [ULNA_CELL_GRU_RESET_AFTER] = {open_gru, close_gru},
-    [ULNA_CELL_LSTM] = {open_lstm, close_lstm},
+    [ULNA_CELL_SIMPLE] = {nullptr, step_simple},         [ULNA_CELL_GRU] = {open_gru, close_gru},
+    [ULNA_CELL_GRU_RESET_AFTER] = {open_gru, close_gru}, [ULNA_CELL_LSTM] = {open_lstm, close_lstm},
     [ULNA_CELL_COUPLED_LSTM] = {open_lstm, close_lstm},
 };
 
@@ -198,7 +196,7 @@ static turn turn_of(const recurrence *run, size_t item, size_t row) {
         .inner = run->inner + item * sizes->units,
         .second = run->second + item * sizes->outputs,
         .hidden = (float *)outputs[ULNA_LAST_HIDDEN].data + item * sizes->outputs,
-        .cell = has_cell ? (float *)outputs[ULNA_LAST_CELL].data + item * sizes->units : NULL};
+        .cell = has_cell ? (float *)outputs[ULNA_LAST_CELL].data + item * sizes->units : nullptr};
 }
 
 static void take_step(const recurrence *run, size_t step) {
@@ -210,7 +208,7 @@ static void take_step(const recurrence *run, size_t step) {
     size_t row = 0;
     run->kernels->multiply(run->kernels->user, &first, outputs[ULNA_LAST_HIDDEN].data,
                            run->products);
-    for (size_t item = 0; CELLS[cell].open != NULL && item < sizes->batch; item++) {
+    for (size_t item = 0; CELLS[cell].open != nullptr && item < sizes->batch; item++) {
         if (ulna_recurrence_row(run->evaluation, sizes, step, item, &row)) {
             const turn at = turn_of(run, item, row);
             CELLS[cell].open(run, &at);
@@ -293,7 +291,7 @@ static void activate_plainly(const void *user, const ulna_unary_attributes *func
 static void lay_out_weights(const ulna_node *node, ulna_carver *carver, float **weights) {
     lay_out(node, carver);
     for (size_t input = 0; input < node->input_count; input++) {
-        if (is_weights(input) && ulna_input(node, input) != NULL) {
+        if (is_weights(input) && ulna_input(node, input) != nullptr) {
             weights[input] = ulna_carve(carver, ulna_shape_count(&ulna_input(node, input)->shape),
                                         sizeof(float));
         }
@@ -302,16 +300,16 @@ static void lay_out_weights(const ulna_node *node, ulna_carver *carver, float **
 
 static size_t scratch_size(const ulna_node *node) {
     float *weights[ULNA_RECURRENCE_INPUT_COUNT];
-    ulna_carver carver = {0};
+    ulna_carver carver = {};
     lay_out_weights(node, &carver, weights);
     return carver.size;
 }
 
 static ulna_status evaluate(const ulna_evaluation *evaluation) {
-    float *weights[ULNA_RECURRENCE_INPUT_COUNT] = {0};
+    float *weights[ULNA_RECURRENCE_INPUT_COUNT] = {};
     lay_out_weights(evaluation->node, &(ulna_carver){evaluation->scratch}, weights);
     for (size_t input = 0; input < ULNA_RECURRENCE_INPUT_COUNT; input++) {
-        if (weights[input] != NULL) {
+        if (weights[input] != nullptr) {
             ulna_decode_floats(&evaluation->inputs[input], weights[input]);
         }
     }

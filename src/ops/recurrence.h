@@ -93,7 +93,7 @@ static inline size_t ulna_gate_place(const ulna_recurrence_sizes *sizes, ulna_ga
     return gate + sizes->gates - ULNA_GATE_COUNT;
 }
 
-/* An input's data, or NULL if it is absent. */
+/* An input's data, or null if it is absent. */
 const void *ulna_recurrence_data(const ulna_evaluation *evaluation, ulna_recurrence_input input);
 
 /* Checks the lengths, starts the last states as the first, and fills with zeros a sequence that the

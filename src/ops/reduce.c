@@ -31,7 +31,7 @@ void ulna_store_sum(const ulna_tensor *y, size_t index, int64_t sum, float scale
 
 static ulna_status read_axes(const ulna_node *node, uint32_t *mask, ulna_error *error) {
     const int32_t rank = ulna_input(node, 0)->shape.rank;
-    if (ulna_input(node, 1) == NULL) {
+    if (ulna_input(node, 1) == nullptr) {
         *mask = (1U << rank) - 1;
         return ULNA_OK;
     }
@@ -41,7 +41,7 @@ static ulna_status read_axes(const ulna_node *node, uint32_t *mask, ulna_error *
 
 uint32_t ulna_reduced_axes(const ulna_node *node) {
     uint32_t mask = 0;
-    (void)read_axes(node, &mask, NULL);
+    (void)read_axes(node, &mask, nullptr);
     return mask;
 }
 

@@ -14,7 +14,7 @@ static double extent_of(const ulna_node *node, int32_t axis) {
     const ulna_tensor *scales = ulna_input(node, SCALES);
     const double input = (double)ulna_input(node, INPUT)->shape.dims[axis];
     const double output = (double)ulna_output(node, 0)->shape.dims[axis];
-    if (scales == NULL) {
+    if (scales == nullptr) {
         return output;
     }
     const double scale = ulna_tensor_get(scales, (size_t)axis);
@@ -29,7 +29,7 @@ static ulna_status check_axis(const ulna_node *node, int32_t axis, ulna_error *e
     if (input == 0 && output > 0) {
         return ulna_refuse(error, "an empty axis cannot grow");
     }
-    if (input <= 0 || output <= 0 || scales == NULL || scales->data == NULL) {
+    if (input <= 0 || output <= 0 || scales == nullptr || scales->data == nullptr) {
         return ULNA_OK;
     }
     const double ratio = extent_of(node, axis) / (double)output;
@@ -162,7 +162,7 @@ static workspace lay_out(const ulna_node *node, ulna_carver *carver) {
 }
 
 static size_t scratch_size(const ulna_node *node) {
-    ulna_carver carver = {0};
+    ulna_carver carver = {};
     lay_out(node, &carver);
     return carver.size;
 }

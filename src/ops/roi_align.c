@@ -73,7 +73,7 @@ static neighbours neighbours_of(const side *along, size_t bin, size_t sample) {
     const double position =
         along->start + along->bin * ((double)bin + ((double)sample + 0.5) / (double)along->samples);
     if (position < -1 || position > (double)along->size) {
-        return (neighbours){{0}};
+        return (neighbours){};
     }
     const double inside = fmin(fmax(position, 0), (double)(along->size - 1));
     const size_t low = (size_t)inside;

@@ -26,7 +26,7 @@ static const ulna_tensor *state_behind(const ulna_node *node, size_t output) {
 void ulna_default_recurrence_encodings(const ulna_node *node) {
     for (size_t index = 0; index < node->output_count; index++) {
         const ulna_tensor *state = state_behind(node, index);
-        if (state != NULL) {
+        if (state != nullptr) {
             ulna_output(node, index)->type = state->type;
             ulna_output(node, index)->quantization = state->quantization;
         }
@@ -34,7 +34,7 @@ void ulna_default_recurrence_encodings(const ulna_node *node) {
 }
 
 static bool has(const ulna_node *node, size_t input) {
-    return ulna_input(node, input) != NULL;
+    return ulna_input(node, input) != nullptr;
 }
 
 static ulna_status check_presence(const ulna_node *node, ulna_error *error) {
@@ -130,7 +130,7 @@ uint64_t ulna_recurrence_multiply_adds(const ulna_node *node) {
 }
 
 const void *ulna_recurrence_data(const ulna_evaluation *evaluation, ulna_recurrence_input input) {
-    return has(evaluation->node, input) ? evaluation->inputs[input].data : NULL;
+    return has(evaluation->node, input) ? evaluation->inputs[input].data : nullptr;
 }
 
 static ulna_status start_lengths(const ulna_evaluation *evaluation) {

@@ -47,7 +47,7 @@ static ulna_status read_arguments(const ulna_node *node, ulna_list lists[INPUT_C
     for (size_t input = STARTS; input < INPUT_COUNT; input++) {
         ulna_list *list = &lists[input];
         ULNA_TRY(ulna_read_list(node, input, ulna_input(node, 0)->shape.rank, list, error));
-        if (ulna_input(node, input) == NULL) {
+        if (ulna_input(node, input) == nullptr) {
             list->count = lists[STARTS].count;
             list->is_known = list->count != ULNA_UNKNOWN;
             for (int32_t index = 0; index < list->count; index++) {
@@ -107,7 +107,7 @@ static ulna_status infer(const ulna_node *node, ulna_error *error) {
 
 static void list_copies(const ulna_node *node, ulna_copy_sink *sink) {
     selection taken;
-    (void)select_places(node, &taken, NULL);
+    (void)select_places(node, &taken, nullptr);
     ulna_copy copy = ulna_block_copy(&taken.shape, &ulna_input(node, 0)->shape, &taken.shape);
     for (int32_t axis = 0; axis < copy.rank; axis++) {
         copy.source_offset += taken.starts[axis] * copy.axes[axis].source_stride;

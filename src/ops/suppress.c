@@ -41,7 +41,7 @@ static ulna_status infer(const ulna_node *node, ulna_error *error) {
         ulna_dimension_product(ulna_dimension_product(dims[0], dims[1]), most_for_a_class(node));
     ulna_output(node, CHOSEN)->shape = (ulna_shape){2, {room, COORDINATES}};
     ulna_output(node, CHOSEN_SCORES)->shape = (ulna_shape){1, {room}};
-    ulna_output(node, COUNT)->shape = (ulna_shape){0};
+    ulna_output(node, COUNT)->shape = (ulna_shape){};
     return ULNA_OK;
 }
 
@@ -51,7 +51,7 @@ static ulna_suppression lay_out(const ulna_node *node, ulna_carver *carver) {
 }
 
 static size_t scratch_size(const ulna_node *node) {
-    ulna_carver carver = {0};
+    ulna_carver carver = {};
     lay_out(node, &carver);
     return carver.size;
 }
@@ -76,7 +76,7 @@ static ulna_box read_box(const void *user, size_t index) {
 }
 
 static float setting(const ulna_evaluation *evaluation, size_t input, float fallback) {
-    return ulna_input(evaluation->node, input) == NULL
+    return ulna_input(evaluation->node, input) == nullptr
                ? fallback
                : (float)ulna_tensor_get(&evaluation->inputs[input], 0);
 }

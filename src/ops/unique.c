@@ -24,7 +24,7 @@ static ulna_status infer(const ulna_node *node, ulna_error *error) {
     for (size_t output = FIRST_USES; output < COUNT; output++) {
         ulna_output(node, output)->shape = (ulna_shape){1, {x->shape.dims[0]}};
     }
-    ulna_output(node, COUNT)->shape = (ulna_shape){0};
+    ulna_output(node, COUNT)->shape = (ulna_shape){};
     return ULNA_OK;
 }
 
@@ -49,7 +49,7 @@ static workspace lay_out(const ulna_node *node, ulna_carver *carver) {
 }
 
 static size_t scratch_size(const ulna_node *node) {
-    ulna_carver carver = {0};
+    ulna_carver carver = {};
     lay_out(node, &carver);
     return carver.size;
 }

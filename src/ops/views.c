@@ -117,7 +117,7 @@ static ulna_status infer_reshape(const ulna_node *node, ulna_error *error) {
 
 static ulna_status squeeze(const ulna_node *node, const ulna_list *axes, ulna_error *error) {
     const ulna_shape *old = &ulna_input(node, 0)->shape;
-    const bool drops_all = ulna_input(node, 1) == NULL;
+    const bool drops_all = ulna_input(node, 1) == nullptr;
     if (drops_all && !ulna_shape_is_known(old)) {
         return ULNA_OK;
     }

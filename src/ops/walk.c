@@ -38,5 +38,5 @@ void *ulna_carve(ulna_carver *carver, size_t count, size_t size) {
         bytes = too_much;
     }
     carver->size = ulna_min_size(start + ulna_round_up(bytes, ULNA_ALIGNMENT), too_much);
-    return carver->memory == NULL ? NULL : carver->memory + start;
+    return carver->memory == nullptr ? nullptr : carver->memory + start;
 }

@@ -117,7 +117,7 @@ ulna_status ulna_infer_window(const ulna_node *node, ulna_error *error) {
     ULNA_TRY(ulna_check_rank(ulna_input(node, 1), rank, rank, "the weights", error));
     ULNA_TRY(
         ulna_check_choice(window_of(node)->padding, ULNA_PADDING_SAME_LOWER, "padding", error));
-    if (ulna_input(node, OUTPUT_SHAPE) != NULL) {
+    if (ulna_input(node, OUTPUT_SHAPE) != nullptr) {
         ulna_list sizes;
         ULNA_TRY(ulna_read_list(node, OUTPUT_SHAPE, rank, &sizes, error));
         ULNA_TRY(ulna_check_list_length(&sizes, rank, "the result's shape", error));
@@ -145,7 +145,7 @@ ulna_geometry ulna_node_geometry(const ulna_node *node) {
     for (int32_t axis = 0; axis < ULNA_MAX_SPATIAL_RANK; axis++) {
         geometry.axes[axis] = (ulna_window_axis){1, 1, 1, 1, 1, 0, 0};
         if (axis >= missing) {
-            (void)settle_axis(node, axis - missing, &geometry.axes[axis], NULL);
+            (void)settle_axis(node, axis - missing, &geometry.axes[axis], nullptr);
         }
     }
     return geometry;

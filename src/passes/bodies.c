@@ -45,8 +45,8 @@ static void pass_arguments(ulna_rewriter *rewriter, const ulna_node *node, ulna_
             ulna_value *constant =
                 ulna_is_constant(argument)
                     ? ulna_rewriter_check(rewriter, ulna_graph_new_value(body, &argument->tensor))
-                    : NULL;
-            ulna_value_replace_uses(input, constant == NULL ? input : constant);
+                    : nullptr;
+            ulna_value_replace_uses(input, constant == nullptr ? input : constant);
         }
     }
 }
@@ -74,7 +74,7 @@ static ulna_graph *copy_body(ulna_rewriter *rewriter, const ulna_node *node,
         ulna_error_set(&rewriter->construction.failure, ULNA_UNSUPPORTED,
                        "control flow may nest %d deep, and its bodies hold %d nodes in all",
                        MOST_NESTING, MOST_BODY_NODES);
-        return NULL;
+        return nullptr;
     }
     return ulna_rewriter_check(rewriter, ulna_graph_clone(body, node->outputs[0]->graph->region));
 }
@@ -82,8 +82,8 @@ static ulna_graph *copy_body(ulna_rewriter *rewriter, const ulna_node *node,
 static ulna_graph *settled_copy(ulna_rewriter *rewriter, const ulna_node *node,
                                 const ulna_graph *original) {
     ulna_graph *body = copy_body(rewriter, node, original);
-    if (body == NULL) {
-        return NULL;
+    if (body == nullptr) {
+        return nullptr;
     }
     pass_arguments(rewriter, node, body);
     ulna_sweep(rewriter, body, ULNA_PHASE_SETTLE);
@@ -94,7 +94,7 @@ static ulna_graph *settled_copy(ulna_rewriter *rewriter, const ulna_node *node,
     /* The body does not suit these arguments, which is no fault unless it is run on them. */
     *status = ULNA_OK;
     body = copy_body(rewriter, node, original);
-    if (body != NULL) {
+    if (body != nullptr) {
         pass_nothing(node, body);
         ulna_sweep(rewriter, body, ULNA_PHASE_SETTLE);
     }
@@ -104,7 +104,7 @@ static ulna_graph *settled_copy(ulna_rewriter *rewriter, const ulna_node *node,
 void ulna_settle_bodies(ulna_rewriter *rewriter, ulna_node *node) {
     rewriter->depth++;
     for (size_t index = 0; index < ULNA_MAX_BODIES && !ulna_rewriter_failed(rewriter); index++) {
-        if (node->bodies[index] != NULL) {
+        if (node->bodies[index] != nullptr) {
             node->bodies[index] = settled_copy(rewriter, node, node->bodies[index]);
         }
     }

@@ -16,10 +16,10 @@ typedef struct entry {
 void *ulna_constant_store_take(ulna_constant_store *store, size_t size) {
     const size_t used = store->count * sizeof(entry);
     if (!ulna_buffer_reserve(store->allocator, &store->entries, used + sizeof(entry), used)) {
-        return NULL;
+        return nullptr;
     }
     void *data = ulna_allocate(store->allocator, size);
-    if (data != NULL) {
+    if (data != nullptr) {
         ((entry *)store->entries.data)[store->count++] = (entry){.data = data, .size = size};
         store->fresh_size += size;
     }
@@ -34,7 +34,7 @@ static int compare_addresses(const void *first, const void *second) {
 
 static entry *find(entry *entries, size_t count, const void *data) {
     const entry key = {.data = (void *)data};
-    return count == 0 ? NULL : bsearch(&key, entries, count, sizeof key, compare_addresses);
+    return count == 0 ? nullptr : bsearch(&key, entries, count, sizeof key, compare_addresses);
 }
 
 static void sort(entry *entries, size_t count) {
@@ -51,7 +51,7 @@ static void mark_inputs(const ulna_node *node, entry *entries, size_t count) {
         }
         input->is_lasting = true;
         entry *found = find(entries, count, input->tensor.data);
-        if (found != NULL) {
+        if (found != nullptr) {
             found->uses++;
         }
     }
@@ -59,11 +59,11 @@ static void mark_inputs(const ulna_node *node, entry *entries, size_t count) {
 
 static void mark_graph(const ulna_graph *graph, entry *entries, size_t count) {
     mark_inputs(&graph->results, entries, count);
-    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+    for (const ulna_node *node = graph->first; node != nullptr; node = node->next) {
         mark_inputs(node, entries, count);
         for (size_t index = 0; index < ULNA_MAX_BODIES; index++) {
             /* A body from another region is still the model's, and has none of our constants. */
-            if (node->bodies[index] != NULL && node->bodies[index]->region == graph->region) {
+            if (node->bodies[index] != nullptr && node->bodies[index]->region == graph->region) {
                 mark_graph(node->bodies[index], entries, count);
             }
         }
@@ -73,7 +73,7 @@ static void mark_graph(const ulna_graph *graph, entry *entries, size_t count) {
 /* Until the last collection, what is freed will serve for the next constants. */
 static void collect(ulna_constant_store *store, const ulna_graph *graph, bool is_last) {
     const size_t count = store->count - store->sealed_count;
-    entry *entries = count == 0 ? NULL : (entry *)store->entries.data + store->sealed_count;
+    entry *entries = count == 0 ? nullptr : (entry *)store->entries.data + store->sealed_count;
     sort(entries, count);
     for (size_t index = 0; index < count; index++) {
         entries[index].uses = 0;
@@ -121,11 +121,11 @@ static entry *find_sealed(const ulna_constant_store *store, const void *data) {
 
 /* Uses are counted by address, so a view of a constant counts against it. */
 void ulna_constant_store_offer(ulna_constant_store *store, const ulna_graph *graph) {
-    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+    for (const ulna_node *node = graph->first; node != nullptr; node = node->next) {
         for (size_t index = 0; index < node->input_count; index++) {
             const ulna_tensor *input = ulna_input(node, index);
-            entry *found = input == NULL ? NULL : find_sealed(store, input->data);
-            if (found != NULL) {
+            entry *found = input == nullptr ? nullptr : find_sealed(store, input->data);
+            if (found != nullptr) {
                 found->is_offered = found->uses == 1;
             }
         }
@@ -134,7 +134,7 @@ void ulna_constant_store_offer(ulna_constant_store *store, const ulna_graph *gra
 
 bool ulna_constant_store_spend(ulna_constant_store *store, const void *data) {
     entry *found = find_sealed(store, data);
-    if (found == NULL || !found->is_offered) {
+    if (found == nullptr || !found->is_offered) {
         return false;
     }
     if (!found->is_spent) {
@@ -146,13 +146,13 @@ bool ulna_constant_store_spend(ulna_constant_store *store, const void *data) {
 
 bool ulna_constant_store_is_spent(const ulna_constant_store *store, const void *data) {
     const entry *found = find_sealed(store, data);
-    return found != NULL && found->is_spent;
+    return found != nullptr && found->is_spent;
 }
 
 void ulna_constant_store_clear(ulna_constant_store *store) {
     for (size_t index = 0; index < store->count; index++) {
         const entry *held = (entry *)store->entries.data + index;
-        ulna_release(store->allocator, held->is_spent ? NULL : held->data);
+        ulna_release(store->allocator, held->is_spent ? nullptr : held->data);
     }
     ulna_release(store->allocator, store->entries.data);
     *store = (ulna_constant_store){.allocator = store->allocator};

@@ -17,7 +17,7 @@ typedef struct ulna_constant_store {
     size_t kept_size;    /* bytes that it kept */
 } ulna_constant_store;
 
-/* Uninitialised memory, or NULL when there is none. */
+/* Uninitialised memory, or null when there is none. */
 void *ulna_constant_store_take(ulna_constant_store *store, size_t size);
 
 /* Frees the unsealed memory that the graph and its bodies no longer read, if enough may have

@@ -21,7 +21,7 @@ static bool spans_result(const ulna_remake *node) {
 ulna_value *ulna_drop_broadcasts(ulna_rewriter *rewriter, const ulna_node *node) {
     for (size_t index = 0; index < node->input_count; index++) {
         const ulna_node *broadcast = ulna_made_by(node->inputs[index], ULNA_OP_BROADCAST);
-        if (broadcast == NULL || !ulna_shape_is_known(&ulna_input(broadcast, 0)->shape) ||
+        if (broadcast == nullptr || !ulna_shape_is_known(&ulna_input(broadcast, 0)->shape) ||
             !ulna_shape_is_known(&ulna_output(node, 0)->shape)) {
             continue;
         }
@@ -31,5 +31,5 @@ ulna_value *ulna_drop_broadcasts(ulna_rewriter *rewriter, const ulna_node *node)
             return ulna_emit_remake(rewriter, &direct);
         }
     }
-    return NULL;
+    return nullptr;
 }

@@ -39,7 +39,7 @@ static const activation ACTIVATIONS[] = {
 };
 
 static bool multiply(const polynomial *a, const polynomial *b, polynomial *result) {
-    polynomial product = {{0}};
+    polynomial product = {};
     for (size_t left = 0; left < TERMS; left++) {
         for (size_t right = 0; right < TERMS; right++) {
             const double term = a->terms[left] * b->terms[right];
@@ -63,7 +63,7 @@ static bool match_power(const ulna_value *value, const ulna_value *x, size_t dep
     const ulna_node *power = ulna_match_binary(value, ULNA_POWER);
     double exponent = 2;
     polynomial base;
-    if ((square == NULL && (power == NULL || !ulna_match_scalar(power, 1, &exponent))) ||
+    if ((square == nullptr && (power == nullptr || !ulna_match_scalar(power, 1, &exponent))) ||
         (exponent != 2 && exponent != 3) ||
         !match_polynomial(value->producer->inputs[0], x, depth, &base)) {
         return false;
@@ -73,9 +73,9 @@ static bool match_power(const ulna_value *value, const ulna_value *x, size_t dep
 
 static bool match_pair(const ulna_value *value, const ulna_value *x, size_t depth,
                        polynomial *result) {
-    const bool is_sum = ulna_match_binary(value, ULNA_ADD) != NULL;
+    const bool is_sum = ulna_match_binary(value, ULNA_ADD) != nullptr;
     polynomial other;
-    if ((!is_sum && ulna_match_binary(value, ULNA_MULTIPLY) == NULL) ||
+    if ((!is_sum && ulna_match_binary(value, ULNA_MULTIPLY) == nullptr) ||
         !match_polynomial(value->producer->inputs[0], x, depth, result) ||
         !match_polynomial(value->producer->inputs[1], x, depth, &other)) {
         return false;
@@ -109,8 +109,8 @@ static bool match_polynomial(const ulna_value *value, const ulna_value *x, size_
 /* Follows a value back through the linear steps that exist only for it. */
 static ulna_line peel(ulna_line whole) {
     ulna_line step;
-    for (size_t depth = 0;
-         depth < MOST_DEPTH && ulna_sole_reader(whole.x) != NULL && ulna_match_line(whole.x, &step);
+    for (size_t depth = 0; depth < MOST_DEPTH && ulna_sole_reader(whole.x) != nullptr &&
+                           ulna_match_line(whole.x, &step);
          depth++) {
         whole =
             (ulna_line){step.x, whole.scale * step.scale, whole.scale * step.offset + whole.offset};
@@ -125,7 +125,7 @@ static bool is_near(double found, double wanted, const ulna_value *x) {
 
 static bool is_activation(const activation *known, const ulna_value *x, const ulna_line *gate) {
     const ulna_node *node = ulna_match_unary(gate->x, known->gate.function);
-    if (node == NULL || ulna_sole_reader(gate->x) == NULL) {
+    if (node == nullptr || ulna_sole_reader(gate->x) == nullptr) {
         return false;
     }
     const ulna_unary_attributes *unary = &node->attributes.unary;
@@ -147,11 +147,11 @@ static ulna_value *find_nan_guard(ulna_rewriter *rewriter, const ulna_node *sele
     const ulna_node *test = ulna_made_by(select->inputs[0], ULNA_OP_BINARY);
     ulna_value *x = select->inputs[2];
     const ulna_tensor *number = ulna_input(select, 1);
-    if (test == NULL || test->attributes.binary.function != ULNA_NOT_EQUAL ||
+    if (test == nullptr || test->attributes.binary.function != ULNA_NOT_EQUAL ||
         test->inputs[0] != x || test->inputs[1] != x || x->tensor.type != ULNA_FLOAT32 ||
         number->type != ULNA_FLOAT32 || ulna_shape_count(&number->shape) != 1 ||
         !ulna_is_constant_within(select->inputs[1], x)) {
-        return NULL;
+        return nullptr;
     }
     const ulna_unary_attributes unary = {ULNA_REPLACE_NAN, (float)ulna_tensor_get(number, 0)};
     return ulna_emit_unary(&rewriter->builder, unary, x, ulna_output(select, 0));
@@ -163,12 +163,12 @@ ulna_value *ulna_find_activations(ulna_rewriter *rewriter, const ulna_node *node
     }
     ulna_line outer = {node->outputs[0], 1, 0};
     ulna_line last_step;
-    if (ulna_match_line(outer.x, &last_step) && ulna_sole_reader(last_step.x) != NULL) {
+    if (ulna_match_line(outer.x, &last_step) && ulna_sole_reader(last_step.x) != nullptr) {
         outer = peel(last_step);
     }
     const ulna_node *product = ulna_match_binary(outer.x, ULNA_MULTIPLY);
-    if (product == NULL || outer.offset != 0) {
-        return NULL;
+    if (product == nullptr || outer.offset != 0) {
+        return nullptr;
     }
     for (size_t side = 0; side < 2; side++) {
         const ulna_line x = peel((ulna_line){product->inputs[side], outer.scale, 0});
@@ -176,9 +176,9 @@ ulna_value *ulna_find_activations(ulna_rewriter *rewriter, const ulna_node *node
         for (size_t index = 0; x.offset == 0 && index < ULNA_COUNT(ACTIVATIONS); index++) {
             if (is_activation(&ACTIVATIONS[index], x.x, &gate)) {
                 const ulna_unary_attributes unary = {ACTIVATIONS[index].function};
-                return ulna_emit_unary(&rewriter->builder, unary, x.x, NULL);
+                return ulna_emit_unary(&rewriter->builder, unary, x.x, nullptr);
             }
         }
     }
-    return NULL;
+    return nullptr;
 }

@@ -5,16 +5,16 @@
 enum { NORMALIZE_SCALE = 1, NORMALIZE_BIAS = 2 };
 
 ulna_value *ulna_fold_into_normalizations(ulna_rewriter *rewriter, const ulna_node *node) {
-    const bool scales = ulna_match_binary(node->outputs[0], ULNA_MULTIPLY) != NULL;
-    if (!scales && ulna_match_binary(node->outputs[0], ULNA_ADD) == NULL) {
-        return NULL;
+    const bool scales = ulna_match_binary(node->outputs[0], ULNA_MULTIPLY) != nullptr;
+    if (!scales && ulna_match_binary(node->outputs[0], ULNA_ADD) == nullptr) {
+        return nullptr;
     }
     const size_t side = ulna_is_constant(node->inputs[0]) ? 0 : 1;
     const ulna_node *normalize = ulna_made_only_by(node->inputs[1 - side], ULNA_OP_NORMALIZE);
-    if (normalize == NULL || ulna_input(normalize, NORMALIZE_BIAS) != NULL ||
-        (scales && ulna_input(normalize, NORMALIZE_SCALE) != NULL) ||
+    if (normalize == nullptr || ulna_input(normalize, NORMALIZE_BIAS) != nullptr ||
+        (scales && ulna_input(normalize, NORMALIZE_SCALE) != nullptr) ||
         !ulna_is_constant_within(node->inputs[side], normalize->outputs[0])) {
-        return NULL;
+        return nullptr;
     }
     ulna_remake layer = ulna_remake_of(normalize);
     layer.inputs[scales ? NORMALIZE_SCALE : NORMALIZE_BIAS] = node->inputs[side];

@@ -14,7 +14,7 @@ typedef struct adjustment {
 } adjustment;
 
 static ulna_line line_for(const adjustment *change, size_t channel) {
-    if (change->constant == NULL) {
+    if (change->constant == nullptr) {
         return change->line;
     }
     const double number = ulna_tensor_get(change->constant, channel);
@@ -32,14 +32,15 @@ static ulna_line line_for(const adjustment *change, size_t channel) {
 
 static const ulna_node *product_behind(const ulna_value *value) {
     const ulna_node *node = value->producer;
-    if (node == NULL || ulna_sole_reader(value) == NULL || value->tensor.type != ULNA_FLOAT32) {
-        return NULL;
+    if (node == nullptr || ulna_sole_reader(value) == nullptr ||
+        value->tensor.type != ULNA_FLOAT32) {
+        return nullptr;
     }
     /* A matrix times a vector has no axis of channels. */
     const bool is_product = node->op == ULNA_OP_CONVOLUTION ||
                             node->op == ULNA_OP_TRANSPOSED_CONVOLUTION ||
                             node->op == ULNA_OP_MATMUL;
-    return is_product && ulna_rank_of(node->inputs[ULNA_PRODUCT_WEIGHTS]) >= 2 ? node : NULL;
+    return is_product && ulna_rank_of(node->inputs[ULNA_PRODUCT_WEIGHTS]) >= 2 ? node : nullptr;
 }
 
 static int32_t channel_axis(const ulna_node *product) {
@@ -63,10 +64,10 @@ static bool is_channel_vector(const ulna_value *constant, const ulna_node *produ
 }
 
 static const ulna_node *match_adjustment(const ulna_node *node, adjustment *change) {
-    *change = (adjustment){0};
+    *change = (adjustment){};
     if (ulna_match_line(node->outputs[0], &change->line)) {
         const ulna_value *x = change->line.x;
-        if (ulna_is_reshaping(x->producer) && ulna_sole_reader(x) != NULL) {
+        if (ulna_is_reshaping(x->producer) && ulna_sole_reader(x) != nullptr) {
             change->view = x->producer;
             x = change->view->inputs[0];
         }
@@ -74,27 +75,27 @@ static const ulna_node *match_adjustment(const ulna_node *node, adjustment *chan
     }
     const ulna_binary_function function = node->attributes.binary.function;
     const bool commutes = function == ULNA_ADD || function == ULNA_MULTIPLY;
-    if (ulna_match_binary(node->outputs[0], function) == NULL ||
+    if (ulna_match_binary(node->outputs[0], function) == nullptr ||
         (!commutes && function != ULNA_SUBTRACT && function != ULNA_DIVIDE)) {
-        return NULL;
+        return nullptr;
     }
     const size_t side = commutes && ulna_is_constant(node->inputs[0]) ? 0 : 1;
     const ulna_node *product = product_behind(node->inputs[1 - side]);
     *change = (adjustment){.function = function, .constant = ulna_input(node, side)};
-    return product != NULL && is_channel_vector(node->inputs[side], product) ? product : NULL;
+    return product != nullptr && is_channel_vector(node->inputs[side], product) ? product : nullptr;
 }
 
 static bool is_float_constant(const ulna_value *value) {
     return ulna_is_constant(value) && value->tensor.type == ULNA_FLOAT32;
 }
 
-/* NULL if there is no room, or a weight would stop being finite. */
+/* null if there is no room, or a weight would stop being finite. */
 static ulna_value *scaled_weights(ulna_rewriter *rewriter, const ulna_node *product,
                                   const float *scales) {
     const ulna_tensor *weights = ulna_input(product, ULNA_PRODUCT_WEIGHTS);
     ulna_value *scaled = ulna_new_constant(rewriter, weights);
-    if (scaled == NULL) {
-        return NULL;
+    if (scaled == nullptr) {
+        return nullptr;
     }
     const int32_t axis = channel_axis(product);
     const size_t inner = ulna_shape_span(&weights->shape, axis + 1, weights->shape.rank);
@@ -117,7 +118,7 @@ static ulna_value *scaled_weights(ulna_rewriter *rewriter, const ulna_node *prod
     for (const float *weight = scaled->tensor.data; weight < to; weight++) {
         overflows |= !isfinite(*weight);
     }
-    return overflows ? NULL : scaled;
+    return overflows ? nullptr : scaled;
 }
 
 static ulna_value *adjust(ulna_rewriter *rewriter, const ulna_node *product,
@@ -125,14 +126,14 @@ static ulna_value *adjust(ulna_rewriter *rewriter, const ulna_node *product,
     const ulna_tensor vector = {.type = ULNA_FLOAT32, .shape = {1, {channel_count(product)}}};
     ulna_value *scales = ulna_new_constant(rewriter, &vector);
     ulna_value *bias = ulna_new_constant(rewriter, &vector);
-    if (scales == NULL || bias == NULL) {
-        return NULL;
+    if (scales == nullptr || bias == nullptr) {
+        return nullptr;
     }
     const ulna_tensor *old_bias = ulna_input(product, ULNA_PRODUCT_BIAS);
     bool is_scaled = false;
     for (size_t channel = 0; channel < ulna_shape_count(&vector.shape); channel++) {
         const ulna_line line = line_for(change, channel);
-        const double old = old_bias == NULL ? 0 : ulna_tensor_get(old_bias, channel);
+        const double old = old_bias == nullptr ? 0 : ulna_tensor_get(old_bias, channel);
         ulna_tensor_set(&scales->tensor, channel, line.scale);
         ulna_tensor_set(&bias->tensor, channel, old * line.scale + line.offset);
         is_scaled |= line.scale != 1;
@@ -142,25 +143,26 @@ static ulna_value *adjust(ulna_rewriter *rewriter, const ulna_node *product,
     if (is_scaled) {
         *weights = is_float_constant(*weights)
                        ? scaled_weights(rewriter, product, scales->tensor.data)
-                       : NULL;
+                       : nullptr;
     }
     layer.inputs[ULNA_PRODUCT_BIAS] = bias;
     layer.input_count = ulna_max_size(layer.input_count, ULNA_PRODUCT_BIAS + 1);
-    return *weights == NULL ? NULL : ulna_emit_remake(rewriter, &layer);
+    return *weights == nullptr ? nullptr : ulna_emit_remake(rewriter, &layer);
 }
 
 ulna_value *ulna_fold_into_products(ulna_rewriter *rewriter, const ulna_node *node) {
     adjustment change;
     const ulna_node *product = match_adjustment(node, &change);
-    if (product == NULL || channel_count(product) < 1 ||
+    if (product == nullptr || channel_count(product) < 1 ||
         ulna_input(product, ULNA_PRODUCT_INPUT)->type != ULNA_FLOAT32) {
-        return NULL;
+        return nullptr;
     }
     const ulna_tensor *bias = ulna_input(product, ULNA_PRODUCT_BIAS);
     const bool has_plain_bias =
-        bias == NULL || (is_float_constant(product->inputs[ULNA_PRODUCT_BIAS]) &&
-                         ulna_shape_count(&bias->shape) == (size_t)channel_count(product));
-    ulna_value *adjusted = has_plain_bias ? adjust(rewriter, product, &change) : NULL;
-    return adjusted == NULL || change.view == NULL ? adjusted
-                                                   : ulna_emit_on(rewriter, change.view, adjusted);
+        bias == nullptr || (is_float_constant(product->inputs[ULNA_PRODUCT_BIAS]) &&
+                            ulna_shape_count(&bias->shape) == (size_t)channel_count(product));
+    ulna_value *adjusted = has_plain_bias ? adjust(rewriter, product, &change) : nullptr;
+    return adjusted == nullptr || change.view == nullptr
+               ? adjusted
+               : ulna_emit_on(rewriter, change.view, adjusted);
 }

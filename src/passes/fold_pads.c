@@ -16,7 +16,7 @@ static bool match_spatial_pads(const ulna_node *pad, ulna_window *pads) {
         count != 2 * (size_t)rank) {
         return false;
     }
-    *pads = (ulna_window){0};
+    *pads = (ulna_window){};
     for (int32_t axis = 0; axis < rank; axis++) {
         const bool is_spatial = axis > 0 && axis < rank - 1;
         const int64_t most = is_spatial ? INT16_MAX : 0;
@@ -48,10 +48,10 @@ static bool add_pads(ulna_window *window, const ulna_window *pads, int32_t sign)
 /* NaN where it is not constant. */
 static double padding_value(const ulna_node *pad) {
     const ulna_tensor *value = ulna_input(pad, PAD_VALUE);
-    if (value == NULL) {
+    if (value == nullptr) {
         return 0;
     }
-    return value->data == NULL ? NAN : ulna_tensor_get(value, 0);
+    return value->data == nullptr ? NAN : ulna_tensor_get(value, 0);
 }
 
 /* Whether no element of the padded tensor is below the padding, so that a maximum never sees it. */
@@ -63,7 +63,7 @@ static bool pads_with_least(const ulna_node *pad) {
         return value < (steps + 0.5) * ulna_scale(x, 0);
     }
     const ulna_node *clamp = ulna_match_unary(pad->inputs[0], ULNA_CLAMP);
-    return value == -INFINITY || (clamp != NULL && value <= clamp->attributes.unary.alpha &&
+    return value == -INFINITY || (clamp != nullptr && value <= clamp->attributes.unary.alpha &&
                                   value <= clamp->attributes.unary.beta);
 }
 
@@ -91,10 +91,10 @@ static bool pad_pool(ulna_pool_attributes *pool, const ulna_node *pad, const uln
 static ulna_value *fold_pad(ulna_rewriter *rewriter, const ulna_node *node) {
     const ulna_node *pad = ulna_made_by(node->inputs[0], ULNA_OP_PAD);
     ulna_window pads;
-    if (pad == NULL || pad->attributes.pad.mode != ULNA_PAD_CONSTANT ||
+    if (pad == nullptr || pad->attributes.pad.mode != ULNA_PAD_CONSTANT ||
         ulna_shape_count(&ulna_input(pad, 0)->shape) == 0 ||
         ulna_has_many_scales(ulna_input(pad, 0)) || !match_spatial_pads(pad, &pads)) {
-        return NULL;
+        return nullptr;
     }
     ulna_remake layer = ulna_remake_of(node);
     layer.inputs[0] = pad->inputs[0];
@@ -102,30 +102,30 @@ static ulna_value *fold_pad(ulna_rewriter *rewriter, const ulna_node *node) {
         node->op == ULNA_OP_POOL
             ? pad_pool(&layer.attributes.pool, pad, &pads)
             : padding_value(pad) == 0 && add_pads(&layer.attributes.convolution.window, &pads, 1);
-    return is_folded ? ulna_emit_remake(rewriter, &layer) : NULL;
+    return is_folded ? ulna_emit_remake(rewriter, &layer) : nullptr;
 }
 
 static ulna_value *fold_crop(ulna_rewriter *rewriter, const ulna_node *crop) {
     const ulna_node *activation = ulna_made_only_by(crop->inputs[0], ULNA_OP_UNARY);
     const ulna_node *convolution = ulna_made_only_by(
-        activation == NULL ? crop->inputs[0] : activation->inputs[0], ULNA_OP_CONVOLUTION);
+        activation == nullptr ? crop->inputs[0] : activation->inputs[0], ULNA_OP_CONVOLUTION);
     ulna_window pads;
-    if (convolution == NULL || ulna_shape_count(&ulna_output(crop, 0)->shape) == 0 ||
+    if (convolution == nullptr || ulna_shape_count(&ulna_output(crop, 0)->shape) == 0 ||
         !match_spatial_pads(crop, &pads)) {
-        return NULL;
+        return nullptr;
     }
     ulna_remake layer = ulna_remake_of(convolution);
     ulna_window *window = &layer.attributes.convolution.window;
     for (size_t axis = 0; axis < ULNA_MAX_SPATIAL_RANK; axis++) {
         if (window->strides[axis] > 1) {
-            return NULL;
+            return nullptr;
         }
     }
     if (!add_pads(window, &pads, -1)) {
-        return NULL;
+        return nullptr;
     }
     ulna_value *cropped = ulna_emit_remake(rewriter, &layer);
-    return activation == NULL ? cropped : ulna_emit_on(rewriter, activation, cropped);
+    return activation == nullptr ? cropped : ulna_emit_on(rewriter, activation, cropped);
 }
 
 ulna_value *ulna_fold_pads(ulna_rewriter *rewriter, const ulna_node *node) {

@@ -5,15 +5,15 @@
 /* The tensor whose dimensions the value holds, perhaps cast to another wide integer. */
 static const ulna_tensor *measured_by(const ulna_value *value) {
     const ulna_node *cast = ulna_made_by(value, ULNA_OP_CONVERT);
-    const ulna_node *shape = ulna_made_by(cast == NULL ? value : cast->inputs[0], ULNA_OP_SHAPE);
-    if (shape == NULL || ulna_rank_of(shape->inputs[0]) == ULNA_UNKNOWN) {
-        return NULL;
+    const ulna_node *shape = ulna_made_by(cast == nullptr ? value : cast->inputs[0], ULNA_OP_SHAPE);
+    if (shape == nullptr || ulna_rank_of(shape->inputs[0]) == ULNA_UNKNOWN) {
+        return nullptr;
     }
     const ulna_tensor *ends[] = {ulna_output(shape, 0), &value->tensor};
     for (size_t index = 0; index < ULNA_COUNT(ends); index++) {
         if (!ulna_is_plain_integer(ends[index]) ||
             (ends[index]->type != ULNA_INT32 && ends[index]->type != ULNA_INT64)) {
-            return NULL;
+            return nullptr;
         }
     }
     return ulna_input(shape, 0);
@@ -23,9 +23,9 @@ static const ulna_tensor *measured_by(const ulna_value *value) {
 static bool picks_known(const ulna_node *node, const ulna_shape *measured,
                         const ulna_tensor *result) {
     const ulna_primitive *primitive = ulna_primitive_of(node->op);
-    ulna_tensor inputs[ULNA_MOST_REMADE_INPUTS] = {{0}};
+    ulna_tensor inputs[ULNA_MOST_REMADE_INPUTS] = {};
     for (size_t index = 1; index < node->input_count; index++) {
-        if (node->inputs[index] == NULL) {
+        if (node->inputs[index] == nullptr) {
             continue;
         }
         if (!ulna_is_constant(node->inputs[index])) {
@@ -42,7 +42,7 @@ static bool picks_known(const ulna_node *node, const ulna_shape *measured,
     for (int32_t axis = 0; axis < measured->rank; axis++) {
         ulna_set_integer(&inputs[0], (size_t)axis, measured->dims[axis]);
     }
-    bool is_known = (primitive->scratch_size == NULL || primitive->scratch_size(node) == 0) &&
+    bool is_known = (primitive->scratch_size == nullptr || primitive->scratch_size(node) == 0) &&
                     primitive->evaluate(
                         &(ulna_evaluation){node, .inputs = inputs, .outputs = result}) == ULNA_OK;
     for (size_t index = 0; is_known && index < ulna_shape_count(&result->shape); index++) {
@@ -55,10 +55,11 @@ ulna_value *ulna_fold_shapes(ulna_rewriter *rewriter, const ulna_node *node) {
     const ulna_tensor *measured = measured_by(node->inputs[0]);
     const ulna_tensor *output = ulna_output(node, 0);
     const size_t count = ulna_shape_count(&output->shape);
-    if (measured == NULL || count == 0 || count > ULNA_MAX_RANK ||
+    if (measured == nullptr || count == 0 || count > ULNA_MAX_RANK ||
         !ulna_same_encoding(ulna_input(node, 0), output)) {
-        return NULL;
+        return nullptr;
     }
     ulna_value *result = ulna_new_constant(rewriter, output);
-    return result != NULL && picks_known(node, &measured->shape, &result->tensor) ? result : NULL;
+    return result != nullptr && picks_known(node, &measured->shape, &result->tensor) ? result
+                                                                                     : nullptr;
 }

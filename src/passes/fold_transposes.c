@@ -4,27 +4,27 @@
 static ulna_value *source_of_swap(const ulna_value *value) {
     ulna_permutation permutation;
     ulna_value *source = ulna_match_transpose(value, &permutation);
-    if (source == NULL || permutation.rank < 2) {
-        return NULL;
+    if (source == nullptr || permutation.rank < 2) {
+        return nullptr;
     }
     ulna_permutation swap = ulna_identity_permutation(permutation.rank);
     swap.axes[swap.rank - 2] = swap.rank - 1;
     swap.axes[swap.rank - 1] = swap.rank - 2;
-    return ulna_same_permutation(&permutation, &swap) ? source : NULL;
+    return ulna_same_permutation(&permutation, &swap) ? source : nullptr;
 }
 
 ulna_value *ulna_fold_transposes(ulna_rewriter *rewriter, const ulna_node *node) {
     ulna_value *a = source_of_swap(node->inputs[0]);
     ulna_value *b = source_of_swap(node->inputs[1]);
-    if (a == NULL && b == NULL) {
-        return NULL;
+    if (a == nullptr && b == nullptr) {
+        return nullptr;
     }
     ulna_remake product = ulna_remake_of(node);
-    if (a != NULL) {
+    if (a != nullptr) {
         product.inputs[0] = a;
         product.attributes.matmul.transpose_a = !node->attributes.matmul.transpose_a;
     }
-    if (b != NULL) {
+    if (b != nullptr) {
         product.inputs[1] = b;
         product.attributes.matmul.transpose_b = !node->attributes.matmul.transpose_b;
     }

@@ -6,7 +6,7 @@
 static ulna_value *bound_as_clamp(ulna_rewriter *rewriter, const ulna_node *node) {
     const ulna_binary_function function = node->attributes.binary.function;
     if (function != ULNA_MINIMUM && function != ULNA_MAXIMUM) {
-        return NULL;
+        return nullptr;
     }
     for (size_t side = 0; side < 2; side++) {
         double bound = 0;
@@ -17,14 +17,14 @@ static ulna_value *bound_as_clamp(ulna_rewriter *rewriter, const ulna_node *node
             const ulna_unary_attributes clamp = {
                 ULNA_CLAMP, .alpha = function == ULNA_MAXIMUM ? (float)bound : -INFINITY,
                 .beta = function == ULNA_MINIMUM ? (float)bound : INFINITY};
-            return ulna_emit_unary(&rewriter->builder, clamp, x, NULL);
+            return ulna_emit_unary(&rewriter->builder, clamp, x, nullptr);
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool is_plain_clamp(const ulna_node *node) {
-    return node != NULL && node->attributes.unary.function == ULNA_CLAMP &&
+    return node != nullptr && node->attributes.unary.function == ULNA_CLAMP &&
            node->attributes.unary.alpha <= node->attributes.unary.beta &&
            ulna_same_encoding(ulna_input(node, 0), ulna_output(node, 0));
 }
@@ -35,7 +35,7 @@ ulna_value *ulna_merge_clamps(ulna_rewriter *rewriter, const ulna_node *node) {
     }
     const ulna_node *inner = ulna_made_only_by(node->inputs[0], ULNA_OP_UNARY);
     if (!is_plain_clamp(node) || !is_plain_clamp(inner)) {
-        return NULL;
+        return nullptr;
     }
     const ulna_unary_attributes *outer = &node->attributes.unary;
     ulna_remake merged = ulna_remake_of(inner);

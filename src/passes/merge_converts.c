@@ -23,8 +23,8 @@ static bool is_needless(const ulna_tensor *first, const ulna_tensor *middle,
 
 ulna_value *ulna_merge_converts(ulna_rewriter *rewriter, const ulna_node *node) {
     const ulna_node *inner = ulna_made_by(node->inputs[0], ULNA_OP_CONVERT);
-    return inner != NULL &&
+    return inner != nullptr &&
                    is_needless(ulna_input(inner, 0), ulna_input(node, 0), ulna_output(node, 0))
                ? ulna_emit_on(rewriter, node, inner->inputs[0])
-               : NULL;
+               : nullptr;
 }

@@ -23,7 +23,7 @@ static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size) {
 
 static uint64_t hash_input(uint64_t hash, const ulna_value *input) {
     if (!ulna_is_constant(input)) {
-        return ulna_hash(hash, input == NULL ? 0 : input->id + 1);
+        return ulna_hash(hash, input == nullptr ? 0 : input->id + 1);
     }
     const size_t size = ulna_tensor_size(&input->tensor);
     return size <= MOST_COMPARED_SIZE ? hash_bytes(hash, input->tensor.data, size)
@@ -65,20 +65,20 @@ static bool same_node(const ulna_node *a, const ulna_node *b) {
     return is_same;
 }
 
-/* An earlier node that is the same; or else NULL, and this one is remembered. */
+/* An earlier node that is the same; or else null, and this one is remembered. */
 static const ulna_node *find_twin(const ulna_node **table, size_t capacity, const ulna_node *node) {
     const size_t first = (size_t)(hash_node(node) % capacity);
     for (size_t probe = 0; probe < MOST_PROBES; probe++) {
         const ulna_node **slot = &table[(first + probe) % capacity];
-        if (*slot == NULL) {
+        if (*slot == nullptr) {
             *slot = node;
-            return NULL;
+            return nullptr;
         }
         if (same_node(*slot, node)) {
             return *slot;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 void ulna_merge_duplicates(ulna_rewriter *rewriter, ulna_graph *graph) {
@@ -86,9 +86,10 @@ void ulna_merge_duplicates(ulna_rewriter *rewriter, ulna_graph *graph) {
     const size_t capacity = 2 * graph->node_count + 1;
     const ulna_node **table = ulna_rewriter_check(
         rewriter, ulna_allocate_zeroed(allocator, capacity, sizeof(ulna_node *)));
-    for (ulna_node *node = graph->first; table != NULL && node != NULL; node = node->next) {
-        const ulna_node *twin = node->bodies[0] == NULL ? find_twin(table, capacity, node) : NULL;
-        if (twin == NULL) {
+    for (ulna_node *node = graph->first; table != nullptr && node != nullptr; node = node->next) {
+        const ulna_node *twin =
+            node->bodies[0] == nullptr ? find_twin(table, capacity, node) : nullptr;
+        if (twin == nullptr) {
             continue;
         }
         for (size_t index = 0; index < node->output_count; index++) {

@@ -8,7 +8,7 @@ ulna_value *ulna_merge_reshapes(ulna_rewriter *rewriter, const ulna_node *node) 
     }
     const ulna_tensor *output = ulna_output(node, 0);
     if (!ulna_is_reshaping(node) || !ulna_is_reshaping(inner) || ulna_has_many_scales(output)) {
-        return NULL;
+        return nullptr;
     }
     if (ulna_shape_is_known(&output->shape)) {
         return ulna_emit_reshape_to(rewriter, inner->inputs[0], &output->shape);
@@ -16,5 +16,5 @@ ulna_value *ulna_merge_reshapes(ulna_rewriter *rewriter, const ulna_node *node) 
     /* A RESHAPE reads nothing of its input's shape but the count, unless zeros copy from it. */
     return node->op == ULNA_OP_RESHAPE && !node->attributes.reshape.zero_keeps_dimension
                ? ulna_emit_on(rewriter, node, inner->inputs[0])
-               : NULL;
+               : nullptr;
 }

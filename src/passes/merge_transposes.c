@@ -17,23 +17,23 @@ static ulna_value *merge_across_reshape(ulna_rewriter *rewriter, const ulna_node
     const ulna_value *reshaped = node->inputs[0];
     ulna_factors factors;
     ulna_value *source =
-        ulna_sole_reader(reshaped) == NULL ? NULL : ulna_match_factors(reshaped, &factors);
+        ulna_sole_reader(reshaped) == nullptr ? nullptr : ulna_match_factors(reshaped, &factors);
     /* The transpose after a shuffle of channels may yet sink to its inverse. */
-    if (source == NULL ||
+    if (source == nullptr ||
         (rewriter->phase != ULNA_PHASE_FINISH && shuffles_last_axis(&factors, second->rank))) {
-        return NULL;
+        return nullptr;
     }
     return ulna_emit_factors(rewriter, source, &factors, second, &ulna_output(node, 0)->shape);
 }
 
 ulna_value *ulna_merge_transposes(ulna_rewriter *rewriter, const ulna_node *node) {
     ulna_permutation second;
-    if (ulna_match_transpose(node->outputs[0], &second) == NULL) {
-        return NULL;
+    if (ulna_match_transpose(node->outputs[0], &second) == nullptr) {
+        return nullptr;
     }
     ulna_permutation first;
     ulna_value *source = ulna_match_transpose(node->inputs[0], &first);
-    if (source == NULL) {
+    if (source == nullptr) {
         return merge_across_reshape(rewriter, node, &second);
     }
     ulna_permutation whole = {.rank = second.rank};

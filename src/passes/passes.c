@@ -2,7 +2,7 @@
 #include "base/name_list.h"
 #include "passes/rewriter.h"
 
-_Static_assert(ULNA_OP_COUNT <= 64, "a rewrite's ops are the bits of one word");
+static_assert(ULNA_OP_COUNT <= 64, "a rewrite's ops are the bits of one word");
 
 #define OP(name) (UINT64_C(1) << ULNA_OP_##name)
 #define ANY_OP UINT64_MAX
@@ -53,19 +53,19 @@ const ulna_rewrite ulna_rewrites[] = {
     {"transposes-as-reshapes", ulna_transposes_as_reshapes, OP(TRANSPOSE), ULNA_PHASE_FINISH},
     {"hoist-quantization", ulna_hoist_quantization, OP(CONVERT), ULNA_PHASE_FINISH},
     {"narrow-transposes", ulna_narrow_transposes, OP(TRANSPOSE), ULNA_PHASE_FINISH},
-    {NULL},
+    {nullptr},
 };
 
-_Static_assert(ULNA_COUNT(ulna_rewrites) <= 8 * sizeof(ulna_rewrite_set), "each needs a bit");
+static_assert(ULNA_COUNT(ulna_rewrites) <= 8 * sizeof(ulna_rewrite_set), "each needs a bit");
 
 const char *ulna_rewrite_name(size_t index) {
-    return index < ULNA_COUNT(ulna_rewrites) ? ulna_rewrites[index].name : NULL;
+    return index < ULNA_COUNT(ulna_rewrites) ? ulna_rewrites[index].name : nullptr;
 }
 
 static ulna_status refuse_name(ulna_name name, ulna_error *error) {
     ulna_error_set(error, ULNA_INVALID_ARGUMENT, "there is no rewrite '%.*s'; choose from all",
                    ulna_name_width(name), name.text);
-    for (size_t index = 0; error != NULL && ulna_rewrites[index].name != NULL; index++) {
+    for (size_t index = 0; error != nullptr && ulna_rewrites[index].name != nullptr; index++) {
         const ulna_error so_far = *error;
         ulna_error_set(error, so_far.status, "%s, %s", so_far.message, ulna_rewrites[index].name);
     }
@@ -77,7 +77,7 @@ ulna_status ulna_choose_rewrites(const char *disabled, ulna_rewrite_set *rewrite
     *rewrites = ~(ulna_rewrite_set)0;
     for (ulna_name name; ulna_next_name(&disabled, &name);) {
         ulna_rewrite_set named = ulna_name_is(name, "all") ? ~(ulna_rewrite_set)0 : 0;
-        for (size_t index = 0; ulna_rewrites[index].name != NULL; index++) {
+        for (size_t index = 0; ulna_rewrites[index].name != nullptr; index++) {
             named |= (ulna_rewrite_set)ulna_name_is(name, ulna_rewrites[index].name) << index;
         }
         if (named == 0) {
@@ -91,10 +91,10 @@ ulna_status ulna_choose_rewrites(const char *disabled, ulna_rewrite_set *rewrite
 /* Counts each constant once, by its first use. */
 static size_t allowance_for(const ulna_graph *graph) {
     size_t allowance = LEAST_ALLOWANCE;
-    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+    for (const ulna_node *node = graph->first; node != nullptr; node = node->next) {
         for (size_t index = 0; index < node->input_count; index++) {
             size_t share = 0;
-            if (ulna_is_constant(node->inputs[index]) && node->uses[index].previous == NULL &&
+            if (ulna_is_constant(node->inputs[index]) && node->uses[index].previous == nullptr &&
                 (!ulna_checked_multiply(ulna_tensor_size(ulna_input(node, index)),
                                         (size_t)ALLOWANCE_PER_BYTE, &share) ||
                  !ulna_checked_add(allowance, share, &allowance))) {
@@ -132,10 +132,10 @@ static void improve(ulna_rewriter *rewriter, ulna_graph *graph) {
         clean(rewriter, graph);
     }
     rewriter->depth++;
-    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+    for (const ulna_node *node = graph->first; node != nullptr; node = node->next) {
         for (size_t index = 0; index < ULNA_MAX_BODIES && !ulna_rewriter_failed(rewriter);
              index++) {
-            if (node->bodies[index] != NULL) {
+            if (node->bodies[index] != nullptr) {
                 improve(rewriter, node->bodies[index]);
             }
         }
@@ -145,7 +145,7 @@ static void improve(ulna_rewriter *rewriter, ulna_graph *graph) {
 
 static ulna_status finish(ulna_rewriter *rewriter, const ulna_graph *graph, ulna_error *error) {
     ulna_release(graph->region->allocator, rewriter->stack.data);
-    if (ulna_rewriter_failed(rewriter) && error != NULL) {
+    if (ulna_rewriter_failed(rewriter) && error != nullptr) {
         *error = rewriter->construction.failure;
     }
     return rewriter->construction.failure.status;

@@ -41,7 +41,7 @@ static inline ulna_status ulna_blame_shapes(ulna_status status, ulna_error *erro
     if (status != ULNA_INVALID_MODEL) {
         return status;
     }
-    if (error != NULL) {
+    if (error != nullptr) {
         error->status = ULNA_INVALID_ARGUMENT;
     }
     ulna_error_prefix(error, "the inputs do not suit the model");

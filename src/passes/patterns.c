@@ -4,7 +4,7 @@
 #include "graph/elements.h"
 
 bool ulna_is_relabelling(const ulna_node *node) {
-    return node != NULL && node->op == ULNA_OP_REINTERPRET &&
+    return node != nullptr && node->op == ULNA_OP_REINTERPRET &&
            ulna_type_size(ulna_input(node, 0)->type) == ulna_type_size(ulna_output(node, 0)->type);
 }
 
@@ -20,16 +20,16 @@ static bool stays_in_floats(const ulna_node *node) {
 
 const ulna_node *ulna_match_unary(const ulna_value *value, ulna_unary_function function) {
     const ulna_node *node = ulna_made_by(value, ULNA_OP_UNARY);
-    return node != NULL && node->attributes.unary.function == function && stays_in_floats(node)
+    return node != nullptr && node->attributes.unary.function == function && stays_in_floats(node)
                ? node
-               : NULL;
+               : nullptr;
 }
 
 const ulna_node *ulna_match_binary(const ulna_value *value, ulna_binary_function function) {
     const ulna_node *node = ulna_made_by(value, ULNA_OP_BINARY);
-    return node != NULL && node->attributes.binary.function == function && stays_in_floats(node)
+    return node != nullptr && node->attributes.binary.function == function && stays_in_floats(node)
                ? node
-               : NULL;
+               : nullptr;
 }
 
 bool ulna_match_integers(const ulna_value *value, int64_t *integers, size_t room, size_t *count) {
@@ -48,7 +48,7 @@ bool ulna_match_axes(const ulna_node *node, uint32_t *axes) {
     if (rank == ULNA_UNKNOWN) {
         return false;
     }
-    if (ulna_input(node, 1) == NULL) {
+    if (ulna_input(node, 1) == nullptr) {
         *axes = (1U << rank) - 1;
         return true;
     }
@@ -133,10 +133,10 @@ static bool match_binary_line(const ulna_node *node, ulna_line *line) {
 bool ulna_match_line(const ulna_value *value, ulna_line *line) {
     const ulna_node *unary = ulna_made_by(value, ULNA_OP_UNARY);
     const ulna_node *binary = ulna_made_by(value, ULNA_OP_BINARY);
-    if (unary != NULL) {
+    if (unary != nullptr) {
         return stays_in_floats(unary) && match_unary_line(unary, line);
     }
-    return binary != NULL && stays_in_floats(binary) && match_binary_line(binary, line);
+    return binary != nullptr && stays_in_floats(binary) && match_binary_line(binary, line);
 }
 
 bool ulna_is_unpadded(const ulna_window *window, int32_t spatial_rank) {

@@ -1,4 +1,4 @@
-/* Questions that several rules ask of a graph. A `value` may be NULL, and then matches nothing. */
+/* Questions that several rules ask of a graph. A `value` may be null, and then matches nothing. */
 #ifndef ULNA_PASSES_PATTERNS_H
 #define ULNA_PASSES_PATTERNS_H
 
@@ -18,8 +18,8 @@ static inline bool ulna_has_many_scales(const ulna_tensor *tensor) {
 }
 
 static inline bool ulna_is_reshaping(const ulna_node *node) {
-    return node != NULL && (node->op == ULNA_OP_RESHAPE || node->op == ULNA_OP_SQUEEZE ||
-                            node->op == ULNA_OP_UNSQUEEZE);
+    return node != nullptr && (node->op == ULNA_OP_RESHAPE || node->op == ULNA_OP_SQUEEZE ||
+                               node->op == ULNA_OP_UNSQUEEZE);
 }
 
 /* Whether the node is a REINTERPRET that leaves the shape as it is. */
@@ -28,7 +28,7 @@ bool ulna_is_relabelling(const ulna_node *node);
 /* The node that makes the value, if it is of that kind and one input alone reads the value. */
 static inline ulna_node *ulna_made_only_by(const ulna_value *value, ulna_op op) {
     ulna_node *node = ulna_made_by(value, op);
-    return node != NULL && ulna_sole_reader(value) != NULL ? node : NULL;
+    return node != nullptr && ulna_sole_reader(value) != nullptr ? node : nullptr;
 }
 
 /* The node that makes the value by that function, if its inputs are floats of its output's type. */

@@ -6,10 +6,10 @@
 ulna_value *ulna_match_transpose(const ulna_value *value, ulna_permutation *permutation) {
     const ulna_node *node = ulna_made_by(value, ULNA_OP_TRANSPOSE);
     size_t count = 0;
-    if (node == NULL || ulna_rank_of(node->inputs[0]) == ULNA_UNKNOWN ||
+    if (node == nullptr || ulna_rank_of(node->inputs[0]) == ULNA_UNKNOWN ||
         ulna_has_many_scales(&value->tensor) ||
         !ulna_match_integers(node->inputs[1], permutation->axes, ULNA_MAX_RANK, &count)) {
-        return NULL;
+        return nullptr;
     }
     permutation->rank = (int32_t)count;
     for (size_t index = 0; index < count; index++) {
@@ -43,16 +43,16 @@ static bool factorize(ulna_shape before, ulna_shape after, const ulna_permutatio
 
 ulna_value *ulna_match_factors(const ulna_value *value, ulna_factors *factors) {
     if (!ulna_is_reshaping(value->producer)) {
-        return NULL;
+        return nullptr;
     }
     const ulna_value *before = value->producer->inputs[0];
     ulna_permutation permutation;
     ulna_value *source = ulna_match_transpose(before, &permutation);
-    if (source == NULL || ulna_sole_reader(before) == NULL ||
+    if (source == nullptr || ulna_sole_reader(before) == nullptr ||
         ulna_shape_count(&before->tensor.shape) == 0 ||
         ulna_shape_count(&value->tensor.shape) == 0 ||
         !factorize(before->tensor.shape, value->tensor.shape, &permutation, factors)) {
-        return NULL;
+        return nullptr;
     }
     int32_t place = 0;
     for (int32_t axis = 0; axis < permutation.rank; axis++) {
@@ -113,7 +113,7 @@ ulna_value *ulna_emit_factors(ulna_rewriter *rewriter, ulna_value *source,
                               const ulna_factors *factors, const ulna_permutation *order,
                               const ulna_shape *shape) {
     ulna_shape split = {.rank = factors->count};
-    ulna_permutation whole = {0};
+    ulna_permutation whole = {};
     for (int32_t axis = 0; axis < order->rank; axis++) {
         for (int32_t index = 0; index < factors->count; index++) {
             const ulna_factor *factor = &factors->list[index];
@@ -144,8 +144,9 @@ ulna_value *ulna_emit_permuted_view(ulna_rewriter *rewriter, ulna_value *x,
         return x;
     }
     ulna_builder *builder = &rewriter->builder;
-    ulna_value *bare = ulna_emit(builder, ULNA_OP_SQUEEZE, NULL,
-                                 ULNA_VALUES(x, ulna_emit_integers(builder, dropped, count)), NULL);
-    return ulna_emit(builder, ULNA_OP_UNSQUEEZE, NULL,
-                     ULNA_VALUES(bare, ulna_emit_integers(builder, added, count)), NULL);
+    ulna_value *bare =
+        ulna_emit(builder, ULNA_OP_SQUEEZE, nullptr,
+                  ULNA_VALUES(x, ulna_emit_integers(builder, dropped, count)), nullptr);
+    return ulna_emit(builder, ULNA_OP_UNSQUEEZE, nullptr,
+                     ULNA_VALUES(bare, ulna_emit_integers(builder, added, count)), nullptr);
 }

@@ -10,7 +10,7 @@ typedef struct ulna_permutation {
     int64_t axes[ULNA_MAX_RANK];
 } ulna_permutation;
 
-/* The source of a value that a TRANSPOSE makes by a constant permutation; else NULL. */
+/* The source of a value that a TRANSPOSE makes by a constant permutation; else null. */
 ulna_value *ulna_match_transpose(const ulna_value *value, ulna_permutation *permutation);
 
 /* A factor of the element count that lies within one axis on each side of a reshape. */
@@ -27,7 +27,7 @@ typedef struct ulna_factors {
 } ulna_factors;
 
 /* The source of a value that is made by a transpose and then by its one reader, a reshape that only
- * splits and joins known axes; else NULL. */
+ * splits and joins known axes; else null. */
 ulna_value *ulna_match_factors(const ulna_value *value, ulna_factors *factors);
 
 bool ulna_same_permutation(const ulna_permutation *a, const ulna_permutation *b);

@@ -7,12 +7,12 @@ ulna_value *ulna_pools_as_means(ulna_rewriter *rewriter, const ulna_node *node) 
     const int32_t spatial_rank = image->shape.rank - 2;
     if (pool->pooling != ULNA_POOL_AVERAGE || spatial_rank < 1 || ulna_is_plain_integer(image) ||
         !ulna_is_unpadded(&pool->window, spatial_rank)) {
-        return NULL;
+        return nullptr;
     }
     int64_t axes[ULNA_MAX_SPATIAL_RANK];
     for (int32_t axis = 0; axis < spatial_rank; axis++) {
         if (pool->size[axis] != image->shape.dims[1 + axis] || pool->window.dilations[axis] > 1) {
-            return NULL;
+            return nullptr;
         }
         axes[axis] = 1 + axis;
     }

@@ -13,13 +13,13 @@ enum { PAD_VALUE = 2 };
 /* A bias's scale is a rounded product of two others. */
 static const double SCALE_TOLERANCE = 1e-5;
 
-/* The quantised value that this one is decoded from; else NULL. */
+/* The quantised value that this one is decoded from; else null. */
 static ulna_value *quantized_source(const ulna_value *value) {
     const ulna_node *convert = ulna_made_by(value, ULNA_OP_CONVERT);
-    return convert != NULL && value->tensor.type == ULNA_FLOAT32 &&
+    return convert != nullptr && value->tensor.type == ULNA_FLOAT32 &&
                    ulna_is_quantized(ulna_input(convert, 0))
                ? convert->inputs[0]
-               : NULL;
+               : nullptr;
 }
 
 static bool is_activation_encoding(const ulna_tensor *tensor) {
@@ -30,7 +30,7 @@ static bool is_activation_encoding(const ulna_tensor *tensor) {
 
 static ulna_value *quantized_activation(const ulna_value *value) {
     ulna_value *source = quantized_source(value);
-    return source != NULL && is_activation_encoding(&source->tensor) ? source : NULL;
+    return source != nullptr && is_activation_encoding(&source->tensor) ? source : nullptr;
 }
 
 static ulna_tensor encoding_of(const ulna_tensor *tensor) {
@@ -46,15 +46,15 @@ static ulna_value *emit_moved(ulna_rewriter *rewriter, const ulna_node *movement
 
 static ulna_value *sink_dequantization(ulna_rewriter *rewriter, const ulna_node *node) {
     ulna_value *source = quantized_source(node->inputs[0]);
-    if (source == NULL || ulna_type_size(source->tensor.type) == 0 ||
+    if (source == nullptr || ulna_type_size(source->tensor.type) == 0 ||
         ulna_output(node, 0)->type != ULNA_FLOAT32 ||
-        (node->op == ULNA_OP_PAD && ulna_input(node, PAD_VALUE) != NULL)) {
-        return NULL;
+        (node->op == ULNA_OP_PAD && ulna_input(node, PAD_VALUE) != nullptr)) {
+        return nullptr;
     }
     /* Of these nodes only a transpose always has a place for scales that lie along an axis. */
     if (ulna_has_many_scales(&source->tensor) &&
         !(node->op == ULNA_OP_TRANSPOSE && ulna_is_constant(node->inputs[1]))) {
-        return NULL;
+        return nullptr;
     }
     return ulna_emit_on(rewriter, node->inputs[0]->producer, emit_moved(rewriter, node, source));
 }
@@ -86,25 +86,25 @@ static bool is_product_bias(const ulna_tensor *bias, const ulna_tensor *x,
 static ulna_value *quantize_product(ulna_rewriter *rewriter, const ulna_node *node) {
     ulna_value *x = quantized_activation(node->inputs[ULNA_PRODUCT_INPUT]);
     ulna_value *weights = quantized_source(node->inputs[ULNA_PRODUCT_WEIGHTS]);
-    if (x == NULL || weights == NULL || !are_product_weights(node, &weights->tensor) ||
+    if (x == nullptr || weights == nullptr || !are_product_weights(node, &weights->tensor) ||
         ulna_output(node, 0)->type != ULNA_FLOAT32) {
-        return NULL;
+        return nullptr;
     }
     ulna_remake product = ulna_remake_of(node);
     product.inputs[ULNA_PRODUCT_INPUT] = x;
     product.inputs[ULNA_PRODUCT_WEIGHTS] = weights;
     ulna_value **bias = &product.inputs[ULNA_PRODUCT_BIAS];
-    if (*bias != NULL) {
+    if (*bias != nullptr) {
         *bias = quantized_source(*bias);
-        if (*bias == NULL || !is_product_bias(&(*bias)->tensor, &x->tensor, &weights->tensor)) {
-            return NULL;
+        if (*bias == nullptr || !is_product_bias(&(*bias)->tensor, &x->tensor, &weights->tensor)) {
+            return nullptr;
         }
     }
     return ulna_emit_remake(rewriter, &product);
 }
 
 static bool is_integer_product(const ulna_node *node) {
-    return node != NULL &&
+    return node != nullptr &&
            (node->op == ULNA_OP_CONVOLUTION || node->op == ULNA_OP_TRANSPOSED_CONVOLUTION ||
             node->op == ULNA_OP_MATMUL) &&
            ulna_is_quantized(ulna_input(node, 0)) &&
@@ -135,7 +135,7 @@ static size_t operand_count(const ulna_node *node) {
 
 static bool has_quantized_operands(const ulna_node *layer, size_t count) {
     for (size_t index = 0; index < count; index++) {
-        if (quantized_activation(layer->inputs[index]) == NULL) {
+        if (quantized_activation(layer->inputs[index]) == nullptr) {
             return false;
         }
     }
@@ -143,7 +143,7 @@ static bool has_quantized_operands(const ulna_node *layer, size_t count) {
 }
 
 static bool can_give_quantized(const ulna_node *layer) {
-    return layer != NULL &&
+    return layer != nullptr &&
            (is_integer_product(layer) || has_quantized_operands(layer, operand_count(layer)));
 }
 
@@ -161,30 +161,30 @@ static ulna_value *quantize_concat(ulna_rewriter *rewriter, const ulna_node *con
                                    const ulna_tensor *encoding) {
     ulna_builder *builder = &rewriter->builder;
     ulna_value **parts = ulna_builder_array(builder, concat->input_count, sizeof(ulna_value *));
-    for (size_t index = 0; parts != NULL && index < concat->input_count; index++) {
+    for (size_t index = 0; parts != nullptr && index < concat->input_count; index++) {
         parts[index] =
             ulna_emit_convert(builder, quantized_source(concat->inputs[index]), encoding);
     }
-    return parts == NULL ? NULL
-                         : ulna_emit_concat(builder, concat->attributes.concat.axis, parts,
-                                            concat->input_count);
+    return parts == nullptr ? nullptr
+                            : ulna_emit_concat(builder, concat->attributes.concat.axis, parts,
+                                               concat->input_count);
 }
 
 /* Rounding keeps the order of numbers, so it may be done before a clamp as well as after. */
 static bool commutes_with_rounding(const ulna_node *node) {
     return node->op == ULNA_OP_TRANSPOSE || ulna_is_reshaping(node) ||
            node->op == ULNA_OP_DEPTH_SHUFFLE ||
-           ulna_match_unary(node->outputs[0], ULNA_CLAMP) != NULL;
+           ulna_match_unary(node->outputs[0], ULNA_CLAMP) != nullptr;
 }
 
 /* Whether a layer that can quantise lies a few such nodes upstream, each with one reader. */
 static bool leads_to_layer(const ulna_value *value) {
     enum { MOST_HOPS = 4 };
-    for (size_t hop = 0; hop < MOST_HOPS && ulna_sole_reader(value) != NULL; hop++) {
+    for (size_t hop = 0; hop < MOST_HOPS && ulna_sole_reader(value) != nullptr; hop++) {
         if (can_give_quantized(value->producer)) {
             return true;
         }
-        if (value->producer == NULL || !commutes_with_rounding(value->producer)) {
+        if (value->producer == nullptr || !commutes_with_rounding(value->producer)) {
             return false;
         }
         value = value->producer->inputs[0];
@@ -196,9 +196,9 @@ static ulna_value *hoist_quantization(ulna_rewriter *rewriter, const ulna_node *
     const ulna_value *real = node->inputs[0];
     const ulna_node *layer = real->producer;
     const ulna_tensor encoding = encoding_of(ulna_output(node, 0));
-    if (layer == NULL || real->tensor.type != ULNA_FLOAT32 || ulna_sole_reader(real) == NULL ||
-        !is_activation_encoding(&encoding)) {
-        return NULL;
+    if (layer == nullptr || real->tensor.type != ULNA_FLOAT32 ||
+        ulna_sole_reader(real) == nullptr || !is_activation_encoding(&encoding)) {
+        return nullptr;
     }
     if (layer->op == ULNA_OP_CONCAT && has_quantized_operands(layer, layer->input_count)) {
         return quantize_concat(rewriter, layer, &encoding);
@@ -208,7 +208,7 @@ static ulna_value *hoist_quantization(ulna_rewriter *rewriter, const ulna_node *
     }
     return leads_to_layer(real)
                ? emit_moved(rewriter, layer, ulna_emit_on(rewriter, node, layer->inputs[0]))
-               : NULL;
+               : nullptr;
 }
 
 ulna_value *ulna_quantize_layers(ulna_rewriter *rewriter, const ulna_node *node) {
@@ -229,6 +229,6 @@ ulna_value *ulna_quantize_layers(ulna_rewriter *rewriter, const ulna_node *node)
     case ULNA_OP_GATHER:
         return sink_dequantization(rewriter, node);
     default:
-        return NULL;
+        return nullptr;
     }
 }

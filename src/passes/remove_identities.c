@@ -22,7 +22,7 @@ static bool is_filled_with(const ulna_value *value, double number) {
 }
 
 static bool is_absent_or_one(const ulna_node *node, size_t index) {
-    return ulna_input(node, index) == NULL || is_filled_with(node->inputs[index], 1);
+    return ulna_input(node, index) == nullptr || is_filled_with(node->inputs[index], 1);
 }
 
 static bool keeps_shape(const ulna_node *node) {
@@ -61,7 +61,7 @@ static bool is_neutral(const ulna_node *node, size_t side) {
 
 static bool is_idle_transpose(const ulna_node *node) {
     ulna_permutation permutation;
-    if (ulna_match_transpose(node->outputs[0], &permutation) == NULL) {
+    if (ulna_match_transpose(node->outputs[0], &permutation) == nullptr) {
         return false;
     }
     const ulna_permutation identity = ulna_identity_permutation(permutation.rank);
@@ -107,11 +107,12 @@ static bool passes_first_input(const ulna_node *node) {
 
 ulna_value *ulna_remove_identities(ulna_rewriter *rewriter, const ulna_node *node) {
     (void)rewriter;
-    ulna_value *same = NULL;
+    ulna_value *same = nullptr;
     if (passes_first_input(node)) {
         same = node->inputs[0];
     } else if (node->op == ULNA_OP_BINARY && is_neutral(node, 0)) {
         same = node->inputs[1];
     }
-    return same != NULL && ulna_same_encoding(&same->tensor, ulna_output(node, 0)) ? same : NULL;
+    return same != nullptr && ulna_same_encoding(&same->tensor, ulna_output(node, 0)) ? same
+                                                                                      : nullptr;
 }

@@ -11,7 +11,7 @@ enum {
 };
 
 void *ulna_rewriter_check(ulna_rewriter *rewriter, void *memory) {
-    if (memory == NULL && !ulna_rewriter_failed(rewriter)) {
+    if (memory == nullptr && !ulna_rewriter_failed(rewriter)) {
         ulna_error_set(&rewriter->construction.failure, ULNA_OUT_OF_MEMORY, "out of memory");
     }
     return memory;
@@ -25,20 +25,20 @@ ulna_value *ulna_new_constant(ulna_rewriter *rewriter, const ulna_tensor *descri
     const size_t size = ulna_tensor_size(description);
     const bool is_large = size >= LEAST_STORED_SIZE;
     if (is_large && size > rewriter->allowance) {
-        return NULL;
+        return nullptr;
     }
     rewriter->allowance -= is_large ? size : 0;
     ulna_tensor tensor = *description;
-    tensor.data = is_large && rewriter->store != NULL
+    tensor.data = is_large && rewriter->store != nullptr
                       ? ulna_constant_store_take(rewriter->store, size)
                       : ulna_region_array(rewriter->builder.graph->region, size, 1);
-    return ulna_rewriter_check(rewriter, tensor.data) == NULL
-               ? NULL
+    return ulna_rewriter_check(rewriter, tensor.data) == nullptr
+               ? nullptr
                : ulna_borrow_constant(rewriter, &tensor);
 }
 
 void ulna_spare_constant(const ulna_rewriter *rewriter, const ulna_tensor *tensor) {
-    if (rewriter->store != NULL && tensor->data != NULL) {
+    if (rewriter->store != nullptr && tensor->data != nullptr) {
         ulna_constant_store_spare_pages(rewriter->store, tensor->data, ulna_tensor_size(tensor));
     }
 }
@@ -77,7 +77,7 @@ ulna_value *ulna_emit_reshape_to(ulna_rewriter *rewriter, ulna_value *x, const u
 
 bool ulna_is_unread(const ulna_node *node) {
     for (size_t index = 0; index < node->output_count; index++) {
-        if (node->outputs[index]->uses != NULL) {
+        if (node->outputs[index]->uses != nullptr) {
             return false;
         }
     }
@@ -90,23 +90,24 @@ static void push(ulna_rewriter *rewriter, size_t *count, ulna_node *node) {
                             used + sizeof(ulna_node *), used)) {
         ((ulna_node **)rewriter->stack.data)[(*count)++] = node;
     } else {
-        ulna_rewriter_check(rewriter, NULL);
+        ulna_rewriter_check(rewriter, nullptr);
     }
 }
 
 /* Removes a node, and every node that ran only for its sake. */
 static void remove_with_feeders(ulna_rewriter *rewriter, ulna_node *node) {
     size_t count = 0;
-    while (node != NULL) {
+    while (node != nullptr) {
         for (size_t index = 0; index < node->input_count; index++) {
-            ulna_node *feeder = node->inputs[index] == NULL ? NULL : node->inputs[index]->producer;
-            ulna_node_set_input(node, index, NULL);
-            if (feeder != NULL && ulna_is_unread(feeder)) {
+            ulna_node *feeder =
+                node->inputs[index] == nullptr ? nullptr : node->inputs[index]->producer;
+            ulna_node_set_input(node, index, nullptr);
+            if (feeder != nullptr && ulna_is_unread(feeder)) {
                 push(rewriter, &count, feeder);
             }
         }
         ulna_graph_remove_node(rewriter->builder.graph, node);
-        node = count == 0 ? NULL : ((ulna_node **)rewriter->stack.data)[--count];
+        node = count == 0 ? nullptr : ((ulna_node **)rewriter->stack.data)[--count];
     }
 }
 
@@ -114,11 +115,11 @@ static ulna_value *try_rules(ulna_rewriter *rewriter, const ulna_node *node,
                              ulna_rewrite_set candidates) {
     for (; candidates != 0 && !ulna_rewriter_failed(rewriter); candidates &= candidates - 1) {
         ulna_value *replacement = ulna_rewrites[__builtin_ctz(candidates)].rule(rewriter, node);
-        if (replacement != NULL) {
-            return ulna_rewriter_failed(rewriter) ? NULL : replacement;
+        if (replacement != nullptr) {
+            return ulna_rewriter_failed(rewriter) ? nullptr : replacement;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Returns whether the node was replaced, and sets the one to visit next. */
@@ -129,7 +130,7 @@ static bool visit(ulna_rewriter *rewriter, ulna_node *node, ulna_rewrite_set can
     const size_t first_new_value = graph->value_count;
     *next = node->next;
     ulna_value *replacement = try_rules(rewriter, node, candidates);
-    if (replacement == NULL) {
+    if (replacement == nullptr) {
         return false;
     }
     if (replacement->id >= first_new_value) {
@@ -137,15 +138,15 @@ static bool visit(ulna_rewriter *rewriter, ulna_node *node, ulna_rewrite_set can
     }
     ulna_value_replace_uses(node->outputs[0], replacement);
     remove_with_feeders(rewriter, node);
-    for (ulna_node *added = *next == NULL ? graph->last : (*next)->previous;
-         added != NULL && added->id >= first_new_node; added = added->previous) {
+    for (ulna_node *added = *next == nullptr ? graph->last : (*next)->previous;
+         added != nullptr && added->id >= first_new_node; added = added->previous) {
         *next = added;
     }
     return true;
 }
 
 static void choose_candidates(const ulna_rewriter *rewriter, ulna_rewrite_set *by_op) {
-    for (size_t index = 0; ulna_rewrites[index].name != NULL; index++) {
+    for (size_t index = 0; ulna_rewrites[index].name != nullptr; index++) {
         const ulna_rewrite *rewrite = &ulna_rewrites[index];
         if (!ulna_is_enabled(rewriter->rewrites, index) ||
             (rewrite->phases & rewriter->phase) == 0) {
@@ -160,12 +161,12 @@ static void choose_candidates(const ulna_rewriter *rewriter, ulna_rewrite_set *b
 bool ulna_sweep(ulna_rewriter *rewriter, ulna_graph *graph, ulna_phase phase) {
     rewriter->phase = phase;
     rewriter->first_new_node = graph->node_count;
-    ulna_rewrite_set by_op[ULNA_OP_COUNT] = {0};
+    ulna_rewrite_set by_op[ULNA_OP_COUNT] = {};
     choose_candidates(rewriter, by_op);
     const size_t most_changes = REWRITES_PER_VALUE * graph->value_count;
     size_t changes = 0;
     ulna_error *failure = &rewriter->construction.failure;
-    for (ulna_node *node = graph->first; node != NULL && !ulna_rewriter_failed(rewriter);) {
+    for (ulna_node *node = graph->first; node != nullptr && !ulna_rewriter_failed(rewriter);) {
         if (phase == ULNA_PHASE_SETTLE) {
             ulna_settle_bodies(rewriter, node);
         }
@@ -175,7 +176,7 @@ bool ulna_sweep(ulna_rewriter *rewriter, ulna_graph *graph, ulna_phase phase) {
         const ulna_rewrite_set allowed = changes < most_changes ? ~0U : 1U << ULNA_FOLD_CONSTANTS;
         rewriter->builder = ulna_builder_before(&rewriter->construction, graph, node);
         changes += visit(rewriter, node, by_op[node->op] & allowed, &node);
-        if (rewriter->store != NULL && rewriter->depth == 0) {
+        if (rewriter->store != nullptr && rewriter->depth == 0) {
             ulna_constant_store_tidy(rewriter->store, graph);
         }
     }

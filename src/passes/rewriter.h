@@ -1,6 +1,6 @@
 /* What a rewrite is, and what it has to work with.
  *
- * A rule is shown one node, and looks at it and upstream of it. It either returns NULL, having
+ * A rule is shown one node, and looks at it and upstream of it. It either returns null, having
  * changed nothing, or adds nodes with the rewriter's builder and returns a value that equals the
  * node's first output. The sweep then replaces that output, removes whatever has lost its last
  * reader, and shows the new nodes to the rules in turn. A rule need not check the builder's calls.
@@ -28,7 +28,7 @@ typedef struct ulna_rewriter {
     ulna_rewrite_set rewrites;
     ulna_phase phase;
     size_t first_new_node;      /* the least id of a node that this sweep added */
-    ulna_constant_store *store; /* NULL in a session */
+    ulna_constant_store *store; /* null in a session */
     size_t allowance;           /* bytes of new constants that may yet be made */
     size_t depth;               /* of bodies around the graph at hand */
     size_t body_nodes;          /* copied so far */
@@ -39,7 +39,7 @@ typedef ulna_value *ulna_rule(ulna_rewriter *rewriter, const ulna_node *node);
 
 typedef struct ulna_rewrite {
     const char *name;
-    ulna_rule *rule; /* NULL if it is not done node by node */
+    ulna_rule *rule; /* null if it is not done node by node */
     uint64_t ops;    /* a bit for each primitive that the rule is shown */
     unsigned phases;
 } ulna_rewrite;
@@ -65,10 +65,10 @@ void *ulna_rewriter_check(ulna_rewriter *rewriter, void *memory);
 
 bool ulna_is_unread(const ulna_node *node);
 
-/* A constant that borrows its description and its data. NULL when memory runs out. */
+/* A constant that borrows its description and its data. null when memory runs out. */
 ulna_value *ulna_borrow_constant(ulna_rewriter *rewriter, const ulna_tensor *tensor);
 
-/* A constant for the caller to fill. NULL when memory or the allowance runs out. */
+/* A constant for the caller to fill. null when memory or the allowance runs out. */
 ulna_value *ulna_new_constant(ulna_rewriter *rewriter, const ulna_tensor *description);
 
 /* Says that a new constant was made from this one, whose pages in the file need not stay. */

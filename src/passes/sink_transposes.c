@@ -20,7 +20,7 @@ static bool is_elementwise(const ulna_node *node) {
 
 /* Whether a layer that is always channels-last made the value, a few steps back at most. */
 static bool comes_from_image(const ulna_value *value) {
-    for (size_t hop = 0; hop < MOST_HOPS && value->producer != NULL; hop++) {
+    for (size_t hop = 0; hop < MOST_HOPS && value->producer != nullptr; hop++) {
         const ulna_node *node = value->producer;
         if (!is_elementwise(node) && node->op != ULNA_OP_NORMALIZE && node->op != ULNA_OP_CONCAT) {
             return node->op == ULNA_OP_CONVOLUTION || node->op == ULNA_OP_POOL ||
@@ -38,8 +38,8 @@ static int32_t source_axis(const sinking *self, int64_t axis) {
 static ulna_value *source_if_alike(const sinking *self, const ulna_value *operand) {
     ulna_permutation permutation;
     ulna_value *source = ulna_match_transpose(operand, &permutation);
-    return source != NULL && ulna_same_permutation(&permutation, &self->permutation) ? source
-                                                                                     : NULL;
+    return source != nullptr && ulna_same_permutation(&permutation, &self->permutation) ? source
+                                                                                        : nullptr;
 }
 
 /* The shape that an operand broadcasts as. */
@@ -59,26 +59,27 @@ static bool turns_for_free(const sinking *self, const ulna_value *operand) {
 
 /* An operand as it would have been before the transpose. */
 static ulna_value *turned_back(const sinking *self, ulna_value *operand) {
-    if (operand == NULL || ulna_rank_of(operand) == 0) {
+    if (operand == nullptr || ulna_rank_of(operand) == 0) {
         return operand;
     }
     ulna_value *source = source_if_alike(self, operand);
-    if (source != NULL) {
+    if (source != nullptr) {
         return source;
     }
     const bool is_free = turns_for_free(self, operand);
     const ulna_permutation lead =
         ulna_identity_permutation(self->permutation.rank - ulna_rank_of(operand));
     if (lead.rank > 0) {
-        operand = ulna_emit(&self->rewriter->builder, ULNA_OP_UNSQUEEZE, NULL,
-                            ULNA_VALUES(operand, ulna_emit_axes(self->rewriter, &lead)), NULL);
+        operand = ulna_emit(&self->rewriter->builder, ULNA_OP_UNSQUEEZE, nullptr,
+                            ULNA_VALUES(operand, ulna_emit_axes(self->rewriter, &lead)), nullptr);
     }
     return is_free ? ulna_emit_permuted_view(self->rewriter, operand, &self->inverse)
                    : ulna_emit_permuted(self->rewriter, operand, &self->inverse);
 }
 
 static bool is_graph_output(const ulna_value *value) {
-    return value->uses != NULL && value->uses->next == NULL && ulna_sole_reader(value) == NULL;
+    return value->uses != nullptr && value->uses->next == nullptr &&
+           ulna_sole_reader(value) == nullptr;
 }
 
 /* One operand may cost a transpose of its own, to keep a network of images channels-last. */
@@ -86,7 +87,7 @@ static bool can_turn_operands(const sinking *self) {
     size_t costly_count = 0;
     for (size_t index = 0; index < self->node->input_count; index++) {
         const ulna_value *operand = self->node->inputs[index];
-        if (operand == NULL || source_if_alike(self, operand) != NULL) {
+        if (operand == nullptr || source_if_alike(self, operand) != nullptr) {
             continue;
         }
         if (ulna_has_many_scales(&operand->tensor) || ulna_type_size(operand->tensor.type) == 0) {
@@ -109,7 +110,7 @@ static bool spans_output(const sinking *self) {
     for (int32_t axis = 0; axis < self->permutation.rank; axis++) {
         bool is_spanned = ulna_output(node, 0)->shape.dims[axis] == 1;
         for (size_t index = 0; index < node->input_count && !is_spanned; index++) {
-            is_spanned = source_if_alike(self, node->inputs[index]) != NULL &&
+            is_spanned = source_if_alike(self, node->inputs[index]) != nullptr &&
                          ulna_input(node, index)->shape.dims[axis] != 1;
         }
         if (!is_spanned) {
@@ -132,7 +133,7 @@ static ulna_remake remake_on_source(const sinking *self) {
 
 static ulna_value *sink_operands(const sinking *self, ulna_remake remake) {
     if (!can_turn_operands(self) || !spans_output(self)) {
-        return NULL;
+        return nullptr;
     }
     for (size_t index = 0; index < remake.input_count; index++) {
         remake.inputs[index] = turned_back(self, self->node->inputs[index]);
@@ -145,9 +146,9 @@ static ulna_value *sink_concat(const sinking *self) {
     ulna_builder *builder = &self->rewriter->builder;
     ulna_value **parts = can_turn_operands(self)
                              ? ulna_builder_array(builder, node->input_count, sizeof(ulna_value *))
-                             : NULL;
-    if (parts == NULL) {
-        return NULL;
+                             : nullptr;
+    if (parts == nullptr) {
+        return nullptr;
     }
     for (size_t index = 0; index < node->input_count; index++) {
         parts[index] = turned_back(self, node->inputs[index]);
@@ -159,8 +160,8 @@ static ulna_value *sink_concat(const sinking *self) {
 }
 
 static ulna_value *reordered(const sinking *self, ulna_value *list, const ulna_permutation *order) {
-    return ulna_emit(&self->rewriter->builder, ULNA_OP_GATHER, NULL,
-                     ULNA_VALUES(list, ulna_emit_axes(self->rewriter, order)), NULL);
+    return ulna_emit(&self->rewriter->builder, ULNA_OP_GATHER, nullptr,
+                     ULNA_VALUES(list, ulna_emit_axes(self->rewriter, order)), nullptr);
 }
 
 /* For a node whose next few inputs have an entry, of one number or a pair, for each axis. */
@@ -168,13 +169,13 @@ static ulna_value *sink_lists(const sinking *self, size_t list_count, bool has_p
     const ulna_shape table = {has_pairs ? 2 : 1, {self->permutation.rank, 2}};
     ulna_remake remake = remake_on_source(self);
     for (size_t index = 1; index <= list_count; index++) {
-        if (remake.inputs[index] != NULL &&
+        if (remake.inputs[index] != nullptr &&
             ulna_shape_count(&remake.inputs[index]->tensor.shape) != ulna_shape_count(&table)) {
-            return NULL;
+            return nullptr;
         }
     }
     for (size_t index = 1; index <= list_count; index++) {
-        if (remake.inputs[index] != NULL) {
+        if (remake.inputs[index] != nullptr) {
             ulna_value *list = ulna_emit_reshape_to(self->rewriter, remake.inputs[index], &table);
             remake.inputs[index] = reordered(self, list, &self->inverse);
         }
@@ -187,10 +188,10 @@ static ulna_value *sink_slice(const sinking *self) {
     ulna_permutation list = ulna_identity_permutation(ULNA_MAX_RANK);
     const ulna_shape *starts = &remake.inputs[SLICE_STARTS]->tensor.shape;
     size_t count = ulna_shape_count(starts);
-    if (remake.inputs[SLICE_AXES] == NULL
+    if (remake.inputs[SLICE_AXES] == nullptr
             ? !ulna_shape_is_known(starts)
             : !ulna_match_integers(remake.inputs[SLICE_AXES], list.axes, ULNA_MAX_RANK, &count)) {
-        return NULL;
+        return nullptr;
     }
     list.rank = (int32_t)count;
     for (size_t index = 0; index < count; index++) {
@@ -212,7 +213,7 @@ static uint32_t source_axes(const sinking *self, uint32_t axes) {
 /* Finishes a node that drops some of its source's axes. */
 static ulna_value *finish_without(const sinking *self, const ulna_remake *remake,
                                   uint32_t dropped) {
-    ulna_permutation rest = {0};
+    ulna_permutation rest = {};
     for (int32_t axis = 0; axis < self->permutation.rank; axis++) {
         const int32_t from = source_axis(self, axis);
         if ((dropped >> from & 1) == 0) {
@@ -225,10 +226,10 @@ static ulna_value *finish_without(const sinking *self, const ulna_remake *remake
 static ulna_value *sink_reduce(const sinking *self) {
     uint32_t axes = 0;
     if (!ulna_match_axes(self->node, &axes)) {
-        return NULL;
+        return nullptr;
     }
     axes = source_axes(self, axes);
-    ulna_permutation list = {0};
+    ulna_permutation list = {};
     for (int32_t axis = 0; axis < self->permutation.rank; axis++) {
         if ((axes >> axis & 1) != 0) {
             list.axes[list.rank++] = axis;
@@ -258,7 +259,7 @@ static ulna_value *sink_softmax(const sinking *self) {
     ulna_remake remake = remake_on_source(self);
     int32_t *axis = &remake.attributes.softmax.axis;
     if (scatters_rows(self, *axis)) {
-        return NULL;
+        return nullptr;
     }
     *axis = source_axis(self, *axis);
     return finish(self, &remake);
@@ -272,7 +273,7 @@ static ulna_value *sink_normalize(const sinking *self) {
     const uint32_t axes = source_axes(self, (2U << last) - (1U << first));
     if ((scatters_rows(self, first) && !comes_from_image(self->source)) ||
         !ulna_match_span(axes, &attributes->first_axis, &attributes->last_axis)) {
-        return NULL;
+        return nullptr;
     }
     return sink_operands(self, remake);
 }
@@ -288,12 +289,12 @@ static ulna_value *sink_channel_shuffle(const sinking *self, const ulna_factors 
     const ulna_shape *result = &ulna_output(self->node, 0)->shape;
     const ulna_node *split = self->source->producer;
     if (result->rank != IMAGE_RANK || !ulna_is_reshaping(split)) {
-        return NULL;
+        return nullptr;
     }
     for (int32_t index = 0, place = 0; index < factors->count; index++) {
         const ulna_factor *factor = &factors->list[index];
         if (factor->result_axis != 1 && factor->source_place != place++) {
-            return NULL;
+            return nullptr;
         }
     }
     const ulna_permutation last = {IMAGE_RANK, {0, 2, 3, 1}};
@@ -302,7 +303,7 @@ static ulna_value *sink_channel_shuffle(const sinking *self, const ulna_factors 
     const ulna_permutation first = ulna_inverse_permutation(&last);
     if (!ulna_same_shape(&image, &ulna_input(split, 0)->shape) ||
         ulna_moves_nothing(&first, &image)) {
-        return NULL;
+        return nullptr;
     }
     ulna_value *shuffled = ulna_emit_factors(self->rewriter, self->source, factors, &last, &image);
     return ulna_emit_permuted(self->rewriter, shuffled, &first);
@@ -312,10 +313,11 @@ static ulna_value *sink_channel_shuffle(const sinking *self, const ulna_factors 
  * stay put. */
 static ulna_value *sink_reshape(const sinking *self) {
     ulna_factors factors;
-    if (ulna_match_factors(self->node->outputs[0], &factors) == NULL) {
-        return NULL;
+    if (ulna_match_factors(self->node->outputs[0], &factors) == nullptr) {
+        return nullptr;
     }
-    const ulna_factor *starts[ULNA_MAX_RANK] = {NULL}; /* of the result's axes, by source place */
+    const ulna_factor *starts[ULNA_MAX_RANK] = {
+        nullptr}; /* of the result's axes, by source place */
     for (int32_t index = 0; index < factors.count; index++) {
         const ulna_factor *factor = &factors.list[index];
         if (index == 0 || factor[-1].result_axis != factor->result_axis) {
@@ -329,7 +331,7 @@ static ulna_value *sink_reshape(const sinking *self) {
     ulna_permutation permutation = ulna_identity_permutation(result->rank);
     int32_t axis = 0;
     for (int32_t place = 0; place < factors.count; place++) {
-        if (starts[place] == NULL) {
+        if (starts[place] == nullptr) {
             continue;
         }
         while (result->dims[axis] == 1) {
@@ -369,14 +371,15 @@ static ulna_value *sink(const sinking *self) {
     case ULNA_OP_SHAPE:
         return sink_shape(self);
     default:
-        return is_elementwise(self->node) ? sink_operands(self, ulna_remake_of(self->node)) : NULL;
+        return is_elementwise(self->node) ? sink_operands(self, ulna_remake_of(self->node))
+                                          : nullptr;
     }
 }
 
 ulna_value *ulna_sink_transposes(ulna_rewriter *rewriter, const ulna_node *node) {
     const int32_t rank = ulna_rank_of(node->outputs[0]);
     if (rank == ULNA_UNKNOWN || ulna_has_many_scales(ulna_output(node, 0))) {
-        return NULL;
+        return nullptr;
     }
     /* Any operand of these may lead; of other nodes, only the first. */
     const bool is_symmetric =
@@ -385,15 +388,15 @@ ulna_value *ulna_sink_transposes(ulna_rewriter *rewriter, const ulna_node *node)
     for (size_t index = 0; index < lead_count; index++) {
         sinking self = {.rewriter = rewriter, .node = node};
         self.source = ulna_match_transpose(node->inputs[index], &self.permutation);
-        if (self.source == NULL || self.permutation.rank < 2 ||
+        if (self.source == nullptr || self.permutation.rank < 2 ||
             (is_symmetric && self.permutation.rank != rank)) {
             continue;
         }
         self.inverse = ulna_inverse_permutation(&self.permutation);
         ulna_value *sunk = sink(&self);
-        if (sunk != NULL) {
+        if (sunk != nullptr) {
             return sunk;
         }
     }
-    return NULL;
+    return nullptr;
 }

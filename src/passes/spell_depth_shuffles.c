@@ -6,8 +6,8 @@ enum { BATCH, HEIGHT, WIDTH, CHANNELS };
 
 static bool is_beside_transpose(const ulna_node *node) {
     const ulna_node *reader = ulna_sole_reader(node->outputs[0]);
-    return ulna_made_only_by(node->inputs[0], ULNA_OP_TRANSPOSE) != NULL ||
-           (reader != NULL && reader->op == ULNA_OP_TRANSPOSE);
+    return ulna_made_only_by(node->inputs[0], ULNA_OP_TRANSPOSE) != nullptr ||
+           (reader != nullptr && reader->op == ULNA_OP_TRANSPOSE);
 }
 
 ulna_value *ulna_spell_depth_shuffles(ulna_rewriter *rewriter, const ulna_node *node) {
@@ -15,7 +15,7 @@ ulna_value *ulna_spell_depth_shuffles(ulna_rewriter *rewriter, const ulna_node *
     const ulna_tensor *deep = shuffle->to_space ? ulna_input(node, 0) : ulna_output(node, 0);
     if (!is_beside_transpose(node) || ulna_shape_count(&deep->shape) == 0 ||
         ulna_has_many_scales(deep)) {
-        return NULL;
+        return nullptr;
     }
     const int64_t *dims = deep->shape.dims;
     const int64_t block = shuffle->block;

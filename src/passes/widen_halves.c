@@ -5,20 +5,20 @@
 #include "passes/patterns.h"
 
 static bool is_half(const ulna_value *value) {
-    return value != NULL && value->tensor.type == ULNA_FLOAT16;
+    return value != nullptr && value->tensor.type == ULNA_FLOAT16;
 }
 
-/* The float32 result that this sweep rounded to make the value; else NULL. */
+/* The float32 result that this sweep rounded to make the value; else null. */
 static ulna_value *unrounded(const ulna_rewriter *rewriter, const ulna_value *value) {
     const ulna_node *convert = ulna_made_by(value, ULNA_OP_CONVERT);
-    return is_half(value) && convert != NULL && convert->id >= rewriter->first_new_node
+    return is_half(value) && convert != nullptr && convert->id >= rewriter->first_new_node
                ? convert->inputs[0]
-               : NULL;
+               : nullptr;
 }
 
 static ulna_value *widened(ulna_rewriter *rewriter, ulna_value *value) {
     ulna_value *wide = unrounded(rewriter, value);
-    if (wide != NULL) {
+    if (wide != nullptr) {
         return wide;
     }
     return is_half(value) ? ulna_emit_cast(&rewriter->builder, value, ULNA_FLOAT32) : value;
@@ -48,7 +48,7 @@ static bool is_worth_widening(const ulna_rewriter *rewriter, const ulna_node *no
     case ULNA_OP_PAD:
     case ULNA_OP_DEPTH_SHUFFLE:
     case ULNA_OP_GATHER:
-        return unrounded(rewriter, node->inputs[0]) != NULL;
+        return unrounded(rewriter, node->inputs[0]) != nullptr;
     default:
         return false;
     }
@@ -56,7 +56,7 @@ static bool is_worth_widening(const ulna_rewriter *rewriter, const ulna_node *no
 
 static bool reads_quantized(const ulna_node *node) {
     for (size_t index = 0; index < node->input_count; index++) {
-        if (node->inputs[index] != NULL && ulna_is_quantized(ulna_input(node, index))) {
+        if (node->inputs[index] != nullptr && ulna_is_quantized(ulna_input(node, index))) {
             return true;
         }
     }
@@ -67,14 +67,14 @@ ulna_value *ulna_widen_halves(ulna_rewriter *rewriter, const ulna_node *node) {
     ulna_builder *builder = &rewriter->builder;
     if (node->op == ULNA_OP_SHAPE) {
         ulna_value *wide = unrounded(rewriter, node->inputs[0]);
-        return wide == NULL ? NULL : ulna_emit_on(rewriter, node, wide);
+        return wide == nullptr ? nullptr : ulna_emit_on(rewriter, node, wide);
     }
     if (!is_worth_widening(rewriter, node) || !is_half(node->outputs[0]) || reads_quantized(node)) {
-        return NULL;
+        return nullptr;
     }
     ulna_value **inputs = ulna_builder_array(builder, node->input_count, sizeof(ulna_value *));
-    if (inputs == NULL) {
-        return NULL;
+    if (inputs == nullptr) {
+        return nullptr;
     }
     for (size_t index = 0; index < node->input_count; index++) {
         inputs[index] = widened(rewriter, node->inputs[index]);

@@ -29,7 +29,7 @@ static ulna_status check_shape(const ulna_tensor *wanted, const ulna_shape *shap
 
 static ulna_status check_data(const ulna_tensor *wanted, const ulna_tensor *given,
                               const ulna_device_buffer *buffer, ulna_error *error) {
-    if (buffer != NULL) {
+    if (buffer != nullptr) {
         return ulna_device_buffer_size(buffer) >= ulna_tensor_size(given)
                    ? ULNA_OK
                    : ulna_fail(error, ULNA_INVALID_ARGUMENT,
@@ -37,7 +37,7 @@ static ulna_status check_data(const ulna_tensor *wanted, const ulna_tensor *give
                                wanted->name, ulna_tensor_size(given),
                                ulna_device_buffer_size(buffer));
     }
-    if (given->data == NULL && ulna_shape_count(&given->shape) > 0) {
+    if (given->data == nullptr && ulna_shape_count(&given->shape) > 0) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "input '%.200s' has no data; point it at %zu bytes", wanted->name,
                          ulna_tensor_size(given));
@@ -64,12 +64,12 @@ static ulna_status check_description(const ulna_tensor *wanted, const ulna_tenso
 ulna_status ulna_check_input_descriptions(const ulna_signature *signature,
                                           const ulna_tensor *inputs, size_t count,
                                           ulna_error *error) {
-    if (count != signature->input_count || (count > 0 && inputs == NULL)) {
+    if (count != signature->input_count || (count > 0 && inputs == nullptr)) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "signature '%.200s' takes %zu input%s, but was given %zu; give them all, "
                          "in its order",
                          signature->name, signature->input_count,
-                         signature->input_count == 1 ? "" : "s", inputs == NULL ? 0 : count);
+                         signature->input_count == 1 ? "" : "s", inputs == nullptr ? 0 : count);
     }
     for (size_t index = 0; index < count; index++) {
         ULNA_TRY(check_description(&signature->inputs[index], &inputs[index], error));
@@ -82,7 +82,7 @@ ulna_status ulna_check_inputs(const ulna_signature *signature, const ulna_tensor
     ULNA_TRY(ulna_check_input_descriptions(signature, inputs, count, error));
     for (size_t index = 0; index < count; index++) {
         ULNA_TRY(check_data(&signature->inputs[index], &inputs[index],
-                            buffers == NULL ? NULL : buffers[index], error));
+                            buffers == nullptr ? nullptr : buffers[index], error));
     }
     return ULNA_OK;
 }
@@ -95,7 +95,7 @@ ulna_status ulna_check_output_buffer(const ulna_tensor *output, const ulna_buffe
                          "multiple of %zu bytes",
                          output->name, ulna_type_name(output->type), ulna_type_size(output->type));
     }
-    if (buffer->data != NULL && buffer->size < ulna_tensor_size(output)) {
+    if (buffer->data != nullptr && buffer->size < ulna_tensor_size(output)) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "output '%.200s' is %s%s and needs %zu bytes, but its buffer has %zu; "
                          "give a larger one, or none",

@@ -31,9 +31,9 @@ ulna_control_flow *ulna_control_flow_create(const ulna_node *node, size_t depth,
         .body_inputs = ulna_region_array(region, 1 + node->input_count, sizeof *flow.body_inputs),
         .targets = ulna_region_array(region, 1 + count, sizeof *flow.targets),
         .buffers = ulna_region_array(region, count, sizeof *flow.buffers)};
-    if (flow.outputs == NULL || flow.body_inputs == NULL || flow.targets == NULL ||
-        flow.buffers == NULL) {
-        return NULL;
+    if (flow.outputs == nullptr || flow.body_inputs == nullptr || flow.targets == nullptr ||
+        flow.buffers == nullptr) {
+        return nullptr;
     }
     for (size_t index = 0; index < ULNA_MAX_BODIES; index++) {
         flow.bodies[index] = (ulna_executor){.graph = node->bodies[index], .depth = depth};
@@ -45,7 +45,7 @@ ulna_control_flow *ulna_control_flow_create(const ulna_node *node, size_t depth,
 }
 
 void ulna_control_flow_clear(ulna_control_flow *flow, const ulna_allocator *allocator) {
-    if (flow == NULL) {
+    if (flow == nullptr) {
         return;
     }
     for (size_t index = 0; index < ULNA_MAX_BODIES; index++) {
@@ -60,7 +60,7 @@ void ulna_control_flow_clear(ulna_control_flow *flow, const ulna_allocator *allo
 
 /* Leaves `number` as it is if the tensor is absent. */
 static ulna_status read_scalar(const ulna_tensor *tensor, int64_t *number, ulna_error *error) {
-    if (tensor->data == NULL) {
+    if (tensor->data == nullptr) {
         return ULNA_OK;
     }
     if (ulna_shape_count(&tensor->shape) != 1) {
@@ -88,7 +88,7 @@ static ulna_status run_if(ulna_control_flow *flow, const ulna_tensor *inputs,
 /* Sees that a buffer holds the tensor at `offset`, keeping what lies before. */
 static ulna_status store(ulna_buffer *buffer, size_t offset, const ulna_tensor *tensor,
                          const ulna_run_scope *run) {
-    if (buffer->data != NULL && tensor->data == (unsigned char *)buffer->data + offset) {
+    if (buffer->data != nullptr && tensor->data == (unsigned char *)buffer->data + offset) {
         return ULNA_OK;
     }
     const size_t size = ulna_tensor_size(tensor);
@@ -165,7 +165,7 @@ static ulna_status take_no_turns(ulna_control_flow *flow, const ulna_run_scope *
         return ULNA_OK;
     }
     ulna_run_scope quiet = *run;
-    quiet.error = NULL;
+    quiet.error = nullptr;
     const ulna_graph *body = flow->node->bodies[0];
     if (ulna_executor_foresee(&flow->bodies[0], flow->body_inputs, &body, &quiet) ==
         ULNA_OUT_OF_MEMORY) {
@@ -232,7 +232,7 @@ ulna_status ulna_control_flow_run(ulna_control_flow *flow, ulna_arguments *argum
         return status;
     }
     arguments->outputs = flow->outputs;
-    if (run->on_layer == NULL) {
+    if (run->on_layer == nullptr) {
         return ULNA_OK;
     }
     /* It is shown with no time of its own, since its bodies' steps were shown with theirs. */

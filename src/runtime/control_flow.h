@@ -6,7 +6,7 @@
 
 typedef struct ulna_control_flow ulna_control_flow;
 
-/* It lives in the region, but is cleared first. Returns NULL when memory runs out. */
+/* It lives in the region, but is cleared first. Returns null when memory runs out. */
 ulna_control_flow *ulna_control_flow_create(const ulna_node *node, size_t depth,
                                             ulna_region *region);
 void ulna_control_flow_clear(ulna_control_flow *flow, const ulna_allocator *allocator);

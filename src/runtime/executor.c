@@ -30,7 +30,7 @@ static void free_specialization(specialization *freed, const ulna_allocator *all
 }
 
 static void free_from(specialization **link, const ulna_allocator *allocator) {
-    while (*link != NULL) {
+    while (*link != nullptr) {
         specialization *freed = *link;
         *link = freed->older;
         free_specialization(freed, allocator);
@@ -40,14 +40,14 @@ static void free_from(specialization **link, const ulna_allocator *allocator) {
 void ulna_executor_clear(ulna_executor *executor, const ulna_allocator *allocator) {
     free_from(&executor->latest, allocator);
     ulna_release(allocator, executor->arena.data);
-    executor->arena = (ulna_buffer){0};
+    executor->arena = (ulna_buffer){};
 }
 
 static bool matches(const specialization *known, const ulna_tensor *inputs) {
     for (size_t index = 0; index < known->graph->input_count; index++) {
         const ulna_tensor *key = &known->graph->inputs[index]->tensor;
         if (!ulna_same_shape(&key->shape, &inputs[index].shape) ||
-            (key->data != NULL &&
+            (key->data != nullptr &&
              memcmp(key->data, inputs[index].data, ulna_tensor_size(key)) != 0)) {
             return false;
         }
@@ -73,11 +73,11 @@ static ulna_status settle(const ulna_executor *executor, ulna_graph *graph,
         ulna_tensor *input = &graph->inputs[index]->tensor;
         has_learned |= !ulna_shape_is_known(&input->shape);
         ULNA_TRY(settle_shape(input, &inputs[index].shape, run->error));
-        if (executor->is_baked != NULL && executor->is_baked[index]) {
+        if (executor->is_baked != nullptr && executor->is_baked[index]) {
             has_learned = true;
             input->data =
                 ulna_region_copy(graph->region, inputs[index].data, ulna_tensor_size(input));
-            if (input->data == NULL) {
+            if (input->data == nullptr) {
                 return ulna_fail_memory(run->error);
             }
         }
@@ -93,7 +93,7 @@ static ulna_status specialize(const ulna_executor *executor, specialization *mad
                          MOST_DEPTH);
     }
     made->graph = ulna_graph_clone(executor->graph, &made->region);
-    if (made->graph == NULL) {
+    if (made->graph == nullptr) {
         return ulna_fail_memory(run->error);
     }
     ULNA_TRY(ulna_blame_shapes(settle(executor, made->graph, inputs, run), run->error));
@@ -104,7 +104,7 @@ static ulna_status specialize(const ulna_executor *executor, specialization *mad
 }
 
 static size_t cache_capacity(const ulna_executor *executor) {
-    for (size_t index = 0; executor->is_baked != NULL && index < executor->graph->input_count;
+    for (size_t index = 0; executor->is_baked != nullptr && index < executor->graph->input_count;
          index++) {
         if (executor->is_baked[index]) {
             const size_t room = MOST_CACHED_NODES / executor->graph->node_count;
@@ -118,7 +118,7 @@ static ulna_status add_specialization(ulna_executor *executor, const ulna_tensor
                                       const ulna_run_scope *run) {
     const ulna_allocator *allocator = &run->plan->context->allocator;
     specialization *made = ulna_allocate(allocator, sizeof *made);
-    if (made == NULL) {
+    if (made == nullptr) {
         return ulna_fail_memory(run->error);
     }
     *made = (specialization){.region.allocator = allocator, .older = executor->latest};
@@ -129,7 +129,7 @@ static ulna_status add_specialization(ulna_executor *executor, const ulna_tensor
     }
     executor->latest = made;
     specialization **link = &executor->latest;
-    for (size_t room = cache_capacity(executor); *link != NULL && room > 0; room--) {
+    for (size_t room = cache_capacity(executor); *link != nullptr && room > 0; room--) {
         link = &(*link)->older;
     }
     free_from(link, allocator);
@@ -138,7 +138,7 @@ static ulna_status add_specialization(ulna_executor *executor, const ulna_tensor
 
 /* Makes the specialisation for these inputs the latest, if there is one. */
 static bool recall(ulna_executor *executor, const ulna_tensor *inputs) {
-    for (specialization **link = &executor->latest; *link != NULL; link = &(*link)->older) {
+    for (specialization **link = &executor->latest; *link != nullptr; link = &(*link)->older) {
         specialization *known = *link;
         if (matches(known, inputs)) {
             *link = known->older;
@@ -164,19 +164,19 @@ ulna_status ulna_executor_foresee(ulna_executor *executor, const ulna_tensor *in
 
 bool ulna_executor_takes_buffer(const ulna_executor *executor, size_t index, size_t size) {
     const ulna_program *program = executor->latest->program;
-    return program != NULL && ulna_program_takes_buffer(program, index, size);
+    return program != nullptr && ulna_program_takes_buffer(program, index, size);
 }
 
 size_t ulna_executor_arena_size(const ulna_executor *executor) {
     const ulna_program *program = executor->latest->program;
-    return program == NULL ? 0 : ulna_program_arena_size(program);
+    return program == nullptr ? 0 : ulna_program_arena_size(program);
 }
 
 ulna_status ulna_executor_run(ulna_executor *executor, ulna_arguments *arguments,
                               const ulna_run_scope *run) {
     ULNA_TRY(choose(executor, arguments->inputs, run));
     const specialization *chosen = executor->latest;
-    return chosen->stages != NULL
+    return chosen->stages != nullptr
                ? ulna_stages_run(chosen->stages, arguments, run)
                : ulna_program_run(chosen->program, &executor->arena, arguments, run);
 }

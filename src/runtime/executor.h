@@ -9,7 +9,7 @@ enum { ULNA_CACHED_SHAPES = 16 };
 /* Start one with its graph, and the rest zeroed. */
 typedef struct ulna_executor {
     const ulna_graph *graph;
-    /* For each input, or NULL for none: whether it is compiled in as a constant, because its
+    /* For each input, or null for none: whether it is compiled in as a constant, because its
      * contents settle shapes. */
     const bool *is_baked;
     size_t depth;                       /* of executors around this one */

@@ -11,17 +11,17 @@ struct ulna_interpreter {
 
 ulna_interpreter *ulna_interpreter_create(const ulna_node *node, ulna_region *region) {
     ulna_graph *graph = ulna_graph_create(region);
-    ulna_node *copy = graph == NULL ? NULL : ulna_graph_new_node(graph, node, NULL);
-    if (copy == NULL) {
-        return NULL;
+    ulna_node *copy = graph == nullptr ? nullptr : ulna_graph_new_node(graph, node, nullptr);
+    if (copy == nullptr) {
+        return nullptr;
     }
     for (size_t index = 0; index < node->input_count; index++) {
-        if (node->inputs[index] == NULL) {
+        if (node->inputs[index] == nullptr) {
             continue;
         }
         ulna_value *input = ulna_graph_new_value(graph, ulna_input(node, index));
-        if (input == NULL) {
-            return NULL;
+        if (input == nullptr) {
+            return nullptr;
         }
         ulna_node_set_input(copy, index, input);
     }
@@ -30,7 +30,7 @@ ulna_interpreter *ulna_interpreter_create(const ulna_node *node, ulna_region *re
 }
 
 void ulna_interpreter_clear(ulna_interpreter *interpreter, const ulna_allocator *allocator) {
-    if (interpreter != NULL) {
+    if (interpreter != nullptr) {
         ulna_release(allocator, interpreter->buffer.data);
     }
 }
@@ -39,7 +39,7 @@ static ulna_status prepare_output(ulna_interpreter *self, const ulna_tensor *inp
                                   const ulna_run_scope *run) {
     const ulna_node *node = self->node;
     for (size_t index = 0; index < node->input_count; index++) {
-        if (node->inputs[index] != NULL) {
+        if (node->inputs[index] != nullptr) {
             node->inputs[index]->tensor.shape = inputs[index].shape;
             node->inputs[index]->tensor.data = inputs[index].data;
         }
@@ -57,12 +57,12 @@ static ulna_status prepare_output(ulna_interpreter *self, const ulna_tensor *inp
 ulna_status ulna_interpreter_run(ulna_interpreter *interpreter, ulna_arguments *arguments,
                                  const ulna_run_scope *run) {
     const ulna_node *node = interpreter->node;
-    const uint64_t start = run->on_layer == NULL ? 0 : ulna_nanoseconds();
+    const uint64_t start = run->on_layer == nullptr ? 0 : ulna_nanoseconds();
     ULNA_TRY(prepare_output(interpreter, arguments->inputs, run));
     arguments->outputs = ulna_output(node, 0);
     ULNA_TRY(ulna_primitive_of(node->op)->evaluate(
         &(ulna_evaluation){node, arguments->inputs, arguments->outputs, .error = run->error}));
-    if (run->on_layer == NULL) {
+    if (run->on_layer == nullptr) {
         return ULNA_OK;
     }
     ulna_layer layer = {.nanoseconds = ulna_nanoseconds() - start,

@@ -7,7 +7,7 @@
 typedef struct ulna_interpreter ulna_interpreter;
 
 /* The node must only move data. The interpreter lives in the region, but is cleared first. Returns
- * NULL when memory runs out. */
+ * null when memory runs out. */
 ulna_interpreter *ulna_interpreter_create(const ulna_node *node, ulna_region *region);
 void ulna_interpreter_clear(ulna_interpreter *interpreter, const ulna_allocator *allocator);
 

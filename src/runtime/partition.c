@@ -34,7 +34,7 @@ static bool joins_in_place(const ulna_plan *plan, const ulna_node *node) {
     const int32_t axis = node->attributes.concat.axis;
     bool some_are_made = false;
     for (size_t index = 0; index < node->input_count; index++) {
-        some_are_made |= node->inputs[index]->producer != NULL;
+        some_are_made |= node->inputs[index]->producer != nullptr;
     }
     return some_are_made && ulna_type_size(output->type) > 0 &&
            ulna_shape_span(&output->shape, 0, axis < 0 ? axis + output->shape.rank : axis) == 1;
@@ -73,7 +73,7 @@ static size_t first_taker(const ulna_plan *plan, const ulna_node *node, unsigned
         const size_t index = turn == 0 ? hinted : turn - 1;
         const char *refusal = (declined >> index & 1) != 0 ? "its sub-graph could not be compiled"
                                                            : plan->backends[index]->refuses(node);
-        if (refusal == NULL) {
+        if (refusal == nullptr) {
             return index;
         }
         *reason = refusal;
@@ -81,13 +81,13 @@ static size_t first_taker(const ulna_plan *plan, const ulna_node *node, unsigned
 }
 
 size_t ulna_choose_backend(const ulna_plan *plan, const ulna_node *node, const char **reason) {
-    *reason = NULL;
+    *reason = nullptr;
     return first_taker(plan, node, 0, reason);
 }
 
 static size_t choose_backend(const partitioner *self, const ulna_node *node) {
     const ulna_plan *plan = self->plan;
-    const char *reason = NULL;
+    const char *reason = nullptr;
     const size_t index = first_taker(plan, node, self->declined, &reason);
     const size_t hinted = ulna_hinted_backend(plan, node);
     if (index != hinted && (index >= plan->listed_backend_count || hinted < plan->backend_count)) {
@@ -153,7 +153,7 @@ static ulna_status add_node(partitioner *self, ulna_node *node) {
         return ULNA_OK;
     }
     const ulna_backend *preferred = self->plan->backends[0];
-    const bool stays_on_device = preferred->has_own_memory && preferred->refuses(node) == NULL;
+    const bool stays_on_device = preferred->has_own_memory && preferred->refuses(node) == nullptr;
     const bool is_hinted = ulna_hinted_backend(self->plan, node) < self->plan->backend_count;
     if (!stays_on_device && (ulna_primitive_of(node->op)->is_view ||
                              (!is_hinted && joins_in_place(self->plan, node)))) {
@@ -167,13 +167,13 @@ static ulna_status add_node(partitioner *self, ulna_node *node) {
 ulna_status ulna_partition(const ulna_plan *plan, void *const *sessions, ulna_graph *graph,
                            ulna_region *workspace, ulna_steps *steps, ulna_error *error) {
     size_t count = 0;
-    for (ulna_node *node = graph->first; node != NULL; node = node->next) {
+    for (ulna_node *node = graph->first; node != nullptr; node = node->next) {
         node->id = ++count;
     }
     *steps = (ulna_steps){.list = ulna_region_array(graph->region, count, sizeof(ulna_step))};
     ulna_node **waiting = ulna_region_array(workspace, count, sizeof(ulna_node *));
     ulna_workload *workloads = ulna_region_array(workspace, count, sizeof *workloads);
-    if (steps->list == NULL || waiting == NULL || workloads == NULL) {
+    if (steps->list == nullptr || waiting == nullptr || workloads == nullptr) {
         return ulna_fail_memory(error);
     }
     partitioner self = {
@@ -189,7 +189,7 @@ ulna_status ulna_partition(const ulna_plan *plan, void *const *sessions, ulna_gr
                         .nodes = waiting,
                         .workloads = workloads,
                         .error = error}};
-    for (ulna_node *node = graph->first; node != NULL; node = node->next) {
+    for (ulna_node *node = graph->first; node != nullptr; node = node->next) {
         ULNA_TRY(add_node(&self, node));
     }
     return compile_waiting(&self);

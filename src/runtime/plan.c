@@ -8,7 +8,7 @@
 #include "runtime/stages.h"
 
 static ulna_status set_input_shape(ulna_plan *plan, const ulna_tensor *given, ulna_error *error) {
-    if (given->name == NULL) {
+    if (given->name == nullptr) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "an input shape needs its input's name");
     }
     bool is_found = false;
@@ -43,7 +43,7 @@ static ulna_status set_input_shape(ulna_plan *plan, const ulna_tensor *given, ul
 static const ulna_tensor *reshaped(ulna_plan *plan, const ulna_tensor *descriptions,
                                    ulna_value *const *values, size_t count) {
     ulna_tensor *tensors = ulna_region_copy(&plan->region, descriptions, count * sizeof *tensors);
-    for (size_t index = 0; tensors != NULL && index < count; index++) {
+    for (size_t index = 0; tensors != nullptr && index < count; index++) {
         tensors[index].shape = values[index]->tensor.shape;
     }
     return tensors;
@@ -69,20 +69,20 @@ static ulna_status rewrite_entry(ulna_plan *plan, ulna_entry *entry, ulna_error 
         reshaped(plan, signature->inputs, entry->graph->inputs, signature->input_count);
     signature->outputs =
         reshaped(plan, signature->outputs, entry->graph->results.inputs, signature->output_count);
-    return signature->inputs == NULL || signature->outputs == NULL ? ulna_fail_memory(error)
-                                                                   : ULNA_OK;
+    return signature->inputs == nullptr || signature->outputs == nullptr ? ulna_fail_memory(error)
+                                                                         : ULNA_OK;
 }
 
 static ulna_status copy_entries(ulna_plan *plan, ulna_error *error) {
     const ulna_model *model = plan->model;
     plan->entries =
         ulna_region_copy(&plan->region, model->entries, model->entry_count * sizeof(ulna_entry));
-    if (plan->entries == NULL) {
+    if (plan->entries == nullptr) {
         return ulna_fail_memory(error);
     }
     for (size_t index = 0; index < model->entry_count; index++) {
         plan->entries[index].graph = ulna_graph_clone(model->entries[index].graph, &plan->region);
-        if (plan->entries[index].graph == NULL) {
+        if (plan->entries[index].graph == nullptr) {
             return ulna_fail_memory(error);
         }
     }
@@ -91,11 +91,11 @@ static ulna_status copy_entries(ulna_plan *plan, ulna_error *error) {
 
 const char *ulna_precision_name(ulna_precision precision) {
     static const char *const NAMES[ULNA_PRECISION_COUNT] = {"fp32", "fp16", "bf16", "tf32"};
-    return (size_t)precision < ULNA_PRECISION_COUNT ? NAMES[precision] : NULL;
+    return (size_t)precision < ULNA_PRECISION_COUNT ? NAMES[precision] : nullptr;
 }
 
 static ulna_status prepare(ulna_plan *plan, const ulna_plan_options *options, ulna_error *error) {
-    if (ulna_precision_name(options->precision) == NULL) {
+    if (ulna_precision_name(options->precision) == nullptr) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "there is no precision %d",
                          (int)options->precision);
     }
@@ -111,7 +111,7 @@ static ulna_status prepare(ulna_plan *plan, const ulna_plan_options *options, ul
         ULNA_TRY(options->input_shape_count > 0 ? ulna_blame_shapes(status, error) : status);
     }
     plan->weights = ulna_weight_cache_create(&plan->context->allocator);
-    if (plan->weights == NULL) {
+    if (plan->weights == nullptr) {
         return ulna_fail_memory(error);
     }
     ulna_weight_cache_adopt(plan->weights, &plan->constants);
@@ -120,12 +120,12 @@ static ulna_status prepare(ulna_plan *plan, const ulna_plan_options *options, ul
 
 ulna_status ulna_plan_create(const ulna_model *model, const ulna_plan_options *options,
                              ulna_plan **plan, ulna_error *error) {
-    *plan = NULL;
+    *plan = nullptr;
     ulna_plan_options chosen;
     ulna_read_options(&chosen, sizeof chosen, options);
     const ulna_allocator *allocator = &model->context->allocator;
     ulna_plan *made = ulna_allocate(allocator, sizeof *made);
-    if (made == NULL) {
+    if (made == nullptr) {
         return ulna_explain_memory(model->context, ulna_fail_memory(error), error);
     }
     *made = (ulna_plan){.model = model,
@@ -142,7 +142,7 @@ ulna_status ulna_plan_create(const ulna_model *model, const ulna_plan_options *o
 }
 
 void ulna_plan_free(ulna_plan *plan) {
-    if (plan != NULL) {
+    if (plan != nullptr) {
         ulna_dismiss_backends(plan);
         ulna_weight_cache_free(plan->weights);
         ulna_constant_store_clear(&plan->constants);
@@ -152,14 +152,14 @@ void ulna_plan_free(ulna_plan *plan) {
 }
 
 const ulna_signature *ulna_plan_signature(const ulna_plan *plan, size_t index) {
-    return index < plan->model->entry_count ? &plan->entries[index].signature : NULL;
+    return index < plan->model->entry_count ? &plan->entries[index].signature : nullptr;
 }
 
 ulna_device *ulna_plan_device(const ulna_plan *plan) {
     for (size_t index = 0; index < plan->backend_count; index++) {
-        if (plan->backends[index]->device_of != NULL) {
+        if (plan->backends[index]->device_of != nullptr) {
             return plan->backends[index]->device_of(plan->backend_states[index]);
         }
     }
-    return NULL;
+    return nullptr;
 }

@@ -11,7 +11,7 @@
 typedef struct binding {
     void **address;
     size_t offset;
-    ulna_device_buffer **buffer; /* NULL for a user on the host */
+    ulna_device_buffer **buffer; /* null for a user on the host */
     struct binding *next;
 } binding;
 
@@ -49,27 +49,28 @@ typedef struct linker {
 static bool bind(linker *self, void **address, ulna_device_buffer **buffer,
                  const ulna_value *value) {
     const ulna_location *location = &self->storage.values[value->id];
-    *address = value->is_spent ? NULL : location->fixed;
+    *address = value->is_spent ? nullptr : location->fixed;
     if (location->base == ULNA_NO_BASE) {
         return true;
     }
     base *home = &self->program->bases[location->base];
-    home->is_needed_on_host |= buffer == NULL || location->offset != 0;
+    home->is_needed_on_host |= buffer == nullptr || location->offset != 0;
     home->bindings = ulna_region_copy(self->region,
                                       &(binding){address, location->offset, buffer, home->bindings},
                                       sizeof(binding));
-    return home->bindings != NULL;
+    return home->bindings != nullptr;
 }
 
 static ulna_tensor *link_tensors(linker *self, ulna_value *const *values, size_t count,
                                  ulna_device_buffer **buffers) {
     ulna_tensor *tensors = ulna_region_array(self->region, count, sizeof *tensors);
-    for (size_t index = 0; tensors != NULL && index < count; index++) {
-        tensors[index] = values[index] == NULL ? (ulna_tensor){.name = ""} : values[index]->tensor;
-        if (values[index] != NULL &&
-            !bind(self, &tensors[index].data, buffers == NULL ? NULL : &buffers[index],
+    for (size_t index = 0; tensors != nullptr && index < count; index++) {
+        tensors[index] =
+            values[index] == nullptr ? (ulna_tensor){.name = ""} : values[index]->tensor;
+        if (values[index] != nullptr &&
+            !bind(self, &tensors[index].data, buffers == nullptr ? nullptr : &buffers[index],
                   values[index])) {
-            return NULL;
+            return nullptr;
         }
     }
     return tensors;
@@ -77,19 +78,19 @@ static ulna_tensor *link_tensors(linker *self, ulna_value *const *values, size_t
 
 static bool link_step(linker *self, ulna_step *step) {
     const ulna_workload *workload = &step->workload;
-    ulna_device_buffer **output_buffers = NULL;
+    ulna_device_buffer **output_buffers = nullptr;
     if (step->has_own_memory) {
         step->buffers =
             ulna_region_array(self->region, workload->input_count + workload->output_count,
                               sizeof(ulna_device_buffer *));
-        if (step->buffers == NULL) {
+        if (step->buffers == nullptr) {
             return false;
         }
         output_buffers = step->buffers + workload->input_count;
     }
     step->inputs = link_tensors(self, workload->inputs, workload->input_count, step->buffers);
     step->outputs = link_tensors(self, workload->outputs, workload->output_count, output_buffers);
-    return step->inputs != NULL && step->outputs != NULL;
+    return step->inputs != nullptr && step->outputs != nullptr;
 }
 
 static bool link_steps(linker *self) {
@@ -114,7 +115,7 @@ static bool link_results(linker *self, const ulna_graph *graph) {
             continue;
         }
         program->bases[own].is_needed_on_host = true;
-        if (!bind(self, &program->results[index].made, NULL, value)) {
+        if (!bind(self, &program->results[index].made, nullptr, value)) {
             return false;
         }
     }
@@ -131,8 +132,8 @@ static bool link_program(linker *self, const ulna_graph *graph) {
     program->bases = ulna_region_array(self->region, base_count, sizeof(base));
     program->results = ulna_region_array(self->region, program->output_count, sizeof(result));
     program->outputs = ulna_region_array(self->region, program->output_count, sizeof(ulna_tensor));
-    return program->bases != NULL && program->results != NULL && program->outputs != NULL &&
-           link_steps(self) && link_results(self, graph);
+    return program->bases != nullptr && program->results != nullptr &&
+           program->outputs != nullptr && link_steps(self) && link_results(self, graph);
 }
 
 static ulna_status build(ulna_graph *graph, ulna_region *workspace, ulna_program *program,
@@ -151,7 +152,7 @@ static ulna_status build(ulna_graph *graph, ulna_region *workspace, ulna_program
 ulna_status ulna_program_create(ulna_graph *graph, ulna_program **program,
                                 const ulna_run_scope *run) {
     *program = ulna_region_array(graph->region, 1, sizeof **program);
-    if (*program == NULL) {
+    if (*program == nullptr) {
         return ulna_fail_memory(run->error);
     }
     ulna_region workspace = {.allocator = graph->region->allocator};
@@ -161,9 +162,9 @@ ulna_status ulna_program_create(ulna_graph *graph, ulna_program **program,
 }
 
 void ulna_program_clear(ulna_program *program) {
-    for (size_t index = 0; program != NULL && index < program->steps.count; index++) {
+    for (size_t index = 0; program != nullptr && index < program->steps.count; index++) {
         const ulna_workload *workload = &program->steps.list[index].workload;
-        if (workload->release != NULL) {
+        if (workload->release != nullptr) {
             workload->release(workload);
         }
     }
@@ -184,29 +185,31 @@ static void move_base(base *moved, unsigned char *address, ulna_device_buffer *b
     }
     moved->address = address;
     moved->buffer = buffer;
-    for (const binding *bound = moved->bindings; bound != NULL; bound = bound->next) {
-        *bound->address = buffer == NULL ? address + bound->offset : NULL;
-        if (bound->buffer != NULL) {
+    for (const binding *bound = moved->bindings; bound != nullptr; bound = bound->next) {
+        *bound->address = buffer == nullptr ? address + bound->offset : nullptr;
+        if (bound->buffer != nullptr) {
             *bound->buffer = buffer;
         }
     }
 }
 
 static ulna_device_buffer *buffer_at(const ulna_arguments *arguments, size_t index) {
-    return arguments->buffers == NULL ? NULL : arguments->buffers[index];
+    return arguments->buffers == nullptr ? nullptr : arguments->buffers[index];
 }
 
 static void settle_addresses(ulna_program *program, unsigned char *arena,
                              const ulna_arguments *arguments) {
     base *next = program->bases;
-    move_base(next++, arena, NULL);
+    move_base(next++, arena, nullptr);
     for (size_t index = 0; index < program->input_count; index++) {
         move_base(next++, arguments->inputs[index].data, buffer_at(arguments, index));
     }
     for (size_t index = 0; index < program->output_count; index++) {
         const result *output = &program->results[index];
-        const ulna_buffer *target = arguments->targets == NULL ? NULL : &arguments->targets[index];
-        const bool fits = target != NULL && target->data != NULL && target->size >= output->size;
+        const ulna_buffer *target =
+            arguments->targets == nullptr ? nullptr : &arguments->targets[index];
+        const bool fits =
+            target != nullptr && target->data != nullptr && target->size >= output->size;
         program->outputs[index].data = fits ? target->data : arena + output->arena_offset;
         move_base(next++, program->outputs[index].data,
                   buffer_at(arguments, program->input_count + index));
@@ -217,7 +220,8 @@ ulna_status ulna_report_layer(const ulna_run_scope *run, const ulna_node *node, 
     const ulna_primitive *primitive = ulna_primitive_of(node->op);
     layer->name = node->name;
     layer->operator_name = node->operator_name;
-    layer->multiply_adds += primitive->multiply_adds == NULL ? 0 : primitive->multiply_adds(node);
+    layer->multiply_adds +=
+        primitive->multiply_adds == nullptr ? 0 : primitive->multiply_adds(node);
     if (!run->on_layer(run->user, layer)) {
         return ulna_fail(run->error, ULNA_CANCELLED,
                          "the layer callback cancelled the run after node '%.200s'", node->name);
@@ -243,7 +247,7 @@ static ulna_status run_step(const ulna_step *step, ulna_frame *frame) {
 static void repoint_reused_inputs(const ulna_step *step, const void *old, void *address) {
     for (uint32_t bits = step->workload.reusable_inputs; bits != 0; bits &= bits - 1) {
         const size_t index = (size_t)__builtin_ctz(bits);
-        if (index < step->workload.input_count && step->workload.inputs[index] != NULL &&
+        if (index < step->workload.input_count && step->workload.inputs[index] != nullptr &&
             step->inputs[index].data == old) {
             step->inputs[index].data = address;
         }
@@ -263,9 +267,9 @@ static ulna_status run_watched_step(const ulna_step *step, ulna_frame *frame,
                         .output_count = step->workload.output_count,
                         .outputs = step->outputs};
     /* An input that has been overwritten is shown with no data. */
-    repoint_reused_inputs(step, step->outputs[0].data, NULL);
+    repoint_reused_inputs(step, step->outputs[0].data, nullptr);
     const ulna_status status = ulna_report_layer(run, step->workload.node, &layer);
-    repoint_reused_inputs(step, NULL, step->outputs[0].data);
+    repoint_reused_inputs(step, nullptr, step->outputs[0].data);
     return status;
 }
 
@@ -281,7 +285,7 @@ static ulna_status pass_on(const ulna_watcher *watcher, const ulna_node *node, u
 ulna_status ulna_program_run(ulna_program *program, ulna_buffer *arena, ulna_arguments *arguments,
                              const ulna_run_scope *run) {
     const ulna_context *context = run->plan->context;
-    if (arguments->arena.data != NULL) {
+    if (arguments->arena.data != nullptr) {
         arena = &arguments->arena;
         if (arena->size < program->arena_size || (uintptr_t)arena->data % ULNA_ALIGNMENT != 0) {
             return ulna_fail(run->error, ULNA_INVALID_ARGUMENT,
@@ -296,19 +300,19 @@ ulna_status ulna_program_run(ulna_program *program, ulna_buffer *arena, ulna_arg
     settle_addresses(program, arena->data, arguments);
     const relay callback = {{pass_on}, run};
     ulna_frame frame = {.context = context,
-                        .watcher = run->on_layer == NULL ? NULL : &callback.watcher,
+                        .watcher = run->on_layer == nullptr ? nullptr : &callback.watcher,
                         .scratch = (unsigned char *)arena->data + program->scratch_offset,
                         .error = run->error};
     for (size_t index = 0; index < program->steps.count; index++) {
         const ulna_step *step = &program->steps.list[index];
         ULNA_TRY(ulna_check_stop(run));
-        ULNA_TRY(run->on_layer == NULL || step->has_own_memory || step->workload.shows_own_layers
+        ULNA_TRY(run->on_layer == nullptr || step->has_own_memory || step->workload.shows_own_layers
                      ? run_step(step, &frame)
                      : run_watched_step(step, &frame, run));
     }
     for (size_t index = 0; index < program->output_count; index++) {
         const result *output = &program->results[index];
-        if (output->made != NULL && output->made != program->outputs[index].data) {
+        if (output->made != nullptr && output->made != program->outputs[index].data) {
             memcpy(program->outputs[index].data, output->made, output->size);
         }
     }

@@ -21,7 +21,7 @@ static inline ulna_status ulna_check_stop(const ulna_run_scope *run) {
     if (run->deadline != 0 && ulna_nanoseconds() >= run->deadline) {
         return ulna_fail(run->error, ULNA_TIMED_OUT, "the run passed its deadline");
     }
-    return run->should_stop != NULL && run->should_stop(run->user)
+    return run->should_stop != nullptr && run->should_stop(run->user)
                ? ulna_fail(run->error, ULNA_CANCELLED, "the run was asked to stop")
                : ULNA_OK;
 }
@@ -31,9 +31,9 @@ static inline ulna_status ulna_check_stop(const ulna_run_scope *run) {
  * memory, and none lies on an input or a constant unless its target does. */
 typedef struct ulna_arguments {
     const ulna_tensor *inputs;
-    const ulna_buffer *targets; /* one for each output, or NULL */
+    const ulna_buffer *targets; /* one for each output, or null */
     const ulna_tensor *outputs; /* set by the call */
-    /* NULL, or one for each input and then each output: the buffer that stands in for its data. */
+    /* null, or one for each input and then each output: the buffer that stands in for its data. */
     ulna_device_buffer *const *buffers;
     ulna_buffer arena; /* the caller's, which is used if it has data and is never grown */
 } ulna_arguments;
@@ -41,7 +41,7 @@ typedef struct ulna_arguments {
 typedef struct ulna_program ulna_program;
 
 /* The program lives in the graph's region, but is cleared first: even if this fails, and even if
- * NULL. */
+ * null. */
 ulna_status ulna_program_create(ulna_graph *graph, ulna_program **program,
                                 const ulna_run_scope *run);
 void ulna_program_clear(ulna_program *program);

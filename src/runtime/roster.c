@@ -37,14 +37,14 @@ static ulna_status enlist(ulna_plan *plan, ulna_name name, const ulna_plan_optio
                          ULNA_MOST_BACKENDS);
     }
     const size_t built_in = find_backend(BUILT_IN, ULNA_COUNT(BUILT_IN), name);
-    ulna_loaded_backend found = {0};
+    ulna_loaded_backend found = {};
     if (built_in < ULNA_COUNT(BUILT_IN)) {
         found.table = BUILT_IN[built_in];
     } else {
         ULNA_TRY(ulna_load_backend(options->backend_path, name, &found, error));
     }
     const ulna_status status =
-        found.table->begin_plan == NULL
+        found.table->begin_plan == nullptr
             ? ULNA_OK
             : found.table->begin_plan(plan->context, options, &plan->backend_states[*place], error);
     if (status != ULNA_OK) {
@@ -85,12 +85,13 @@ static ulna_status enlist_listed(ulna_plan *plan, const ulna_plan_options *optio
 /* ---- Hints ---- */
 
 static bool list_layers(const ulna_graph *graph, ulna_region *region, ulna_names *names) {
-    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+    for (const ulna_node *node = graph->first; node != nullptr; node = node->next) {
         if (!ulna_names_put(names, region, node->name, (void *)node->name)) {
             return false;
         }
         for (size_t index = 0; index < ULNA_MAX_BODIES; index++) {
-            if (node->bodies[index] != NULL && !list_layers(node->bodies[index], region, names)) {
+            if (node->bodies[index] != nullptr &&
+                !list_layers(node->bodies[index], region, names)) {
                 return false;
             }
         }
@@ -101,11 +102,11 @@ static bool list_layers(const ulna_graph *graph, ulna_region *region, ulna_names
 /* A hint at a back end whose device is absent is dropped, as such a one in the list is. */
 static ulna_status take_hint(ulna_plan *plan, const ulna_names *layers, ulna_backend_hint hint,
                              const ulna_plan_options *options, ulna_error *error) {
-    if (hint.layer == NULL || hint.backend == NULL) {
+    if (hint.layer == nullptr || hint.backend == nullptr) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "a hint names a layer and a back end");
     }
     const char *layer = ulna_names_find(layers, hint.layer);
-    if (layer == NULL) {
+    if (layer == nullptr) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "a hint was given for '%.200s', but the model has no such layer",
                          hint.layer);
@@ -128,7 +129,7 @@ static ulna_status take_hint(ulna_plan *plan, const ulna_names *layers, ulna_bac
 
 static ulna_status take_hints(ulna_plan *plan, const ulna_plan_options *options,
                               ulna_error *error) {
-    ulna_names layers = {0};
+    ulna_names layers = {};
     for (size_t index = 0; options->hint_count > 0 && index < plan->model->entry_count; index++) {
         if (!list_layers(plan->model->entries[index].graph, &plan->region, &layers)) {
             return ulna_fail_memory(error);
@@ -142,7 +143,7 @@ static ulna_status take_hints(ulna_plan *plan, const ulna_plan_options *options,
 
 size_t ulna_hinted_backend(const ulna_plan *plan, const ulna_node *node) {
     const ulna_backend *const *hinted = ulna_names_find(&plan->hints, node->name);
-    return hinted == NULL ? plan->backend_count : (size_t)(hinted - plan->backends);
+    return hinted == nullptr ? plan->backend_count : (size_t)(hinted - plan->backends);
 }
 
 /* ---- The whole roster ---- */
@@ -158,7 +159,7 @@ ulna_status ulna_enlist_backends(ulna_plan *plan, const ulna_plan_options *optio
 
 void ulna_dismiss_backends(ulna_plan *plan) {
     for (size_t index = 0; index < plan->backend_count; index++) {
-        if (plan->backends[index]->end_plan != NULL) {
+        if (plan->backends[index]->end_plan != nullptr) {
             plan->backends[index]->end_plan(plan->backend_states[index]);
         }
         ulna_unload_backend(plan->libraries[index]);

@@ -36,7 +36,7 @@ static bool changes_by_turn(const ulna_node *node, const readiness *values) {
 static size_t round_of(const ulna_node *node, bool is_lone, const readiness *values) {
     size_t round = 0;
     for (size_t index = 0; index < node->input_count; index++) {
-        if (node->inputs[index] == NULL) {
+        if (node->inputs[index] == nullptr) {
             continue;
         }
         const readiness *input = &values[node->inputs[index]->id];
@@ -49,7 +49,7 @@ static size_t round_of(const ulna_node *node, bool is_lone, const readiness *val
 static bool folds_in_round(const ulna_node *node, size_t round, const readiness *values) {
     for (size_t index = 0; index < node->input_count && node->op != ULNA_OP_SHAPE; index++) {
         const ulna_value *input = node->inputs[index];
-        if (input != NULL && !ulna_is_constant(input) &&
+        if (input != nullptr && !ulna_is_constant(input) &&
             !(values[input->id].folds && values[input->id].shape == round)) {
             return false;
         }
@@ -76,9 +76,9 @@ static size_t list_turns(const ulna_graph *graph, const ulna_run_scope *run, rea
                          turn *turns) {
     const bool will_fold = ulna_is_enabled(run->plan->rewrites, ULNA_FOLD_CONSTANTS);
     size_t count = 0;
-    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+    for (const ulna_node *node = graph->first; node != nullptr; node = node->next) {
         const bool is_lone =
-            node->bodies[0] != NULL || (run->is_in_loop && changes_by_turn(node, values));
+            node->bodies[0] != nullptr || (run->is_in_loop && changes_by_turn(node, values));
         const size_t round = round_of(node, is_lone, values);
         const bool folds = will_fold && !is_lone && folds_in_round(node, round, values);
         for (size_t index = 0; index < node->output_count; index++) {
@@ -101,8 +101,8 @@ bool ulna_schedule_graph(const ulna_graph *graph, const ulna_run_scope *run, uln
     schedule->nodes = ulna_region_array(workspace, graph->node_count, sizeof(ulna_node *));
     schedule->waves = ulna_region_array(workspace, graph->node_count, sizeof(size_t));
     schedule->is_lone = ulna_region_array(workspace, graph->node_count, sizeof(bool));
-    if (values == NULL || turns == NULL || schedule->nodes == NULL || schedule->waves == NULL ||
-        schedule->is_lone == NULL) {
+    if (values == nullptr || turns == nullptr || schedule->nodes == nullptr ||
+        schedule->waves == nullptr || schedule->is_lone == nullptr) {
         return false;
     }
     schedule->node_count = list_turns(graph, run, values, turns);

@@ -9,7 +9,7 @@
 static inline bool ulna_waits_on_input(const ulna_node *node, size_t index) {
     const uint32_t shape_inputs = ulna_primitive_of(node->op)->shape_inputs;
     return index < 8 * sizeof shape_inputs && (shape_inputs >> index & 1) != 0 &&
-           node->inputs[index] != NULL && !ulna_is_constant(node->inputs[index]);
+           node->inputs[index] != nullptr && !ulna_is_constant(node->inputs[index]);
 }
 
 /* Nodes run in waves. The shapes in a wave all follow from what earlier waves made, and a lone

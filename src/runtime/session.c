@@ -31,22 +31,22 @@ struct ulna_session {
 static bool make_states(ulna_session *session) {
     const ulna_model *model = session->plan->model;
     session->states = ulna_region_array(&session->region, model->state_count, sizeof(state));
-    for (size_t index = 0; session->states != NULL && index < model->state_count; index++) {
+    for (size_t index = 0; session->states != nullptr && index < model->state_count; index++) {
         const size_t size = ulna_tensor_size(&model->states[index]);
         session->states[index] = (state){size, ulna_region_bytes(&session->region, size),
                                          ulna_region_bytes(&session->region, size)};
-        if (session->states[index].current == NULL || session->states[index].next == NULL) {
+        if (session->states[index].current == nullptr || session->states[index].next == nullptr) {
             return false;
         }
     }
-    return session->states != NULL;
+    return session->states != nullptr;
 }
 
 static bool make_executors(ulna_session *session) {
     const ulna_plan *plan = session->plan;
     ulna_region *region = &session->region;
     session->executors = ulna_region_array(region, plan->model->entry_count, sizeof(ulna_executor));
-    if (session->executors == NULL) {
+    if (session->executors == nullptr) {
         return false;
     }
     size_t most_inputs = 0;
@@ -63,8 +63,8 @@ static bool make_executors(ulna_session *session) {
     const size_t most = most_inputs + most_outputs;
     session->buffers = ulna_region_array(region, most, sizeof(ulna_device_buffer *));
     session->mapped = ulna_region_array(region, most, sizeof(ulna_device_buffer *));
-    return session->inputs != NULL && session->targets != NULL && session->outputs != NULL &&
-           session->buffers != NULL && session->mapped != NULL;
+    return session->inputs != nullptr && session->targets != nullptr &&
+           session->outputs != nullptr && session->buffers != nullptr && session->mapped != nullptr;
 }
 
 static ulna_status prepare(ulna_session *session, ulna_error *error) {
@@ -73,7 +73,7 @@ static ulna_status prepare(ulna_session *session, ulna_error *error) {
         return ulna_fail_memory(error);
     }
     for (size_t index = 0; index < plan->backend_count; index++) {
-        if (plan->backends[index]->begin_session != NULL) {
+        if (plan->backends[index]->begin_session != nullptr) {
             ULNA_TRY(plan->backends[index]->begin_session(plan->backend_states[index],
                                                           &session->backend_states[index], error));
         }
@@ -83,10 +83,10 @@ static ulna_status prepare(ulna_session *session, ulna_error *error) {
 }
 
 ulna_status ulna_session_create(const ulna_plan *plan, ulna_session **session, ulna_error *error) {
-    *session = NULL;
+    *session = nullptr;
     const ulna_allocator *allocator = &plan->context->allocator;
     ulna_session *made = ulna_allocate(allocator, sizeof *made);
-    if (made == NULL) {
+    if (made == nullptr) {
         return ulna_explain_memory(plan->context, ulna_fail_memory(error), error);
     }
     *made = (ulna_session){.plan = plan, .region.allocator = allocator};
@@ -101,16 +101,16 @@ ulna_status ulna_session_create(const ulna_plan *plan, ulna_session **session, u
 }
 
 void ulna_session_free(ulna_session *session) {
-    if (session == NULL) {
+    if (session == nullptr) {
         return;
     }
     const ulna_allocator *allocator = session->region.allocator;
-    for (size_t index = 0; session->executors != NULL && index < session->plan->model->entry_count;
-         index++) {
+    for (size_t index = 0;
+         session->executors != nullptr && index < session->plan->model->entry_count; index++) {
         ulna_executor_clear(&session->executors[index], allocator);
     }
     for (size_t index = 0; index < session->begun_backend_count; index++) {
-        if (session->plan->backends[index]->end_session != NULL) {
+        if (session->plan->backends[index]->end_session != nullptr) {
             session->plan->backends[index]->end_session(session->backend_states[index]);
         }
     }
@@ -127,7 +127,7 @@ void ulna_session_reset(ulna_session *session) {
 }
 
 const ulna_tensor *ulna_session_output(const ulna_session *session, size_t index) {
-    return index < session->output_count ? &session->outputs[index] : NULL;
+    return index < session->output_count ? &session->outputs[index] : nullptr;
 }
 
 static bool leaves_state_alone(const ulna_entry *entry, size_t index) {
@@ -143,7 +143,7 @@ static void gather_inputs(ulna_session *session, const ulna_entry *entry,
         *input = signature->inputs[index];
         input->shape = inputs[index].shape;
         /* An empty input needs some address, since only an absent one has none. */
-        input->data = inputs[index].data != NULL ? inputs[index].data : input;
+        input->data = inputs[index].data != nullptr ? inputs[index].data : input;
     }
     const ulna_model *model = session->plan->model;
     for (size_t index = 0; index < model->state_count; index++) {
@@ -158,8 +158,8 @@ static void gather_inputs(ulna_session *session, const ulna_entry *entry,
 static ulna_status gather_targets(ulna_session *session, const ulna_signature *signature,
                                   const ulna_buffer *buffers, ulna_error *error) {
     for (size_t index = 0; index < signature->output_count; index++) {
-        session->targets[index] = buffers == NULL ? (ulna_buffer){0} : buffers[index];
-        if (buffers != NULL) {
+        session->targets[index] = buffers == nullptr ? (ulna_buffer){} : buffers[index];
+        if (buffers != nullptr) {
             ULNA_TRY(ulna_check_output_buffer(&signature->outputs[index], &buffers[index], error));
         }
     }
@@ -173,7 +173,7 @@ static ulna_status publish_outputs(ulna_session *session, const ulna_signature *
         *output = outputs[index];
         output->name = signature->outputs[index].name;
         const ulna_buffer *target = &session->targets[index];
-        if (target->data != NULL && target->data != output->data) {
+        if (target->data != nullptr && target->data != output->data) {
             ULNA_TRY(ulna_check_output_buffer(output, target, error));
         }
     }
@@ -206,12 +206,13 @@ static ulna_device_buffer *given_buffer(const ulna_entry *entry, const ulna_run_
                                         size_t index) {
     if (index < entry->graph->input_count) {
         const bool is_given =
-            options->device_inputs != NULL && index < entry->signature.input_count;
-        return is_given ? options->device_inputs[index] : NULL;
+            options->device_inputs != nullptr && index < entry->signature.input_count;
+        return is_given ? options->device_inputs[index] : nullptr;
     }
     index -= entry->graph->input_count;
-    const bool is_given = options->device_outputs != NULL && index < entry->signature.output_count;
-    return is_given ? options->device_outputs[index] : NULL;
+    const bool is_given =
+        options->device_outputs != nullptr && index < entry->signature.output_count;
+    return is_given ? options->device_outputs[index] : nullptr;
 }
 
 /* Lets each device buffer stand in for its tensor if it can, and otherwise maps it. */
@@ -219,22 +220,22 @@ static ulna_status place_buffers(ulna_session *session, const ulna_run_options *
                                  const ulna_run_scope *run) {
     const ulna_entry *entry = &session->plan->entries[options->signature];
     ulna_executor *executor = &session->executors[options->signature];
-    const ulna_graph *graph = NULL;
+    const ulna_graph *graph = nullptr;
     ULNA_TRY(ulna_executor_foresee(executor, session->inputs, &graph, run));
     for (size_t index = 0; index < graph->input_count + graph->results.input_count; index++) {
         ulna_device_buffer *buffer = given_buffer(entry, options, index);
-        const size_t size = buffer == NULL ? 0 : ulna_device_buffer_size(buffer);
+        const size_t size = buffer == nullptr ? 0 : ulna_device_buffer_size(buffer);
         const bool needs_mapping =
-            buffer != NULL && !ulna_executor_takes_buffer(executor, index, size);
-        session->buffers[index] = needs_mapping ? NULL : buffer;
-        void *data = NULL;
+            buffer != nullptr && !ulna_executor_takes_buffer(executor, index, size);
+        session->buffers[index] = needs_mapping ? nullptr : buffer;
+        void *data = nullptr;
         if (needs_mapping) {
             ULNA_TRY(ulna_device_buffer_map(buffer, &data, run->error));
             session->mapped[index] = buffer;
         }
-        if (buffer != NULL && index < graph->input_count) {
+        if (buffer != nullptr && index < graph->input_count) {
             session->inputs[index].data = data;
-        } else if (buffer != NULL) {
+        } else if (buffer != nullptr) {
             session->targets[index - graph->input_count] = (ulna_buffer){data, size};
         }
     }
@@ -247,14 +248,14 @@ static ulna_status return_buffers(ulna_session *session, const ulna_run_options 
     const ulna_entry *entry = &session->plan->entries[options->signature];
     const size_t input_count = entry->graph->input_count;
     for (size_t index = 0; index < input_count + entry->signature.output_count; index++) {
-        if (session->mapped[index] != NULL) {
-            const ulna_status unmapped =
-                ulna_device_buffer_unmap(session->mapped[index], status == ULNA_OK ? error : NULL);
+        if (session->mapped[index] != nullptr) {
+            const ulna_status unmapped = ulna_device_buffer_unmap(
+                session->mapped[index], status == ULNA_OK ? error : nullptr);
             status = status == ULNA_OK ? unmapped : status;
-            session->mapped[index] = NULL;
+            session->mapped[index] = nullptr;
         }
-        if (index >= input_count && given_buffer(entry, options, index) != NULL) {
-            session->outputs[index - input_count].data = NULL;
+        if (index >= input_count && given_buffer(entry, options, index) != nullptr) {
+            session->outputs[index - input_count].data = nullptr;
         }
     }
     return status;
@@ -275,7 +276,7 @@ static ulna_status execute(ulna_session *session, const ulna_run_options *option
                                 .sessions = session->backend_states,
                                 .should_stop = options->should_stop,
                                 .deadline = deadline_after(options->timeout_nanoseconds)};
-    if (arguments->buffers != NULL) {
+    if (arguments->buffers != nullptr) {
         ULNA_TRY(place_buffers(session, options, &run));
     }
     ULNA_TRY(ulna_executor_run(&session->executors[options->signature], arguments, &run));
@@ -300,7 +301,7 @@ ulna_status ulna_session_measure(ulna_session *session, size_t signature, const 
     ULNA_TRY(ulna_check_input_descriptions(&entry->signature, inputs, input_count, error));
     gather_inputs(session, entry, inputs);
     const ulna_run_scope run = {session->plan, .error = error, .sessions = session->backend_states};
-    const ulna_graph *graph = NULL;
+    const ulna_graph *graph = nullptr;
     const ulna_status status =
         ulna_executor_foresee(&session->executors[signature], session->inputs, &graph, &run);
     ULNA_TRY(ulna_explain_memory(session->plan->context, status, error));
@@ -321,10 +322,10 @@ ulna_status ulna_session_run(ulna_session *session, const ulna_tensor *inputs, s
     ULNA_TRY(gather_targets(session, signature, chosen.output_buffers, error));
     gather_inputs(session, entry, inputs);
 
-    const bool has_buffers = chosen.device_inputs != NULL || chosen.device_outputs != NULL;
+    const bool has_buffers = chosen.device_inputs != nullptr || chosen.device_outputs != nullptr;
     ulna_arguments arguments = {.inputs = session->inputs,
                                 .targets = session->targets,
-                                .buffers = has_buffers ? session->buffers : NULL,
+                                .buffers = has_buffers ? session->buffers : nullptr,
                                 .arena = chosen.arena};
     const ulna_status status =
         ulna_explain_memory(plan->context, execute(session, &chosen, &arguments, error), error);

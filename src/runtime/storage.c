@@ -17,7 +17,7 @@ typedef struct holding {
 
 /* What is known of a value that is no view. */
 typedef struct tenant {
-    holding *holding; /* NULL for inputs, constants and empty values */
+    holding *holding; /* null for inputs, constants and empty values */
     size_t offset;
     size_t input_base;
     bool is_output;
@@ -26,14 +26,14 @@ typedef struct tenant {
 typedef struct planner {
     const ulna_graph *graph;
     ulna_steps *steps;
-    const ulna_value **sources; /* by id: what a view lies on; NULL for other values */
+    const ulna_value **sources; /* by id: what a view lies on; null for other values */
     tenant *tenants;            /* by id */
     holding *holdings;
     size_t holding_count;
 } planner;
 
 static const ulna_value *source_of(const planner *self, const ulna_value *value) {
-    return self->sources[value->id] == NULL ? value : self->sources[value->id];
+    return self->sources[value->id] == nullptr ? value : self->sources[value->id];
 }
 
 static tenant *tenant_of(const planner *self, const ulna_value *value) {
@@ -41,8 +41,8 @@ static tenant *tenant_of(const planner *self, const ulna_value *value) {
 }
 
 static holding *holding_of(const planner *self, const ulna_value *value) {
-    holding *found = value == NULL ? NULL : tenant_of(self, value)->holding;
-    return found != NULL && found->taken != NULL ? found->taken : found;
+    holding *found = value == nullptr ? nullptr : tenant_of(self, value)->holding;
+    return found != nullptr && found->taken != nullptr ? found->taken : found;
 }
 
 static holding *add_holding(planner *self, size_t size) {
@@ -56,7 +56,7 @@ static void find_sources(planner *self) {
     for (size_t index = 0; index < graph->input_count; index++) {
         self->tenants[graph->inputs[index]->id].input_base = ULNA_FIRST_INPUT_BASE + index;
     }
-    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+    for (const ulna_node *node = graph->first; node != nullptr; node = node->next) {
         if (ulna_is_alias(node)) {
             self->sources[node->outputs[0]->id] = source_of(self, node->inputs[0]);
         }
@@ -75,7 +75,8 @@ static bool house_parts(planner *self, const ulna_workload *join) {
         const ulna_value *source = source_of(self, join->inputs[index]);
         const size_t size = ulna_tensor_size(&source->tensor);
         tenant *part = &self->tenants[source->id];
-        if (size > 0 && source->producer != NULL && part->holding == NULL && !part->is_output) {
+        if (size > 0 && source->producer != nullptr && part->holding == nullptr &&
+            !part->is_output) {
             *part = (tenant){.holding = whole->holding, .offset = offset};
         } else {
             are_all_housed &= size == 0;
@@ -94,7 +95,7 @@ static void house_values(planner *self) {
         for (size_t index = 0; index < step->workload.output_count; index++) {
             const ulna_value *output = step->workload.outputs[index];
             const size_t size = ulna_tensor_size(&output->tensor);
-            if (size > 0 && tenant_of(self, output)->holding == NULL) {
+            if (size > 0 && tenant_of(self, output)->holding == nullptr) {
                 tenant_of(self, output)->holding = add_holding(self, size);
             }
         }
@@ -108,7 +109,7 @@ static void house_values(planner *self) {
 }
 
 static void touch(holding *touched, size_t step) {
-    if (touched != NULL) {
+    if (touched != nullptr) {
         touched->block.first = touched->is_touched ? touched->block.first : step;
         touched->block.last = step;
         touched->is_touched = true;
@@ -157,12 +158,12 @@ static void take_over_input(const planner *self, size_t step) {
     }
     const size_t size = ulna_tensor_size(&workload->outputs[0]->tensor);
     holding *written = holding_of(self, workload->outputs[0]);
-    if (written == NULL || written->block.size != size) {
+    if (written == nullptr || written->block.size != size) {
         return;
     }
     for (size_t index = 0; index < workload->input_count; index++) {
         holding *read = holding_of(self, workload->inputs[index]);
-        if (read != NULL && read->block.last == step && read->block.size == size &&
+        if (read != nullptr && read->block.last == step && read->block.size == size &&
             may_overwrite(self, workload, read)) {
             read->block.last = written->block.last;
             written->taken = read;
@@ -178,7 +179,7 @@ static void claim_outputs(planner *self, holding **claimed) {
     for (size_t index = 0; index < graph->results.input_count; index++) {
         const ulna_value *output = graph->results.inputs[index];
         claimed[index] = holding_of(self, output);
-        if (claimed[index] == NULL || claimed[index]->base != ULNA_ARENA_BASE) {
+        if (claimed[index] == nullptr || claimed[index]->base != ULNA_ARENA_BASE) {
             claimed[index] = add_holding(self, ulna_tensor_size(&output->tensor));
             touch(claimed[index], self->steps->count);
         }
@@ -188,7 +189,7 @@ static void claim_outputs(planner *self, holding **claimed) {
 
 static bool place_holdings(const planner *self, ulna_region *workspace, ulna_storage *storage) {
     ulna_block *blocks = ulna_region_array(workspace, self->holding_count, sizeof *blocks);
-    if (blocks == NULL) {
+    if (blocks == nullptr) {
         return false;
     }
     for (size_t index = 0; index < self->holding_count; index++) {
@@ -215,7 +216,7 @@ static ulna_location locate(const planner *self, const ulna_value *value) {
     if (ulna_is_constant(source)) {
         return (ulna_location){.base = ULNA_NO_BASE, .fixed = source->tensor.data};
     }
-    if (held == NULL) {
+    if (held == nullptr) {
         /* An empty value needs some address, since only an absent one has none. */
         const bool is_empty = ulna_tensor_size(&value->tensor) == 0;
         return (ulna_location){.base = is_empty ? ULNA_ARENA_BASE : lodged->input_base};
@@ -227,7 +228,7 @@ static ulna_location locate(const planner *self, const ulna_value *value) {
 static void locate_all(const planner *self, ulna_value *const *values, size_t count,
                        ulna_storage *storage) {
     for (size_t index = 0; index < count; index++) {
-        if (values[index] != NULL) {
+        if (values[index] != nullptr) {
             storage->values[values[index]->id] = locate(self, values[index]);
         }
     }
@@ -258,8 +259,8 @@ bool ulna_plan_storage(const ulna_graph *graph, ulna_steps *steps, bool may_shar
     holding **claimed = ulna_region_array(workspace, output_count, sizeof(holding *));
     storage->values = ulna_region_array(workspace, graph->value_count, sizeof(ulna_location));
     storage->output_offsets = ulna_region_array(workspace, output_count, sizeof(size_t));
-    if (self.sources == NULL || self.tenants == NULL || self.holdings == NULL || claimed == NULL ||
-        storage->values == NULL || storage->output_offsets == NULL) {
+    if (self.sources == nullptr || self.tenants == nullptr || self.holdings == nullptr ||
+        claimed == nullptr || storage->values == nullptr || storage->output_offsets == nullptr) {
         return false;
     }
     find_sources(&self);

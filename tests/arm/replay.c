@@ -52,7 +52,7 @@ static void write_padded(FILE *file, const void *bytes, size_t size) {
 }
 
 static void write_tensor(FILE *file, const ulna_tensor *tensor) {
-    const char *name = tensor->name == NULL ? "" : tensor->name;
+    const char *name = tensor->name == nullptr ? "" : tensor->name;
     record head = {(int64_t)strlen(name) + 1, (int64_t)ulna_tensor_size(tensor),
                    tensor->shape.rank};
     memcpy(head.dims, tensor->shape.dims, sizeof head.dims);
@@ -63,7 +63,7 @@ static void write_tensor(FILE *file, const ulna_tensor *tensor) {
 
 static FILE *create(const char *path) {
     FILE *file = fopen(path, "wb");
-    if (file == NULL) {
+    if (file == nullptr) {
         err(EXIT_FAILURE, "%s", path);
     }
     return file;
@@ -75,7 +75,7 @@ typedef struct tracer {
 } tracer;
 
 static void trace_output(const tracer *self, const ulna_tensor *output) {
-    for (size_t offset = 0; output->name != NULL && offset < self->given.size;) {
+    for (size_t offset = 0; output->name != nullptr && offset < self->given.size;) {
         const ulna_tensor given = read_tensor(&self->given, &offset);
         if (strcmp(given.name, output->name) == 0 &&
             strcmp(ulna_shape_format(&given.shape).text, ulna_shape_format(&output->shape).text) ==
@@ -131,10 +131,10 @@ int main(int count, char **arguments) {
         errx(2, "usage: replay PRECISION MODEL INPUTS GIVEN LAYERS OUTPUTS");
     }
     ulna_error error;
-    ulna_context *context = NULL;
-    ulna_model *model = NULL;
-    ulna_plan *plan = NULL;
-    ulna_session *session = NULL;
+    ulna_context *context = nullptr;
+    ulna_model *model = nullptr;
+    ulna_plan *plan = nullptr;
+    ulna_session *session = nullptr;
     const ulna_context_options options = {sizeof options, .threads = THREADS};
     require(ulna_context_create(&options, &context, &error), &error);
     require(ulna_model_load(context, arguments[MODEL], &model, &error), &error);

@@ -17,7 +17,7 @@
 
 static int make_root(void **state) {
     *state = strdup("quota-XXXXXX");
-    return *state == NULL || mkdtemp(*state) == NULL;
+    return *state == nullptr || mkdtemp(*state) == nullptr;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
@@ -36,7 +36,7 @@ static int remove_root(void **state) {
 static void put(const char *root, const char *name, const char *text) {
     char path[PATH_MAX];
     (void)snprintf(path, sizeof path, "%s/%s", root, name);
-    for (char *slash = strchr(path, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
+    for (char *slash = strchr(path, '/'); slash != nullptr; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         mkdir(path, S_IRWXU);
         *slash = '/';
@@ -80,11 +80,11 @@ static void the_quota_of_memory_is_read_from_either_version(void **state) {
     assert_int_equal(ulna_memory_quota(*state), 1 << 20);
 }
 
-/* One line of cpu_capacity for each core, until NULL; `allowed` has a bit for each. */
+/* One line of cpu_capacity for each core, until null; `allowed` has a bit for each. */
 static ulna_topology topology_of(const char *root, unsigned allowed, const char *const *lines) {
     cpu_set_t set;
     CPU_ZERO(&set);
-    for (size_t core = 0; lines[core] != NULL; core++) {
+    for (size_t core = 0; lines[core] != nullptr; core++) {
         char name[PATH_MAX];
         (void)snprintf(name, sizeof name, "sys/devices/system/cpu/cpu%zu/cpu_capacity", core);
         put(root, name, lines[core]);
@@ -97,7 +97,7 @@ static ulna_topology topology_of(const char *root, unsigned allowed, const char 
 
 #define TWO(capacity) #capacity "\n", #capacity "\n"
 #define FOUR(capacity) TWO(capacity), TWO(capacity)
-#define CORES(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define CORES(...) ((const char *const[]){__VA_ARGS__, nullptr})
 enum { ALL = 0xFF };
 
 static unsigned bits_of(const ulna_cores *cores) {
@@ -164,5 +164,5 @@ int main(void) {
         IN_A_TREE(little_cores_that_outweigh_the_big_ones_are_used),
         IN_A_TREE(only_allowed_cores_are_compared),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

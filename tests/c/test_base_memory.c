@@ -8,7 +8,7 @@
 static void a_region_gives_aligned_separate_memory_and_frees_it_all(void **state) {
     (void)state;
     enum { COUNT = 200 };
-    ledger counts = {0};
+    ledger counts = {};
     const ulna_allocator allocator = ledger_allocator(&counts);
     ulna_region region = {.allocator = &allocator};
     unsigned char *pieces[COUNT];
@@ -30,7 +30,7 @@ static void an_array_keeps_its_elements_as_it_grows(void **state) {
     (void)state;
     const ulna_allocator allocator = ulna_system_allocator();
     ulna_region region = {.allocator = &allocator};
-    size_t *array = NULL;
+    size_t *array = nullptr;
     for (size_t count = 0; count < 3000; count++) {
         array = ulna_region_grow(&region, array, count, sizeof *array);
         array[count] = count;
@@ -41,7 +41,7 @@ static void an_array_keeps_its_elements_as_it_grows(void **state) {
 
 static void sizes_that_overflow_never_reach_the_allocator(void **state) {
     (void)state;
-    ledger counts = {0};
+    ledger counts = {};
     const ulna_allocator allocator = ledger_allocator(&counts);
     ulna_region region = {.allocator = &allocator};
     assert_null(ulna_region_array(&region, SIZE_MAX / 2 + 2, 2));
@@ -54,7 +54,7 @@ static void a_buffer_keeps_its_bytes_whether_or_not_it_can_grow(void **state) {
     (void)state;
     ledger counts = {.failing_call = 2};
     const ulna_allocator allocator = ledger_allocator(&counts);
-    ulna_buffer buffer = {0};
+    ulna_buffer buffer = {};
     assert_true(ulna_buffer_reserve(&allocator, &buffer, 4, 0));
     memcpy(buffer.data, "abc", 4);
     assert_false(ulna_buffer_reserve(&allocator, &buffer, 100, 4));
@@ -86,7 +86,7 @@ static void a_list_of_names_may_have_spaces_and_gaps(void **state) {
 
 static void a_message_keeps_its_cause_and_cannot_steer_a_terminal(void **state) {
     (void)state;
-    char name[2 * ULNA_MESSAGE_SIZE] = {0};
+    char name[2 * ULNA_MESSAGE_SIZE] = {};
     memset(name, 'n', sizeof name - 1);
     ulna_error error;
     ulna_error_set(&error, ULNA_UNSUPPORTED, "bad\x1b[2J\n");
@@ -104,5 +104,5 @@ int main(void) {
         cmocka_unit_test(a_list_of_names_may_have_spaces_and_gaps),
         cmocka_unit_test(a_message_keeps_its_cause_and_cannot_steer_a_terminal),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -34,11 +34,11 @@ static void *run_jobs(void *argument) {
             counts->faults += atomic_exchange(&counts->runs[task], 0) != (task < task_count);
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static ulna_context *context_with(size_t threads) {
-    ulna_context *context = NULL;
+    ulna_context *context = nullptr;
     ulna_error error;
     assert_success(
         ulna_context_create(&(ulna_context_options){.threads = threads}, &context, &error), &error);
@@ -62,9 +62,9 @@ static void two_callers_may_share_a_pool(void **state) {
     ulna_context *context = context_with(THREADS);
     tally counts[] = {{.pool = context->pool}, {.pool = context->pool}};
     pthread_t other;
-    assert_int_equal(pthread_create(&other, NULL, run_jobs, &counts[0]), 0);
+    assert_int_equal(pthread_create(&other, nullptr, run_jobs, &counts[0]), 0);
     run_jobs(&counts[1]);
-    pthread_join(other, NULL);
+    pthread_join(other, nullptr);
     assert_int_equal(counts[0].faults + counts[1].faults, 0);
     ulna_context_free(context);
 }
@@ -88,7 +88,7 @@ static void pass_on(const void *job, size_t task, size_t thread) {
 static void a_job_sees_all_that_the_one_before_wrote(void **state) {
     (void)state;
     ulna_context *context = context_with(THREADS);
-    int values[2][MOST_TASKS] = {{0}};
+    int values[2][MOST_TASKS] = {};
     size_t threads[MOST_TASKS];
     cpu_set_t places[THREADS];
     for (int job = 0; job < JOBS; job++) {
@@ -115,9 +115,10 @@ static void a_slow_core_takes_no_more_than_its_fifth_of_a_job(void **state) {
     enum { SLOW = THREADS - 1 };
     const ulna_topology topology = uneven_topology();
     const ulna_allocator allocator = ulna_system_allocator();
-    ulna_thread_pool *pool = NULL;
-    assert_int_equal(ulna_thread_pool_create(&allocator, THREADS, &topology, &pool, NULL), ULNA_OK);
-    int values[2][MOST_TASKS] = {{0}};
+    ulna_thread_pool *pool = nullptr;
+    assert_int_equal(ulna_thread_pool_create(&allocator, THREADS, &topology, &pool, nullptr),
+                     ULNA_OK);
+    int values[2][MOST_TASKS] = {};
     size_t threads[MOST_TASKS];
     cpu_set_t places[THREADS];
     const relay leg = {values[0], values[1], threads, places};
@@ -141,9 +142,9 @@ static void a_slow_core_takes_no_more_than_its_fifth_of_a_job(void **state) {
 /* A worker is moved only as it wakes, and shows where it may run only when it takes a task. */
 static bool worker_comes_to_have(ulna_thread_pool *pool, const cpu_set_t *cores) {
     enum { MOST_TRIES = 30000, PAUSE_MICROSECONDS = 1000 };
-    int values[2][MOST_TASKS] = {{0}};
+    int values[2][MOST_TASKS] = {};
     size_t threads[MOST_TASKS];
-    cpu_set_t places[THREADS] = {0};
+    cpu_set_t places[THREADS] = {};
     const relay leg = {values[0], values[1], threads, places};
     for (int tried = 0; tried < MOST_TRIES && !CPU_EQUAL(&places[1], cores); tried++) {
         usleep(PAUSE_MICROSECONDS);
@@ -163,7 +164,7 @@ static void a_worker_gets_back_the_core_that_a_pinned_caller_has_left(void **sta
     bool has_followed = true;
     for (size_t core = 0, tried = 0; tried < 2; core++) {
         if (CPU_ISSET(core, all)) {
-            cpu_set_t own = {0};
+            cpu_set_t own = {};
             cpu_set_t others = *all;
             CPU_SET(core, &own);
             CPU_CLR(core, &others);
@@ -179,7 +180,7 @@ static void a_worker_gets_back_the_core_that_a_pinned_caller_has_left(void **sta
 
 static void a_context_refuses_wrong_options(void **state) {
     (void)state;
-    ulna_context *context = NULL;
+    ulna_context *context = nullptr;
     ulna_error error;
     ulna_context_options options = {.threads = ULNA_MAX_THREADS + 1};
     assert_failure(ulna_context_create(&options, &context, &error), &error, ULNA_INVALID_ARGUMENT,
@@ -199,5 +200,5 @@ int main(void) {
         cmocka_unit_test(a_worker_gets_back_the_core_that_a_pinned_caller_has_left),
         cmocka_unit_test(a_context_refuses_wrong_options),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

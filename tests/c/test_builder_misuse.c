@@ -2,7 +2,7 @@
 #include "support/trial.h"
 
 static void assert_refused(ulna_builder *b, ulna_status status, const char *words) {
-    ulna_model *model = NULL;
+    ulna_model *model = nullptr;
     ulna_error error;
     assert_failure(ulna_builder_finish(b, &model, &error), &error, status, words);
     assert_null(model);
@@ -10,40 +10,40 @@ static void assert_refused(ulna_builder *b, ulna_status status, const char *word
 
 static void the_first_failure_is_kept_under_its_label(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_builder_label(b, "first", "Add");
     ulna_value *x = combine(b, ULNA_ADD, float_input(b, DIMS(2)), float_input(b, DIMS(3)));
-    assert_int_equal(ulna_builder_status(b, NULL), ULNA_INVALID_MODEL);
+    assert_int_equal(ulna_builder_status(b, nullptr), ULNA_INVALID_MODEL);
     ulna_builder_label(b, "second", "Squeeze");
-    ulna_add_output(b, ulna_value_sibling(b, ulna_emit_squeeze(b, x, 7), 3), NULL);
+    ulna_add_output(b, ulna_value_sibling(b, ulna_emit_squeeze(b, x, 7), 3), nullptr);
     assert_refused(b, ULNA_INVALID_MODEL, "node 'first' (Add of float32[2], float32[3])");
 }
 
 static void values_must_be_present_and_of_this_graph(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
-    ulna_builder *other = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
+    ulna_builder *other = start_model(nullptr);
     apply(b, ULNA_ABS, float_input(other, DIMS(2)));
     assert_refused(b, ULNA_INVALID_ARGUMENT, "another graph");
     apply(ulna_add_body(other), ULNA_ABS, float_input(other, DIMS(2)));
     assert_refused(other, ULNA_INVALID_ARGUMENT, "another graph");
-    b = start_model(NULL);
-    ulna_add_output(b, NULL, "y");
+    b = start_model(nullptr);
+    ulna_add_output(b, nullptr, "y");
     assert_refused(b, ULNA_INVALID_ARGUMENT, "missing");
-    b = start_model(NULL);
-    apply(b, ULNA_ABS, NULL);
+    b = start_model(nullptr);
+    apply(b, ULNA_ABS, nullptr);
     assert_refused(b, ULNA_INVALID_MODEL, "needs its input 0");
 }
 
 static void a_node_must_be_a_primitive_with_the_right_counts(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
-    ulna_emit(b, ULNA_OP_COUNT, NULL, NULL, 0, NULL);
+    ulna_builder *b = start_model(nullptr);
+    ulna_emit(b, ULNA_OP_COUNT, nullptr, nullptr, 0, nullptr);
     assert_refused(b, ULNA_INVALID_ARGUMENT, "no primitive");
-    b = start_model(NULL);
-    ulna_emit(b, ULNA_OP_BINARY, NULL, ULNA_VALUES(float_input(b, DIMS(2))), NULL);
+    b = start_model(nullptr);
+    ulna_emit(b, ULNA_OP_BINARY, nullptr, ULNA_VALUES(float_input(b, DIMS(2))), nullptr);
     assert_refused(b, ULNA_INVALID_MODEL, "cannot take 1 inputs");
-    b = start_model(NULL);
+    b = start_model(nullptr);
     ulna_value_sibling(b, apply(b, ULNA_ABS, float_input(b, DIMS(2))), 1);
     assert_refused(b, ULNA_INVALID_ARGUMENT, "no output 1");
 }
@@ -64,7 +64,7 @@ static void constants_must_be_whole(void **state) {
         {{.quantization = {1, FLOATS(1)}}, ULNA_INVALID_MODEL, "cannot be quantised"},
     };
     for (size_t index = 0; index < ULNA_COUNT(cases); index++) {
-        ulna_builder *b = start_model(NULL);
+        ulna_builder *b = start_model(nullptr);
         ulna_add_constant(b, &cases[index].tensor);
         assert_refused(b, cases[index].status, cases[index].words);
     }
@@ -72,11 +72,11 @@ static void constants_must_be_whole(void **state) {
 
 static void only_a_state_can_be_assigned_and_only_its_like(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = float_input(b, DIMS(2));
     ulna_assign_state(b, x, x);
     assert_refused(b, ULNA_INVALID_ARGUMENT, "only a state");
-    b = start_model(NULL);
+    b = start_model(nullptr);
     ulna_assign_state(b, ulna_add_state(b, &(ulna_tensor){.shape = DIMS(3)}),
                       float_input(b, DIMS(2)));
     assert_refused(b, ULNA_INVALID_MODEL, "cannot hold float32[2]");
@@ -84,27 +84,27 @@ static void only_a_state_can_be_assigned_and_only_its_like(void **state) {
 
 static void a_body_is_closed_once_a_node_has_it(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_builder *body = ulna_add_body(b);
-    ulna_add_output(body, seeded_floats(body, DIMS(1)), NULL);
+    ulna_add_output(body, seeded_floats(body, DIMS(1)), nullptr);
     assert_refused(body, ULNA_INVALID_ARGUMENT, "finished by the node");
     ulna_value *condition = typed_input(b, ULNA_BOOL, NO_DIMS);
     ulna_add_node(
         b, &(ulna_node_description){
                .op = ULNA_OP_IF, .inputs = &condition, .input_count = 1, .bodies = {body, body}});
-    assert_int_equal(ulna_builder_status(b, NULL), ULNA_OK);
+    assert_int_equal(ulna_builder_status(b, nullptr), ULNA_OK);
     float_input(body, DIMS(1));
     assert_refused(b, ULNA_INVALID_ARGUMENT, "cannot change");
 }
 
 static void what_a_builder_is_given_is_copied(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     float data[] = {1, 2};
     ulna_value *constant = float_constant(b, DIMS(2), data);
     data[0] = 9;
-    trial tried = start_trial(b, constant, NULL);
-    assert_holds(run_trial(&tried, NULL, 0), DIMS(2), FLOATS(1, 2));
+    trial tried = start_trial(b, constant, nullptr);
+    assert_holds(run_trial(&tried, nullptr, 0), DIMS(2), FLOATS(1, 2));
     end_trial(&tried);
 }
 
@@ -118,5 +118,5 @@ int main(void) {
         cmocka_unit_test(a_body_is_closed_once_a_node_has_it),
         cmocka_unit_test(what_a_builder_is_given_is_copied),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

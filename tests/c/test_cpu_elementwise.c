@@ -17,7 +17,7 @@ static ulna_shape any_shape(cpu_trial *trial) {
 
 /* A shape that broadcasts to the given one. */
 static ulna_shape narrower(cpu_trial *trial, const ulna_shape *shape) {
-    ulna_shape narrow = {0};
+    ulna_shape narrow = {};
     for (int64_t axis = one_in(trial, 2) ? 0 : random_integer(trial, 0, shape->rank);
          axis < shape->rank; axis++) {
         narrow.dims[narrow.rank++] = one_in(trial, 3) ? 1 : shape->dims[axis];
@@ -36,8 +36,8 @@ static ulna_value *build_float_function(cpu_trial *trial) {
     trial->compares_each = true;
     trial->kernel = "elementwise";
     ulna_value *x =
-        random_input(trial, (ulna_tensor){0}, (ulna_shape){1, {random_integer(trial, 600, 1200)}});
-    return ulna_emit_unary(trial->builder, numbered_unary(trial->seed), x, NULL);
+        random_input(trial, (ulna_tensor){}, (ulna_shape){1, {random_integer(trial, 600, 1200)}});
+    return ulna_emit_unary(trial->builder, numbered_unary(trial->seed), x, nullptr);
 }
 
 static void functions_hold_over_the_whole_float_range(void **state) {
@@ -56,7 +56,7 @@ static ulna_value *build_byte_function(cpu_trial *trial) {
             random_encoding(trial, (ulna_type)RANDOM_CHOICE(trial, ULNA_INT8, ULNA_UINT8), 8);
         x = one_in(trial, 4)
                 ? ulna_emit_binary(trial->builder, ULNA_SUBTRACT,
-                                   random_constant(trial, result, (ulna_shape){0}), x, &result)
+                                   random_constant(trial, result, (ulna_shape){}), x, &result)
                 : ulna_emit_unary(trial->builder,
                                   numbered_unary((uint64_t)random_integer(trial, 0, 1000)), x,
                                   &result);
@@ -83,7 +83,7 @@ static ulna_value *build_real_binary(cpu_trial *trial) {
         random_parameter(trial, random_encoding(trial, encoding.type, 4), narrower(trial, &shape));
     const ulna_tensor result = random_encoding(trial, encoding.type, 10);
     return ulna_emit_binary(trial->builder, function, a, b,
-                            function >= ULNA_EQUAL ? NULL : &result);
+                            function >= ULNA_EQUAL ? nullptr : &result);
 }
 
 static void binary_functions_broadcast_and_agree(void **state) {
@@ -105,13 +105,13 @@ static ulna_value *build_integer_binary(cpu_trial *trial) {
                                            : random_integer(trial, ULNA_EQUAL, ULNA_GREATER_EQUAL);
     const ulna_shape shape = any_shape(trial);
     trial->is_extreme = one_in(trial, 3);
-    trial->kernel = encoding.type == ULNA_BOOL ? NULL : "integers";
+    trial->kernel = encoding.type == ULNA_BOOL ? nullptr : "integers";
     ulna_value *a = random_input(trial, encoding, narrower(trial, &shape));
     ulna_value *b = random_input(trial, encoding, narrower(trial, &shape));
     return ulna_emit_binary(
         trial->builder,
         (ulna_binary_function)(encoding.type == ULNA_BOOL || one_in(trial, 2) ? logic : arithmetic),
-        a, b, NULL);
+        a, b, nullptr);
 }
 
 static void plain_integers_wrap_alike(void **state) {
@@ -132,7 +132,7 @@ static ulna_value *build_conversion(cpu_trial *trial) {
     trial->compares_each = true;
     const ulna_tensor result = any_encoding(trial);
     ulna_value *x = random_input(trial, any_encoding(trial), any_shape(trial));
-    return ulna_emit(trial->builder, ULNA_OP_CONVERT, NULL, &x, 1, &result);
+    return ulna_emit(trial->builder, ULNA_OP_CONVERT, nullptr, &x, 1, &result);
 }
 
 static void conversions_round_and_saturate_alike(void **state) {
@@ -147,8 +147,8 @@ static ulna_value *build_selection(cpu_trial *trial) {
         random_input(trial, (ulna_tensor){.type = ULNA_BOOL}, narrower(trial, &shape));
     ulna_value *if_true = random_parameter(trial, encoding, narrower(trial, &shape));
     ulna_value *if_false = random_input(trial, encoding, narrower(trial, &shape));
-    return ulna_emit(trial->builder, ULNA_OP_SELECT, NULL,
-                     ULNA_VALUES(condition, if_true, if_false), NULL);
+    return ulna_emit(trial->builder, ULNA_OP_SELECT, nullptr,
+                     ULNA_VALUES(condition, if_true, if_false), nullptr);
 }
 
 static void selections_agree(void **state) {
@@ -161,7 +161,7 @@ static ulna_tensor chain_encoding(cpu_trial *trial, bool is_half) {
     const ulna_type type = (ulna_type)RANDOM_CHOICE(trial, ULNA_FLOAT32, ULNA_FLOAT32, ULNA_INT8,
                                                     ULNA_UINT8, ULNA_INT16);
     /* Bochs rounds a float16 tie away from zero, where processors round it to even. */
-    const ulna_type half = getenv("ULNA_TEST_IN_BOCHS") == NULL ? ULNA_FLOAT16 : ULNA_BFLOAT16;
+    const ulna_type half = getenv("ULNA_TEST_IN_BOCHS") == nullptr ? ULNA_FLOAT16 : ULNA_BFLOAT16;
     return random_encoding(trial, is_half ? half : type, 5);
 }
 
@@ -181,7 +181,7 @@ static ulna_value *build_chain(cpu_trial *trial) {
                 (ulna_unary_attributes){
                     (ulna_unary_function)RANDOM_CHOICE(trial, ULNA_CLAMP, ULNA_ABS, ULNA_NEGATE),
                     -1, 2},
-                x, NULL);
+                x, nullptr);
         } else {
             ulna_value *other =
                 one_in(trial, 8)
@@ -210,10 +210,10 @@ static ulna_value *build_float_detour(cpu_trial *trial) {
                                  (ulna_shape){2, {random_integer(trial, 3, 9), 100}});
     x = ulna_emit_cast(builder, x, ULNA_FLOAT32);
     x = ulna_emit_binary(builder, ULNA_SUBTRACT, ulna_emit_scalar(builder, 0.3, &x->tensor), x,
-                         NULL);
+                         nullptr);
     trial->kernel = "table";
     trial->step_count = 1;
-    return ulna_emit(builder, ULNA_OP_CONVERT, NULL, &x, 1, &result);
+    return ulna_emit(builder, ULNA_OP_CONVERT, nullptr, &x, 1, &result);
 }
 
 static void bytes_to_bytes_through_floats_is_one_table(void **state) {
@@ -232,5 +232,5 @@ int main(void) {
         cmocka_unit_test(selections_agree),
         cmocka_unit_test(chains_round_between_their_nodes),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

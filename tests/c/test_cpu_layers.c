@@ -19,7 +19,7 @@ static int32_t any_axis(cpu_trial *trial, const ulna_value *x) {
 }
 
 static ulna_value *transpose(cpu_trial *trial, ulna_value *x) {
-    int64_t order[ULNA_MAX_RANK] = {0};
+    int64_t order[ULNA_MAX_RANK] = {};
     for (int64_t axis = 0; axis < x->tensor.shape.rank; axis++) {
         const int64_t place = random_integer(trial, 0, axis);
         order[axis] = order[place];
@@ -36,10 +36,10 @@ static ulna_value *slice(cpu_trial *trial, ulna_value *x) {
     const int64_t start = random_integer(trial, 0, x->tensor.shape.dims[axis] - 1);
     const int64_t end = step > 0 ? INT32_MAX : INT32_MIN;
     return ulna_emit(
-        builder, ULNA_OP_SLICE, NULL,
+        builder, ULNA_OP_SLICE, nullptr,
         ULNA_VALUES(x, ulna_emit_integers(builder, &start, 1), ulna_emit_integers(builder, &end, 1),
                     ulna_emit_integers(builder, &axis, 1), ulna_emit_integers(builder, &step, 1)),
-        NULL);
+        nullptr);
 }
 
 static ulna_value *concatenate(cpu_trial *trial, ulna_value *x) {
@@ -63,16 +63,16 @@ static ulna_value *pad(cpu_trial *trial, ulna_value *x) {
     ulna_value *amounts = ulna_add_constant(
         trial->builder,
         &(ulna_tensor){.type = ULNA_INT64, .shape = {2, {shape->rank, 2}}, .data = pads});
-    return ulna_emit(trial->builder, ULNA_OP_PAD, &attributes, ULNA_VALUES(x, amounts), NULL);
+    return ulna_emit(trial->builder, ULNA_OP_PAD, &attributes, ULNA_VALUES(x, amounts), nullptr);
 }
 
 static ulna_value *tile(cpu_trial *trial, ulna_value *x) {
     int64_t repeats[] = {1, 1, 1, 1};
     repeats[any_axis(trial, x)] = random_integer(trial, 2, 5);
     return ulna_emit(
-        trial->builder, ULNA_OP_TILE, NULL,
+        trial->builder, ULNA_OP_TILE, nullptr,
         ULNA_VALUES(x, ulna_emit_integers(trial->builder, repeats, (size_t)x->tensor.shape.rank)),
-        NULL);
+        nullptr);
 }
 
 static ulna_value *build_movement(cpu_trial *trial) {
@@ -108,7 +108,7 @@ static ulna_value *build_gather(cpu_trial *trial) {
     }
     trial->kernel = "gather";
     return ulna_emit(trial->builder, ULNA_OP_GATHER, &(ulna_attributes){.gather = gather},
-                     ULNA_VALUES(x, indices), NULL);
+                     ULNA_VALUES(x, indices), nullptr);
 }
 
 static void gathers_agree(void **state) {
@@ -130,11 +130,11 @@ static ulna_value *build_shuffle(cpu_trial *trial) {
         return ulna_emit(
             trial->builder, ULNA_OP_DEPTH_SHUFFLE,
             &(ulna_attributes){.depth_shuffle = {(int32_t)block, to_space, one_in(trial, 2)}}, &x,
-            1, NULL);
+            1, nullptr);
     }
     return ulna_emit(trial->builder, ULNA_OP_BATCH_SHUFFLE,
                      &(ulna_attributes){.batch_shuffle = {to_space}},
-                     ULNA_VALUES(x, ulna_emit_list(trial->builder, block, block)), NULL);
+                     ULNA_VALUES(x, ulna_emit_list(trial->builder, block, block)), nullptr);
 }
 
 static void depth_and_batch_shuffles_agree(void **state) {
@@ -164,7 +164,7 @@ static ulna_value *build_pool(cpu_trial *trial) {
     trial->kernel = "pool";
     ulna_value *x = random_input(trial, encoding, shape);
     return ulna_emit(trial->builder, ULNA_OP_POOL, &(ulna_attributes){.pool = pool}, &x, 1,
-                     one_in(trial, 2) ? &result : NULL);
+                     one_in(trial, 2) ? &result : nullptr);
 }
 
 static void pools_agree(void **state) {
@@ -174,11 +174,12 @@ static void pools_agree(void **state) {
 
 static ulna_value *build_flat_pool(cpu_trial *trial) {
     const ulna_pool_attributes pool = {ULNA_POOL_AVERAGE, {128, 128}};
-    ulna_value *x = random_input(trial, (ulna_tensor){0}, (ulna_shape){4, {1, 128, 129, 2}});
+    ulna_value *x = random_input(trial, (ulna_tensor){}, (ulna_shape){4, {1, 128, 129, 2}});
     for (size_t index = 0; index < ulna_shape_count(&x->tensor.shape); index++) {
         ulna_tensor_set(&trial->inputs[0], index, 0.7);
     }
-    return ulna_emit(trial->builder, ULNA_OP_POOL, &(ulna_attributes){.pool = pool}, &x, 1, NULL);
+    return ulna_emit(trial->builder, ULNA_OP_POOL, &(ulna_attributes){.pool = pool}, &x, 1,
+                     nullptr);
 }
 
 static void a_large_window_of_equal_values_does_not_drift(void **state) {
@@ -218,7 +219,7 @@ static ulna_value *build_integer_reduction(cpu_trial *trial) {
         random_input(trial, (ulna_tensor){.type = ULNA_INT32}, random_shape(trial, 3, 20000));
     const int64_t axes[] = {any_axis(trial, x), any_axis(trial, x)};
     return ulna_emit(trial->builder, ULNA_OP_REDUCE, &(ulna_attributes){.reduce = reduce},
-                     ULNA_VALUES(x, ulna_emit_integers(trial->builder, axes, 2)), NULL);
+                     ULNA_VALUES(x, ulna_emit_integers(trial->builder, axes, 2)), nullptr);
 }
 
 static void int32_reductions_wrap_alike(void **state) {
@@ -233,7 +234,7 @@ static ulna_value *build_cumulation(cpu_trial *trial) {
     ulna_value *x = any_input(trial, 1);
     const int64_t axis = any_axis(trial, x);
     return ulna_emit(trial->builder, ULNA_OP_CUMULATE, &(ulna_attributes){.cumulate = cumulate},
-                     ULNA_VALUES(x, ulna_emit_integers(trial->builder, &axis, 1)), NULL);
+                     ULNA_VALUES(x, ulna_emit_integers(trial->builder, &axis, 1)), nullptr);
 }
 
 static void running_sums_agree(void **state) {
@@ -248,7 +249,7 @@ static ulna_value *build_local_normalization(cpu_trial *trial) {
     trial->kernel = "local-normalize";
     ulna_value *x = random_input(trial, any_encoding(trial, 2), random_shape(trial, 4, 5000));
     return ulna_emit(trial->builder, ULNA_OP_LOCAL_NORMALIZE,
-                     &(ulna_attributes){.local_normalize = normalize}, &x, 1, NULL);
+                     &(ulna_attributes){.local_normalize = normalize}, &x, 1, nullptr);
 }
 
 static void local_normalizations_agree(void **state) {
@@ -277,10 +278,11 @@ static ulna_value *build_top_k(cpu_trial *trial) {
     const int64_t k = random_integer(trial, 1, ulna_min(length, RANDOM_CHOICE(trial, 5, 200)));
     trial->is_extreme = one_in(trial, 3);
     trial->kernel = "top-k";
-    ulna_value *x = random_input(trial, (ulna_tensor){0},
+    ulna_value *x = random_input(trial, (ulna_tensor){},
                                  (ulna_shape){2, {random_integer(trial, 1, 5), length}});
-    ulna_value *values = ulna_emit(trial->builder, ULNA_OP_TOP_K, &(ulna_attributes){.top_k = {-1}},
-                                   ULNA_VALUES(x, ulna_emit_integers(trial->builder, &k, 1)), NULL);
+    ulna_value *values =
+        ulna_emit(trial->builder, ULNA_OP_TOP_K, &(ulna_attributes){.top_k = {-1}},
+                  ULNA_VALUES(x, ulna_emit_integers(trial->builder, &k, 1)), nullptr);
     return ulna_value_sibling(trial->builder, values, trial->seed % 2);
 }
 
@@ -323,9 +325,9 @@ static ulna_value *build_normalization(cpu_trial *trial) {
         }
     }
     ulna_value *scale =
-        one_in(trial, 3) ? NULL : random_parameter(trial, (ulna_tensor){0}, channels);
+        one_in(trial, 3) ? nullptr : random_parameter(trial, (ulna_tensor){}, channels);
     ulna_value *bias =
-        one_in(trial, 3) ? NULL : random_parameter(trial, (ulna_tensor){0}, channels);
+        one_in(trial, 3) ? nullptr : random_parameter(trial, (ulna_tensor){}, channels);
     const ulna_tensor result = random_encoding(trial, x->tensor.type, 6);
     return ulna_emit(trial->builder, ULNA_OP_NORMALIZE, &(ulna_attributes){.normalize = normalize},
                      ULNA_VALUES(x, scale, bias), &result);
@@ -346,9 +348,9 @@ static ulna_value *build_fourier(cpu_trial *trial) {
         .fourier = {.axis = 1, .inverse = one_in(trial, 3), .one_sided = one_in(trial, 2)}};
     trial->kernel = "fourier";
     return ulna_emit(trial->builder, ULNA_OP_FOURIER, &attributes,
-                     ULNA_VALUES(random_input(trial, (ulna_tensor){0}, shape),
+                     ULNA_VALUES(random_input(trial, (ulna_tensor){}, shape),
                                  ulna_emit_integers(trial->builder, &length, 1)),
-                     NULL);
+                     nullptr);
 }
 
 static void fourier_transforms_agree(void **state) {
@@ -377,7 +379,7 @@ static ulna_value *build_resize(cpu_trial *trial) {
         sizes.dims[axis] = random_integer(trial, enlarges_planes ? size : 1, 2 * size + 3);
     }
     return ulna_emit(trial->builder, ULNA_OP_RESIZE, &(ulna_attributes){.resize = resize},
-                     ULNA_VALUES(x, ulna_emit_integers(trial->builder, sizes.dims, 4)), NULL);
+                     ULNA_VALUES(x, ulna_emit_integers(trial->builder, sizes.dims, 4)), nullptr);
 }
 
 static ulna_value *build_resize_into_int32(cpu_trial *trial) {
@@ -415,5 +417,5 @@ int main(void) {
         cmocka_unit_test(fourier_transforms_agree),
         cmocka_unit_test(resizes_agree),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

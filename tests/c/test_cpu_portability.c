@@ -21,7 +21,7 @@ static void a_few_planes_become_pixels_and_back(void **state) {
 /* Two windows along each axis, of which one lies far out in the padding. Its offset in bytes may be
  * a multiple of 2^32, which would wrap onto the image. */
 static ulna_window far_window(cpu_trial *trial) {
-    ulna_window window = {0};
+    ulna_window window = {};
     for (size_t axis = 0; axis < 2; axis++) {
         const int32_t distance = 1 << random_integer(trial, 4, 30);
         window.strides[axis] = distance;
@@ -39,7 +39,7 @@ static ulna_value *build_far(cpu_trial *trial) {
         random_input(trial, random_encoding(trial, type, 2), (ulna_shape){4, {1, 4, 4, channels}});
     if (trial->seed % 3 == 0) {
         const ulna_attributes pool = {.pool = {ULNA_POOL_MAXIMUM, {size, size}, window}};
-        return ulna_emit(trial->builder, ULNA_OP_POOL, &pool, &x, 1, NULL);
+        return ulna_emit(trial->builder, ULNA_OP_POOL, &pool, &x, 1, nullptr);
     }
     const int64_t depth = trial->seed % 3 == 1 ? channels : 1;
     ulna_value *weights = random_constant(trial, random_encoding(trial, type, 2),
@@ -59,5 +59,5 @@ int main(void) {
         cmocka_unit_test(a_few_planes_become_pixels_and_back),
         cmocka_unit_test(windows_far_out_in_the_padding_meet_only_padding),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -36,7 +36,7 @@ static ulna_tensor weight_encoding(cpu_trial *trial, const product *layer, ulna_
 
 static ulna_value *random_bias(cpu_trial *trial, const product *layer, ulna_type type) {
     if (one_in(trial, 5)) {
-        return NULL;
+        return nullptr;
     }
     ulna_value *bias =
         random_parameter(trial, (ulna_tensor){.type = type}, (ulna_shape){1, {layer->channels}});
@@ -161,7 +161,7 @@ static product random_transposed(cpu_trial *trial) {
 
 static ulna_shape matrices(cpu_trial *trial, const ulna_shape *batches, int64_t rows,
                            int64_t columns) {
-    ulna_shape shape = {0};
+    ulna_shape shape = {};
     for (int64_t axis = random_integer(trial, 0, batches->rank); axis < batches->rank; axis++) {
         shape.dims[shape.rank++] = one_in(trial, 4) ? 1 : batches->dims[axis];
     }
@@ -216,7 +216,7 @@ static ulna_value *add_follower(cpu_trial *trial, ulna_value *x, int64_t kind) {
             random_constant(trial, other, (ulna_shape){1, {shape->dims[shape->rank - 1]}}),
             &result);
     case 2:
-        return ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_CLAMP, -0.5F, 6}, x, NULL);
+        return ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_CLAMP, -0.5F, 6}, x, nullptr);
     default:
         if (ulna_is_quantized(&x->tensor) && one_in(trial, 2)) {
             return ulna_emit_binary(
@@ -277,12 +277,12 @@ static ulna_value *build_winograd(cpu_trial *trial) {
                   {is_small ? 2 : 1, is_small ? 2 : random_integer(trial, 7, 12),
                    is_small ? random_integer(trial, 5, 40) : random_integer(trial, 7, 30), depth}},
         .weights = {4, {channels, 3, 3, depth}}, .channels = channels};
-    ulna_value *x = random_input(trial, (ulna_tensor){0}, layer.input);
+    ulna_value *x = random_input(trial, (ulna_tensor){}, layer.input);
     ulna_value *weights = random_constant(
         trial, (ulna_tensor){.type = one_in(trial, 4) ? ULNA_FLOAT16 : ULNA_FLOAT32},
         layer.weights);
     x = ulna_emit(trial->builder, layer.op, &layer.attributes,
-                  ULNA_VALUES(x, weights, random_bias(trial, &layer, ULNA_FLOAT32)), NULL);
+                  ULNA_VALUES(x, weights, random_bias(trial, &layer, ULNA_FLOAT32)), nullptr);
     trial->kernel = "winograd";
     return add_followers(trial, x);
 }
@@ -305,10 +305,10 @@ static ulna_value *build_separable(cpu_trial *trial) {
     const product pointwise = {.channels = random_integer(trial, 1, 30)};
     ulna_value *x = add_product(trial, &depthwise, FLOATS);
     x = one_in(trial, 3) ? x : add_follower(trial, x, random_integer(trial, 1, 3));
-    ulna_value *weights = random_parameter(trial, (ulna_tensor){0},
+    ulna_value *weights = random_parameter(trial, (ulna_tensor){},
                                            (ulna_shape){4, {pointwise.channels, 1, 1, channels}});
-    x = ulna_emit(trial->builder, ULNA_OP_CONVOLUTION, NULL,
-                  ULNA_VALUES(x, weights, random_bias(trial, &pointwise, ULNA_FLOAT32)), NULL);
+    x = ulna_emit(trial->builder, ULNA_OP_CONVOLUTION, nullptr,
+                  ULNA_VALUES(x, weights, random_bias(trial, &pointwise, ULNA_FLOAT32)), nullptr);
     trial->kernel = "separable";
     trial->step_count = 1;
     return add_followers(trial, x);
@@ -321,7 +321,7 @@ static void separable_convolutions_are_one_step_and_agree(void **state) {
 
 static ulna_value *build_attention(cpu_trial *trial) {
     ulna_builder *builder = trial->builder;
-    const ulna_tensor floats = {0};
+    const ulna_tensor floats = {};
     const int64_t heads = random_integer(trial, 1, 3);
     const int64_t shared_heads = one_in(trial, 3) ? 1 : heads;
     const int64_t rows = random_integer(trial, 1, 60);
@@ -334,26 +334,26 @@ static ulna_value *build_attention(cpu_trial *trial) {
         trial, floats, (ulna_shape){3, {shared_heads, length, random_integer(trial, 1, 20)}});
     ulna_value *x =
         ulna_emit(builder, ULNA_OP_MATMUL, &(ulna_attributes){.matmul.transpose_b = true},
-                  ULNA_VALUES(queries, keys), NULL);
+                  ULNA_VALUES(queries, keys), nullptr);
     if (one_in(trial, 2)) {
         x = ulna_emit_binary(builder, ULNA_MULTIPLY, x, ulna_emit_scalar(builder, 0.25, &floats),
-                             NULL);
+                             nullptr);
     }
     if (one_in(trial, 2)) {
         x = ulna_emit_binary(
             builder, ULNA_ADD,
             random_input(trial, floats,
                          (ulna_shape){4, {2, 1, one_in(trial, 2) ? 1 : rows, length}}),
-            x, NULL);
+            x, nullptr);
     }
-    x = ulna_emit(builder, ULNA_OP_SOFTMAX, &(ulna_attributes){.softmax = {-1, 1}}, &x, 1, NULL);
+    x = ulna_emit(builder, ULNA_OP_SOFTMAX, &(ulna_attributes){.softmax = {-1, 1}}, &x, 1, nullptr);
     if (one_in(trial, 3)) {
         x = ulna_emit_binary(builder, ULNA_MULTIPLY, x,
-                             random_input(trial, floats, (ulna_shape){3, {heads, 1, 1}}), NULL);
+                             random_input(trial, floats, (ulna_shape){3, {heads, 1, 1}}), nullptr);
     }
     trial->kernel = "attention";
     trial->step_count = 1;
-    return ulna_emit(builder, ULNA_OP_MATMUL, NULL, ULNA_VALUES(x, values), NULL);
+    return ulna_emit(builder, ULNA_OP_MATMUL, nullptr, ULNA_VALUES(x, values), nullptr);
 }
 
 static void attention_is_one_step_and_agrees(void **state) {
@@ -368,7 +368,7 @@ static ulna_value *build_long_sum(cpu_trial *trial) {
     trial->is_extreme = true;
     ulna_value *x =
         random_input(trial, (ulna_tensor){.type = ULNA_UINT8}, (ulna_shape){2, {2, depth}});
-    return ulna_emit(trial->builder, ULNA_OP_MATMUL, NULL, ULNA_VALUES(x, weights),
+    return ulna_emit(trial->builder, ULNA_OP_MATMUL, nullptr, ULNA_VALUES(x, weights),
                      &(ulna_tensor){.type = ULNA_INT32});
 }
 
@@ -399,12 +399,13 @@ static ulna_value *add_recurrence(cpu_trial *trial, ulna_op op,
     inputs[ULNA_RECURRENCE_HIDDEN] =
         random_input(trial, encodings[2], (ulna_shape){2, {batch, outputs}});
     inputs[ULNA_RECURRENCE_CELL] =
-        is_lstm ? random_input(trial, encodings[3], (ulna_shape){2, {batch, units}}) : NULL;
+        is_lstm ? random_input(trial, encodings[3], (ulna_shape){2, {batch, units}}) : nullptr;
     inputs[ULNA_RECURRENCE_PROJECTION] =
-        projects ? random_constant(trial, encodings[1], (ulna_shape){2, {outputs, units}}) : NULL;
+        projects ? random_constant(trial, encodings[1], (ulna_shape){2, {outputs, units}})
+                 : nullptr;
     trial->kernel = "recurrence";
     return ulna_emit(trial->builder, op, &(ulna_attributes){.recurrence = *attributes}, inputs,
-                     ULNA_COUNT(inputs), NULL);
+                     ULNA_COUNT(inputs), nullptr);
 }
 
 static ulna_value *build_float_recurrence(cpu_trial *trial) {
@@ -456,5 +457,5 @@ int main(void) {
         cmocka_unit_test(float_recurrences_agree),
         cmocka_unit_test(integer_lstms_are_identical),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

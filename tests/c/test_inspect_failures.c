@@ -25,7 +25,7 @@ static bool count_divergence(void *count, const ulna_difference *difference) {
 
 static ulna_status survey(ulna_context *context, ulna_model *model, ulna_error *error) {
     (void)model;
-    ulna_survey *made = NULL;
+    ulna_survey *made = nullptr;
     const ulna_status status = ulna_survey_file(context, PRIMITIVES, &made, error);
     assert_true(status != ULNA_OK || (made->missing_count == 0 && made->operator_count >= 46));
     ulna_survey_free(made);
@@ -35,7 +35,7 @@ static ulna_status survey(ulna_context *context, ulna_model *model, ulna_error *
 static ulna_status write_and_reload(ulna_context *context, ulna_model *model, ulna_error *error) {
     const ulna_allocator allocator = ulna_system_allocator();
     ulna_byte_stream file = {&allocator};
-    ulna_model *copy = NULL;
+    ulna_model *copy = nullptr;
     ulna_status status = ulna_model_write(model, keep_bytes, &file, error);
     if (status == ULNA_OK) {
         status = ulna_model_load_bytes(context, file.buffer.data, file.size, &copy, error);
@@ -49,9 +49,9 @@ static ulna_status write_and_reload(ulna_context *context, ulna_model *model, ul
 
 static ulna_status report(ulna_context *context, ulna_model *model, ulna_error *error) {
     (void)context;
-    ulna_report *made = NULL;
+    ulna_report *made = nullptr;
     const ulna_status status = ulna_model_report(model, 0, &made, error);
-    assert_true(status != ULNA_OK || strstr(made->dot, "INTEGER_LSTM") != NULL);
+    assert_true(status != ULNA_OK || strstr(made->dot, "INTEGER_LSTM") != nullptr);
     ulna_report_free(made);
     return status;
 }
@@ -68,9 +68,9 @@ static ulna_status compare(ulna_context *context, ulna_model *model, ulna_error 
 
 static void fail_each_allocation(const char *path,
                                  ulna_status (*job)(ulna_context *, ulna_model *, ulna_error *)) {
-    ledger counts = {0};
+    ledger counts = {};
     ulna_context *context = ledger_context(&counts);
-    ulna_model *model = NULL;
+    ulna_model *model = nullptr;
     ulna_error error;
     assert_success(ulna_model_load(context, path, &model, &error), &error);
     const size_t blocks = counts.live_blocks;
@@ -97,29 +97,29 @@ static void any_allocation_may_fail_and_nothing_leaks(void **state) {
 
 static bool refuse_bytes(void *user, const void *bytes, size_t size) {
     (void)user;
-    return bytes == NULL && size == 0;
+    return bytes == nullptr && size == 0;
 }
 
 static bool refuse_difference(void *user, const ulna_difference *difference) {
     (void)user;
-    return difference == NULL;
+    return difference == nullptr;
 }
 
 static void callbacks_cancel_and_wrong_arguments_are_named(void **state) {
     (void)state;
-    ulna_model *model = NULL;
-    ulna_report *graph = NULL;
+    ulna_model *model = nullptr;
+    ulna_report *graph = nullptr;
     ulna_error error;
-    assert_success(ulna_model_load(NULL, SIGNATURES, &model, &error), &error);
+    assert_success(ulna_model_load(nullptr, SIGNATURES, &model, &error), &error);
     const ulna_tensor input = float_tensor(DIMS(2), FLOATS(1, -2));
     const ulna_compare_options refusing = {.on_difference = refuse_difference};
     assert_failure(ulna_compare(model, &input, 1, &refusing, &error), &error, ULNA_CANCELLED,
                    "cancel");
-    assert_failure(ulna_compare(model, &input, 1, NULL, &error), &error, ULNA_INVALID_ARGUMENT,
+    assert_failure(ulna_compare(model, &input, 1, nullptr, &error), &error, ULNA_INVALID_ARGUMENT,
                    "callback");
-    assert_failure(ulna_model_write(model, refuse_bytes, NULL, &error), &error, ULNA_CANCELLED,
+    assert_failure(ulna_model_write(model, refuse_bytes, nullptr, &error), &error, ULNA_CANCELLED,
                    "cancel");
-    assert_failure(ulna_model_save(model, NULL, &error), &error, ULNA_INVALID_ARGUMENT, "empty");
+    assert_failure(ulna_model_save(model, nullptr, &error), &error, ULNA_INVALID_ARGUMENT, "empty");
     assert_failure(ulna_model_report(model, 2, &graph, &error), &error, ULNA_INVALID_ARGUMENT,
                    "signature 2");
     ulna_model_free(model);
@@ -142,7 +142,7 @@ static void a_deviation_is_judged_by_its_norm_and_by_what_is_not_finite(void **s
 
     const ulna_tensor bytes = {.type = ULNA_INT8,
                                .shape = DIMS(2),
-                               .quantization = {1, FLOATS(0.5F), (int32_t[]){0}},
+                               .quantization = {1, FLOATS(0.5F), (int32_t[]){}},
                                .data = (int8_t[]){10, -3}};
     const ulna_bound one_step = {.steps = 1};
     assert_false(ulna_measure_deviation(&bytes, (int8_t[]){11, -4}, one_step).diverges);
@@ -156,5 +156,5 @@ int main(void) {
         cmocka_unit_test(callbacks_cancel_and_wrong_arguments_are_named),
         cmocka_unit_test(a_deviation_is_judged_by_its_norm_and_by_what_is_not_finite),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -20,7 +20,7 @@ static void expect_refusal(fixture *graph, const char *words) {
 static void bad_image_parameters_are_named(void **state) {
     (void)state;
     fixture at = start();
-    ulna_add_activation(at.builder, at.x, (ulna_activation){ULNA_ACTIVATION_GELU + 1}, NULL);
+    ulna_add_activation(at.builder, at.x, (ulna_activation){ULNA_ACTIVATION_GELU + 1}, nullptr);
     expect_refusal(&at, "no activation function");
     ulna_add_depth_to_space(at.builder, at.x, 1, ULNA_CHANNELS_FIRST + 1);
     expect_refusal(&at, "no layout");
@@ -33,14 +33,14 @@ static void bad_image_parameters_are_named(void **state) {
                             ulna_emit_list(at.builder, 0, 0), ULNA_CHANNELS_LAST);
     expect_refusal(&at, "two pads or crops for each");
     ulna_add_convolution(at.builder, at.x,
-                         &(ulna_convolution_layer){at.x, NULL, ULNA_WEIGHTS_DEPTHWISE}, NULL);
+                         &(ulna_convolution_layer){at.x, nullptr, ULNA_WEIGHTS_DEPTHWISE}, nullptr);
     expect_refusal(&at, "does not suit their order");
     ulna_add_resize(at.builder, at.x, ulna_emit_list(at.builder, 2, 2),
-                    &(ulna_resize_layer){false, true, true}, NULL);
+                    &(ulna_resize_layer){false, true, true}, nullptr);
     expect_refusal(&at, "both corners and centres");
     ulna_add_l2_normalization(at.builder,
                               graph_input(at.builder, ULNA_FLOAT32, (ulna_shape){ULNA_UNKNOWN}), 0,
-                              ULNA_CHANNELS_FIRST, NULL);
+                              ULNA_CHANNELS_FIRST, nullptr);
     graph_expect_refusal(at.builder, "needs to know its inputs' ranks");
 }
 
@@ -58,7 +58,7 @@ static void bad_slices_and_splits_are_named(void **state) {
     ulna_add_strided_slice(at.builder, at.x,
                            &(ulna_strided_slice_layer){bounds, bounds, .shrink_mask = 1});
     expect_refusal(&at, "cannot be dropped");
-    ulna_add_split(at.builder, at.x, 1, NULL, at.parts, 3);
+    ulna_add_split(at.builder, at.x, 1, nullptr, at.parts, 3);
     expect_refusal(&at, "do not make up an axis of size 4");
     ulna_add_split(at.builder, at.x, 1, ulna_emit_list(at.builder, -1, -1), at.parts, 2);
     expect_refusal(&at, "do not make up");
@@ -75,35 +75,36 @@ static void missing_values_crash_no_layer(void **state) {
     fixture at = start();
     ulna_builder *builder = at.builder;
     const ulna_layout layout = ULNA_CHANNELS_FIRST;
-    const ulna_lstm_layer no_lstm = {0};
-    const ulna_pool_attributes no_pool = {0};
-    ulna_add_split(builder, NULL, 0, NULL, at.parts, 2);
-    ulna_add_unstack(builder, NULL, 0, &at.parts[2], 1);
+    const ulna_lstm_layer no_lstm = {};
+    const ulna_pool_attributes no_pool = {};
+    ulna_add_split(builder, nullptr, 0, nullptr, at.parts, 2);
+    ulna_add_unstack(builder, nullptr, 0, &at.parts[2], 1);
     const ulna_value *values[] = {
         at.parts[1],
         at.parts[2],
-        ulna_add_activation(builder, NULL, (ulna_activation){.a = 1}, NULL),
-        ulna_add_depth_to_space(builder, NULL, 2, layout),
-        ulna_add_space_to_batch(builder, NULL, NULL, at.x, layout),
-        ulna_add_batch_to_space(builder, NULL, NULL, NULL, layout),
-        ulna_add_convolution(
-            builder, NULL, &(ulna_convolution_layer){.weight_order = ULNA_WEIGHTS_DEPTHWISE}, NULL),
-        ulna_add_fully_connected(builder, NULL, &(ulna_fully_connected_layer){0}, NULL),
-        ulna_add_pool(builder, NULL, &no_pool, layout, NULL),
-        ulna_add_resize(builder, NULL, NULL, &(ulna_resize_layer){0}, NULL),
-        ulna_add_instance_normalization(builder, NULL, &(ulna_normalization_layer){0}, NULL),
-        ulna_add_batch_normalization(builder, NULL, &(ulna_normalization_layer){0}, NULL),
-        ulna_add_strided_slice(builder, NULL, &(ulna_strided_slice_layer){0}),
-        ulna_add_slice(builder, at.x, NULL, NULL),
-        ulna_add_stack(builder, ULNA_VALUES(NULL, at.x), 0, NULL),
-        ulna_add_concat(builder, NULL, 0, 0, NULL),
-        ulna_add_reverse(builder, NULL, NULL),
-        ulna_add_channel_shuffle(builder, NULL, 0, 2),
-        ulna_add_fill(builder, NULL, NULL),
-        ulna_add_rank(builder, NULL),
-        ulna_add_one_hot(builder, NULL, &(ulna_one_hot_layer){0}),
+        ulna_add_activation(builder, nullptr, (ulna_activation){.a = 1}, nullptr),
+        ulna_add_depth_to_space(builder, nullptr, 2, layout),
+        ulna_add_space_to_batch(builder, nullptr, nullptr, at.x, layout),
+        ulna_add_batch_to_space(builder, nullptr, nullptr, nullptr, layout),
+        ulna_add_convolution(builder, nullptr,
+                             &(ulna_convolution_layer){.weight_order = ULNA_WEIGHTS_DEPTHWISE},
+                             nullptr),
+        ulna_add_fully_connected(builder, nullptr, &(ulna_fully_connected_layer){}, nullptr),
+        ulna_add_pool(builder, nullptr, &no_pool, layout, nullptr),
+        ulna_add_resize(builder, nullptr, nullptr, &(ulna_resize_layer){}, nullptr),
+        ulna_add_instance_normalization(builder, nullptr, &(ulna_normalization_layer){}, nullptr),
+        ulna_add_batch_normalization(builder, nullptr, &(ulna_normalization_layer){}, nullptr),
+        ulna_add_strided_slice(builder, nullptr, &(ulna_strided_slice_layer){}),
+        ulna_add_slice(builder, at.x, nullptr, nullptr),
+        ulna_add_stack(builder, ULNA_VALUES(nullptr, at.x), 0, nullptr),
+        ulna_add_concat(builder, nullptr, 0, 0, nullptr),
+        ulna_add_reverse(builder, nullptr, nullptr),
+        ulna_add_channel_shuffle(builder, nullptr, 0, 2),
+        ulna_add_fill(builder, nullptr, nullptr),
+        ulna_add_rank(builder, nullptr),
+        ulna_add_one_hot(builder, nullptr, &(ulna_one_hot_layer){}),
         ulna_add_lstm(builder, at.x, &no_lstm).cell,
-        ulna_add_lstm(builder, NULL, &no_lstm).sequence,
+        ulna_add_lstm(builder, nullptr, &no_lstm).sequence,
     };
     for (size_t index = 0; index < ULNA_COUNT(values); index++) {
         assert_int_equal(ulna_value_tensor(values[index])->shape.rank, ULNA_UNKNOWN);
@@ -128,5 +129,5 @@ int main(void) {
         cmocka_unit_test(missing_values_crash_no_layer),
         cmocka_unit_test(a_channels_first_result_keeps_its_name),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

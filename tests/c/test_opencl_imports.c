@@ -22,11 +22,12 @@ static int set_up(void **state) {
     ulna_builder *builder = graph_start();
     ulna_value *x = graph_floats(builder, COUNT);
     ulna_add_output(builder,
-                    ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_NEGATE}, x, NULL), NULL);
+                    ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_NEGATE}, x, nullptr),
+                    nullptr);
     const ulna_plan_options options = {.size = sizeof options, .backends = "opencl"};
-    assert_int_equal(ulna_builder_finish(builder, &made.model, NULL), ULNA_OK);
-    assert_int_equal(ulna_plan_create(made.model, &options, &made.plan, NULL), ULNA_OK);
-    assert_int_equal(ulna_session_create(made.plan, &made.session, NULL), ULNA_OK);
+    assert_int_equal(ulna_builder_finish(builder, &made.model, nullptr), ULNA_OK);
+    assert_int_equal(ulna_plan_create(made.model, &options, &made.plan, nullptr), ULNA_OK);
+    assert_int_equal(ulna_session_create(made.plan, &made.session, nullptr), ULNA_OK);
     made.device = ulna_plan_device(made.plan);
     *state = &made;
     return 0;
@@ -53,8 +54,8 @@ static void expect_negated(const float *numbers) {
 }
 
 static float *mapped(ulna_device_buffer *buffer) {
-    void *data = NULL;
-    assert_int_equal(ulna_device_buffer_map(buffer, &data, NULL), ULNA_OK);
+    void *data = nullptr;
+    assert_int_equal(ulna_device_buffer_map(buffer, &data, nullptr), ULNA_OK);
     return data;
 }
 
@@ -63,28 +64,28 @@ static void run(const rig *self, ulna_device_buffer *input, ulna_device_buffer *
     const ulna_run_options options = {
         .size = sizeof options, .device_inputs = &input, .device_outputs = &output};
     const ulna_tensor x = {.shape = {1, {COUNT}}};
-    assert_int_equal(ulna_session_run(self->session, &x, 1, &options, NULL), ULNA_OK);
+    assert_int_equal(ulna_session_run(self->session, &x, 1, &options, nullptr), ULNA_OK);
 }
 
 static void a_run_reads_and_writes_views_of_one_buffer(void **state) {
     const rig *self = *state;
     const size_t page = PAGE;
-    ulna_device_buffer *whole = NULL;
+    ulna_device_buffer *whole = nullptr;
     ulna_device_buffer *views[3];
     ulna_error error;
-    assert_int_equal(ulna_device_buffer_create(self->device, 3 * page, &whole, NULL), ULNA_OK);
+    assert_int_equal(ulna_device_buffer_create(self->device, 3 * page, &whole, nullptr), ULNA_OK);
     count_up(mapped(whole));
-    assert_int_equal(ulna_device_buffer_unmap(whole, NULL), ULNA_OK);
-    assert_int_equal(ulna_device_buffer_view(whole, 0, page, &views[0], NULL), ULNA_OK);
-    assert_int_equal(ulna_device_buffer_view(whole, page, 2 * page, &views[1], NULL), ULNA_OK);
-    assert_int_equal(ulna_device_buffer_view(views[1], page, page, &views[2], NULL), ULNA_OK);
+    assert_int_equal(ulna_device_buffer_unmap(whole, nullptr), ULNA_OK);
+    assert_int_equal(ulna_device_buffer_view(whole, 0, page, &views[0], nullptr), ULNA_OK);
+    assert_int_equal(ulna_device_buffer_view(whole, page, 2 * page, &views[1], nullptr), ULNA_OK);
+    assert_int_equal(ulna_device_buffer_view(views[1], page, page, &views[2], nullptr), ULNA_OK);
     run(self, views[0], views[2]);
     expect_negated(mapped(whole) + 2 * (size_t)COUNT);
 
-    ulna_device_buffer *refused = NULL;
+    ulna_device_buffer *refused = nullptr;
     assert_int_equal(ulna_device_buffer_view(whole, 4, 4, &refused, &error), ULNA_INVALID_ARGUMENT);
     assert_non_null(strstr(error.message, "start at a multiple of"));
-    assert_int_equal(ulna_device_buffer_view(views[0], page, 1, &refused, NULL),
+    assert_int_equal(ulna_device_buffer_view(views[0], page, 1, &refused, nullptr),
                      ULNA_INVALID_ARGUMENT);
     ulna_device_buffer_free(whole);
     expect_negated(mapped(views[2]));
@@ -98,11 +99,11 @@ static void imported_memory_is_used_where_it_lies(void **state) {
     float *memory = aligned_alloc(PAGE, 2 * (size_t)PAGE);
     ulna_device_buffer *buffers[2];
     count_up(memory);
-    assert_int_equal(ulna_device_buffer_import(self->device, memory + 1, PAGE, buffers, NULL),
+    assert_int_equal(ulna_device_buffer_import(self->device, memory + 1, PAGE, buffers, nullptr),
                      ULNA_INVALID_ARGUMENT);
     for (size_t index = 0; index < ULNA_COUNT(buffers); index++) {
         assert_int_equal(ulna_device_buffer_import(self->device, memory + index * COUNT, PAGE,
-                                                   &buffers[index], NULL),
+                                                   &buffers[index], nullptr),
                          ULNA_OK);
     }
     run(self, buffers[0], buffers[1]);
@@ -122,7 +123,7 @@ static cl_mem import_memory(cl_context context, uint64_t flags, const intptr_t *
                             void *descriptor, size_t size, int32_t *code) {
     static const intptr_t DMA_BUF[] = {0x40B2, 0x40B4, 0};
     assert_memory_equal(properties, DMA_BUF, sizeof DMA_BUF);
-    imported_page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, *(int *)descriptor, 0);
+    imported_page = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, *(int *)descriptor, 0);
     return real_api->create_buffer(context, flags | CL_MEM_USE_HOST_PTR, size, imported_page, code);
 }
 
@@ -154,16 +155,17 @@ static void a_dma_buf_is_imported_where_the_driver_can(void **state) {
     api.get_device_info = get_device_info;
     api.find_extension = find_extension;
     self->device->api = &api;
-    ulna_device_buffer *buffer = NULL;
+    ulna_device_buffer *buffer = nullptr;
     extensions = "cl_arm_import_memory cl_arm_import_memory_host";
     assert_int_equal(
-        ulna_device_buffer_import_dma_buf(self->device, descriptor, PAGE, &buffer, NULL),
+        ulna_device_buffer_import_dma_buf(self->device, descriptor, PAGE, &buffer, nullptr),
         ULNA_UNSUPPORTED);
     extensions = "cl_arm_import_memory cl_arm_import_memory_dma_buf";
     assert_int_equal(
-        ulna_device_buffer_import_dma_buf(self->device, descriptor, PAGE, &buffer, NULL), ULNA_OK);
+        ulna_device_buffer_import_dma_buf(self->device, descriptor, PAGE, &buffer, nullptr),
+        ULNA_OK);
     self->device->api = real_api;
-    run(self, buffer, NULL);
+    run(self, buffer, nullptr);
     expect_negated(ulna_session_output(self->session, 0)->data);
     ulna_device_buffer_free(buffer);
     munmap(imported_page, PAGE);
@@ -177,6 +179,6 @@ int main(void) {
         cmocka_unit_test(imported_memory_is_used_where_it_lies),
         cmocka_unit_test(a_dma_buf_is_imported_where_the_driver_can),
     };
-    return getenv("ULNA_TEST_OPENCL") == NULL ? SKIPPED
-                                              : cmocka_run_group_tests(tests, set_up, tear_down);
+    return getenv("ULNA_TEST_OPENCL") == nullptr ? SKIPPED
+                                                 : cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -39,5 +39,5 @@ int main(void) {
         cmocka_unit_test(tanh_and_the_sigmoid_hold_for_every_input),
         cmocka_unit_test(rescaling_rounds_twice_and_saturates),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

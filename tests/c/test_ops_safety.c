@@ -116,7 +116,7 @@ static ulna_tensor encoding_of(char kind, const ulna_tensor *data) {
         return *data;
     }
     return (ulna_tensor){.type = TYPES[strchr(KINDS, kind) - KINDS],
-                         .quantization = {strchr("bhw", kind) != NULL, &SCALE}};
+                         .quantization = {strchr("bhw", kind) != nullptr, &SCALE}};
 }
 
 static ulna_value *draw_input(ulna_builder *builder, uint64_t *seed, ulna_tensor tensor) {
@@ -151,7 +151,7 @@ static size_t draw_inputs(ulna_builder *builder, uint64_t *seed, const char *pat
             tensor.shape.dims[tensor.shape.rank++] =
                 *next >= 'a' ? sizes[*next - 'a'] : *next - '0';
         }
-        inputs[count++] = kind == '-' ? NULL : draw_input(builder, seed, tensor);
+        inputs[count++] = kind == '-' ? nullptr : draw_input(builder, seed, tensor);
     }
     return count;
 }
@@ -194,10 +194,10 @@ static void *filled(size_t size, int byte) {
 /* Runs the kernel on fresh memory that is full of one byte. The caller frees the outputs' data. */
 static ulna_status evaluate(const ulna_node *node, size_t scratch_size, int byte,
                             ulna_tensor *outputs) {
-    ulna_tensor inputs[MOST_TENSORS] = {0};
+    ulna_tensor inputs[MOST_TENSORS] = {};
     for (size_t index = 0; index < node->input_count; index++) {
         const ulna_tensor *input = ulna_input(node, index);
-        if (input != NULL) {
+        if (input != nullptr) {
             inputs[index] = *input;
             inputs[index].data =
                 memcpy(filled(ulna_tensor_size(input), 0), input->data, ulna_tensor_size(input));
@@ -225,16 +225,16 @@ static bool run_twice(const ulna_node *node) {
         work += ulna_shape_count(&ulna_output(node, index)->shape);
     }
     const size_t scratch_size =
-        work == 0 || primitive->scratch_size == NULL ? 0 : primitive->scratch_size(node);
+        work == 0 || primitive->scratch_size == nullptr ? 0 : primitive->scratch_size(node);
     if (work == 0 || work > MOST_WORK || scratch_size > MOST_WORK) {
         return false;
     }
-    ulna_tensor first[MOST_TENSORS] = {0};
-    ulna_tensor second[MOST_TENSORS] = {0};
+    ulna_tensor first[MOST_TENSORS] = {};
+    ulna_tensor second[MOST_TENSORS] = {};
     const ulna_status status = evaluate(node, scratch_size, 0, first);
     assert_int_equal(evaluate(node, scratch_size, UINT8_MAX, second), status);
     for (size_t index = 0; index < MOST_TENSORS; index++) {
-        if (status == ULNA_OK && first[index].data != NULL &&
+        if (status == ULNA_OK && first[index].data != nullptr &&
             memcmp(first[index].data, second[index].data, ulna_tensor_size(&first[index])) != 0) {
             fail_msg("%s depends on what its memory held", primitive->name);
         }
@@ -245,15 +245,15 @@ static bool run_twice(const ulna_node *node) {
 }
 
 static bool try_node(ulna_context *context, size_t pattern, uint64_t *seed) {
-    ulna_builder *builder = NULL;
-    assert_int_equal(ulna_builder_create(context, &builder, NULL), ULNA_OK);
+    ulna_builder *builder = nullptr;
+    assert_int_equal(ulna_builder_create(context, &builder, nullptr), ULNA_OK);
     ulna_value *inputs[MOST_TENSORS];
     const size_t count = draw_inputs(builder, seed, PATTERNS[pattern].inputs, inputs);
     ulna_attributes attributes = PATTERNS[pattern].attributes;
     disturb(seed, PATTERNS[pattern].op, &attributes);
     const ulna_tensor result = draw_encoding(seed);
     const ulna_value *y = ulna_emit(builder, PATTERNS[pattern].op, &attributes, inputs, count,
-                                    draw(seed, 4) == 0 ? &result : NULL);
+                                    draw(seed, 4) == 0 ? &result : nullptr);
     const bool ran = !ulna_builder_failed(builder) && run_twice(y->producer);
     ulna_builder_free(builder);
     return ran;
@@ -261,9 +261,9 @@ static bool try_node(ulna_context *context, size_t pattern, uint64_t *seed) {
 
 static void kernels_keep_to_their_tensors_and_fill_them(void **state) {
     (void)state;
-    ulna_context *context = NULL;
+    ulna_context *context = nullptr;
     assert_int_equal(ulna_context_create(&(ulna_context_options){sizeof(ulna_context_options), 1},
-                                         &context, NULL),
+                                         &context, nullptr),
                      ULNA_OK);
     for (size_t pattern = 0; pattern < ULNA_COUNT(PATTERNS); pattern++) {
         uint64_t seed = pattern;
@@ -281,12 +281,12 @@ static void kernels_keep_to_their_tensors_and_fill_them(void **state) {
 
 static void every_kernel_has_a_pattern(void **state) {
     (void)state;
-    bool is_tried[ULNA_OP_COUNT] = {0};
+    bool is_tried[ULNA_OP_COUNT] = {};
     for (size_t pattern = 0; pattern < ULNA_COUNT(PATTERNS); pattern++) {
         is_tried[PATTERNS[pattern].op] = true;
     }
     for (size_t op = 0; op < ULNA_OP_COUNT; op++) {
-        assert_int_equal(is_tried[op], ulna_primitive_of((ulna_op)op)->evaluate != NULL);
+        assert_int_equal(is_tried[op], ulna_primitive_of((ulna_op)op)->evaluate != nullptr);
     }
 }
 
@@ -295,5 +295,5 @@ int main(void) {
         cmocka_unit_test(kernels_keep_to_their_tensors_and_fill_them),
         cmocka_unit_test(every_kernel_has_a_pattern),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

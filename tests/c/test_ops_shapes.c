@@ -12,7 +12,7 @@ typedef struct operand {
 #define OPERAND(kind, ...)                                                                         \
     {                                                                                              \
         kind, {                                                                                    \
-            (int32_t) ULNA_COUNT(((int64_t[]){__VA_ARGS__})), {                                    \
+            (int32_t)ULNA_COUNT(((int64_t[]){__VA_ARGS__})), {                                     \
                 __VA_ARGS__                                                                        \
             }                                                                                      \
         }                                                                                          \
@@ -125,7 +125,7 @@ static ulna_value *add_example(ulna_builder *builder, const example *node) {
                 : graph_input(builder, input->kind == FLOATS ? ULNA_FLOAT32 : ULNA_INT64,
                               input->shape);
     }
-    return ulna_emit(builder, node->op, &node->attributes, inputs, count, NULL);
+    return ulna_emit(builder, node->op, &node->attributes, inputs, count, nullptr);
 }
 
 static void what_follows_from_partial_shapes_is_inferred(void **state) {
@@ -150,12 +150,12 @@ static void bad_nodes_are_refused_with_their_cause(void **state) {
 static ulna_builder *add_branch(ulna_builder *builder, int64_t rows, ulna_type type) {
     ulna_builder *body = ulna_add_body(builder);
     ulna_value *taken = ulna_emit_slice(body, graph_floats(body, 2, 3), 0, 0, rows);
-    ulna_add_output(body, ulna_emit_cast(body, taken, type), NULL);
+    ulna_add_output(body, ulna_emit_cast(body, taken, type), nullptr);
     return body;
 }
 
 static ulna_value *add_if(ulna_builder *builder, ulna_value *argument, ulna_builder *otherwise) {
-    ulna_value *inputs[] = {graph_input(builder, ULNA_BOOL, (ulna_shape){0}), argument};
+    ulna_value *inputs[] = {graph_input(builder, ULNA_BOOL, (ulna_shape){}), argument};
     return ulna_add_node(builder, &(ulna_node_description){
                                       .op = ULNA_OP_IF,
                                       .inputs = inputs,
@@ -175,7 +175,7 @@ static void an_if_keeps_the_dimensions_that_its_branches_share(void **state) {
 static void branches_must_suit_their_arguments_and_each_other(void **state) {
     (void)state;
     ulna_builder *builder = graph_start();
-    add_if(builder, graph_floats(builder, 2, 3), NULL);
+    add_if(builder, graph_floats(builder, 2, 3), nullptr);
     graph_expect_refusal(builder, "both branches");
     builder = graph_start();
     add_if(builder, graph_floats(builder, 2, 3), add_branch(builder, 1, ULNA_INT32));
@@ -188,12 +188,12 @@ static void branches_must_suit_their_arguments_and_each_other(void **state) {
 /* A loop whose body gives its one argument back twice. */
 static ulna_value *add_loop(ulna_builder *builder, size_t carried_count) {
     ulna_builder *body = ulna_add_body(builder);
-    graph_input(body, ULNA_INT64, (ulna_shape){0});
+    graph_input(body, ULNA_INT64, (ulna_shape){});
     ulna_value *x = graph_floats(body, 3);
-    ulna_add_output(body, ulna_emit_scalar(body, 1, &(ulna_tensor){.type = ULNA_BOOL}), NULL);
-    ulna_add_output(body, x, NULL);
-    ulna_add_output(body, x, NULL);
-    ulna_value *inputs[] = {ulna_emit_list(builder, 4), NULL, graph_floats(builder, 3)};
+    ulna_add_output(body, ulna_emit_scalar(body, 1, &(ulna_tensor){.type = ULNA_BOOL}), nullptr);
+    ulna_add_output(body, x, nullptr);
+    ulna_add_output(body, x, nullptr);
+    ulna_value *inputs[] = {ulna_emit_list(builder, 4), nullptr, graph_floats(builder, 3)};
     return ulna_add_node(builder, &(ulna_node_description){.op = ULNA_OP_LOOP,
                                                            .attributes.loop = {carried_count},
                                                            .inputs = inputs,
@@ -221,12 +221,12 @@ static void bad_data_fails_the_run(void **state) {
             ulna_emit_list(builder, 1, 2, 3),
             graph_hidden_integers(builder, GRAPH_SHAPE(1), &OUTSIDE[index % ULNA_COUNT(OUTSIDE)])};
         ulna_value *y =
-            ulna_emit(builder, GATHERS[index / ULNA_COUNT(OUTSIDE)], NULL, inputs, 2, NULL);
+            ulna_emit(builder, GATHERS[index / ULNA_COUNT(OUTSIDE)], nullptr, inputs, 2, nullptr);
         graph_expect_failed_run(builder, y, "outside an axis of size 3");
     }
     ulna_builder *builder = graph_start();
-    ulna_value *zero = graph_hidden_integers(builder, GRAPH_SHAPE(1), (int64_t[]){0});
-    graph_expect_failed_run(builder, ulna_emit_binary(builder, ULNA_MODULO, zero, zero, NULL),
+    ulna_value *zero = graph_hidden_integers(builder, GRAPH_SHAPE(1), (int64_t[]){});
+    graph_expect_failed_run(builder, ulna_emit_binary(builder, ULNA_MODULO, zero, zero, nullptr),
                             "divided by zero");
 }
 
@@ -239,5 +239,5 @@ int main(void) {
         cmocka_unit_test(a_loop_carries_only_what_it_is_given_and_stacks_the_rest),
         cmocka_unit_test(bad_data_fails_the_run),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -34,7 +34,7 @@ static const int64_t *dims_of(const ulna_value *x) {
 }
 
 static ulna_value *add_transpose(generator *g, ulna_value *x) {
-    int64_t axes[RANK] = {0};
+    int64_t axes[RANK] = {};
     for (int32_t axis = 0; axis < RANK; axis++) {
         const int32_t other = below(g, axis + 1);
         axes[axis] = axes[other];
@@ -105,7 +105,7 @@ static ulna_value *add_slice(generator *g, ulna_value *x) {
 }
 
 static ulna_value *add_pad(generator *g, ulna_value *x) {
-    int64_t pads[2 * RANK] = {0};
+    int64_t pads[2 * RANK] = {};
     const bool is_spatial = below(g, 3) > 0;
     for (int32_t side = 0; side < 2 * RANK; side++) {
         const int32_t axis = side / 2;
@@ -113,16 +113,18 @@ static ulna_value *add_pad(generator *g, ulna_value *x) {
         pads[side] = is_spatial && (axis == 0 || axis == RANK - 1) ? 0 : lowest + below(g, 2);
     }
     const ulna_attributes pad = {.pad = {below(g, 4) == 0 ? ULNA_PAD_EDGE : ULNA_PAD_CONSTANT}};
-    ulna_value *value = below(g, 4) == 0 ? ulna_emit_scalar(g->b, -1, &x->tensor) : NULL;
+    ulna_value *value = below(g, 4) == 0 ? ulna_emit_scalar(g->b, -1, &x->tensor) : nullptr;
     return ulna_emit(g->b, ULNA_OP_PAD, &pad,
-                     ULNA_VALUES(x, ulna_emit_integers(g->b, pads, ULNA_COUNT(pads)), value), NULL);
+                     ULNA_VALUES(x, ulna_emit_integers(g->b, pads, ULNA_COUNT(pads)), value),
+                     nullptr);
 }
 
 static ulna_value *add_reduce(generator *g, ulna_value *x) {
     const int32_t axis = any_axis(g);
     ulna_attributes reduce = {.reduce = {below(g, 2) ? ULNA_REDUCE_MEAN : ULNA_REDUCE_MAXIMUM}};
     reduce.reduce.keep_axes = below(g, 2);
-    x = ulna_emit(g->b, ULNA_OP_REDUCE, &reduce, ULNA_VALUES(x, ulna_emit_list(g->b, axis)), NULL);
+    x = ulna_emit(g->b, ULNA_OP_REDUCE, &reduce, ULNA_VALUES(x, ulna_emit_list(g->b, axis)),
+                  nullptr);
     return reduce.reduce.keep_axes ? x : ulna_emit_unsqueeze(g->b, x, any_axis(g));
 }
 
@@ -131,8 +133,8 @@ static ulna_value *add_normalize(generator *g, ulna_value *x) {
     const ulna_attributes normalize = {
         .normalize = {ULNA_NORMALIZE_VARIANCE, first, first + below(g, RANK - first), 1}};
     const ulna_attributes softmax = {.softmax = {any_axis(g), 1}};
-    return below(g, 2) ? ulna_emit(g->b, ULNA_OP_SOFTMAX, &softmax, &x, 1, NULL)
-                       : ulna_emit(g->b, ULNA_OP_NORMALIZE, &normalize, &x, 1, NULL);
+    return below(g, 2) ? ulna_emit(g->b, ULNA_OP_SOFTMAX, &softmax, &x, 1, nullptr)
+                       : ulna_emit(g->b, ULNA_OP_NORMALIZE, &normalize, &x, 1, nullptr);
 }
 
 static ulna_value *add_resize(generator *g, ulna_value *x) {
@@ -143,7 +145,7 @@ static ulna_value *add_resize(generator *g, ulna_value *x) {
         .resize = {ULNA_INTERPOLATE_LINEAR,
                    (ulna_alignment)below(g, ULNA_ALIGN_CENTERS_UNSHIFTED + 1)}};
     return ulna_emit(g->b, ULNA_OP_RESIZE, &resize,
-                     ULNA_VALUES(x, ulna_emit_integers(g->b, sizes.dims, RANK)), NULL);
+                     ULNA_VALUES(x, ulna_emit_integers(g->b, sizes.dims, RANK)), nullptr);
 }
 
 static ulna_value *add_window(generator *g, ulna_value *x) {
@@ -159,12 +161,12 @@ static ulna_value *add_window(generator *g, ulna_value *x) {
         pool.window.before[axis] = below(g, 2) ? below(g, pool.size[axis]) : 0;
     }
     if (below(g, 3) == 0) {
-        x = ulna_emit(g->b, ULNA_OP_POOL, &(ulna_attributes){.pool = pool}, &x, 1, NULL);
+        x = ulna_emit(g->b, ULNA_OP_POOL, &(ulna_attributes){.pool = pool}, &x, 1, nullptr);
     } else {
         const ulna_shape shape = DIMS(1 + below(g, 4), pool.size[0], pool.size[1], dims_of(x)[3]);
         ulna_value *weights = with_number(g->b, ULNA_MULTIPLY, seeded_floats(g->b, shape), 0.3);
         x = ulna_emit(g->b, ULNA_OP_CONVOLUTION, &(ulna_attributes){.convolution = {pool.window}},
-                      ULNA_VALUES(x, weights), NULL);
+                      ULNA_VALUES(x, weights), nullptr);
     }
     return is_channels_first ? ulna_emit_channels_first(g->b, x, RANK) : x;
 }
@@ -175,7 +177,7 @@ static ulna_value *add_matmul(generator *g, ulna_value *x) {
     const ulna_attributes matmul = {.matmul = {.transpose_b = is_turned}};
     ulna_value *weights = seeded_floats(g->b, is_turned ? DIMS(columns, dims_of(x)[3])
                                                         : DIMS(dims_of(x)[3], columns));
-    return ulna_emit(g->b, ULNA_OP_MATMUL, &matmul, ULNA_VALUES(x, weights), NULL);
+    return ulna_emit(g->b, ULNA_OP_MATMUL, &matmul, ULNA_VALUES(x, weights), nullptr);
 }
 
 static ulna_value *add_shape_arithmetic(generator *g, ulna_value *x) {
@@ -190,7 +192,7 @@ static ulna_value *(*const MAKERS[])(generator *, ulna_value *) = {
     add_normalize, add_resize,    add_window,  add_window, add_matmul, add_shape_arithmetic};
 
 static ulna_model *random_model(uint64_t seed, int64_t size) {
-    generator g = {.b = start_model(NULL), .seed = seed * 7919};
+    generator g = {.b = start_model(nullptr), .seed = seed * 7919};
     ulna_shape shape = {RANK, {1 + below(&g, 2), size}};
     shape.dims[2] = 1 + below(&g, 4);
     shape.dims[3] = 1 + below(&g, 4);
@@ -205,7 +207,7 @@ static ulna_model *random_model(uint64_t seed, int64_t size) {
             g.values[g.count++] = x;
         }
         if (below(&g, 10) == 0) {
-            ulna_add_output(g.b, x, NULL);
+            ulna_add_output(g.b, x, nullptr);
         }
     }
     return finish_model(g.b, g.values[g.count - 1]);
@@ -224,11 +226,11 @@ static int name_failed_seed(void **state) {
 static void rewrites_keep_the_results_of_random_graphs(void **state) {
     (void)state;
     const char *asked = getenv("ULNA_TEST_GRAPHS");
-    const uint64_t count = asked == NULL ? USUAL_GRAPHS : strtoull(asked, NULL, 10);
+    const uint64_t count = asked == nullptr ? USUAL_GRAPHS : strtoull(asked, nullptr, 10);
     const ulna_plan_options plain = {.backends = "reference", .disabled_rewrites = "all"};
     const ulna_tensor unknown = {.name = "x", .shape = DIMS(-1, -1, -1, -1)};
     size_t rewrite_count = 1;
-    while (ulna_rewrite_name(rewrite_count) != NULL) {
+    while (ulna_rewrite_name(rewrite_count) != nullptr) {
         rewrite_count++;
     }
     for (current_seed = 1; current_seed <= count; current_seed++) {
@@ -250,5 +252,5 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(rewrites_keep_the_results_of_random_graphs, name_failed_seed),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

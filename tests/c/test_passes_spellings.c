@@ -31,7 +31,7 @@ static ulna_value *spell_activation(ulna_builder *b, ulna_value *x, size_t spell
     case 1:
         return times(b, x,
                      ulna_emit_unary(b, (ulna_unary_attributes){ULNA_HARD_SIGMOID, 1.0F / 6, 0.5F},
-                                     x, NULL));
+                                     x, nullptr));
     case 2:
         return with_number(b, ULNA_DIVIDE, times(b, x, six_gate(b, x, 3)), 6);
     case 3:
@@ -52,7 +52,7 @@ static ulna_value *spell_activation(ulna_builder *b, ulna_value *x, size_t spell
 static void activations_are_found_in_each_spelling(void **state) {
     (void)state;
     for (size_t spelling = 0; spelling < 8; spelling++) {
-        ulna_builder *b = start_model(NULL);
+        ulna_builder *b = start_model(nullptr);
         ulna_value *x = scaled(b, float_input(b, DIMS(-1, 20)), 5);
         assert_rewrites(b, spell_activation(b, x, spelling), "find-activations", "BINARY UNARY");
     }
@@ -60,28 +60,28 @@ static void activations_are_found_in_each_spelling(void **state) {
 
 static ulna_value *guard_against_nan(ulna_builder *b, ulna_value *x, ulna_value *tested) {
     ulna_value *is_nan = combine(b, ULNA_NOT_EQUAL, tested, tested);
-    return ulna_emit(b, ULNA_OP_SELECT, NULL,
-                     ULNA_VALUES(is_nan, ulna_emit_scalar(b, 3, &x->tensor), x), NULL);
+    return ulna_emit(b, ULNA_OP_SELECT, nullptr,
+                     ULNA_VALUES(is_nan, ulna_emit_scalar(b, 3, &x->tensor), x), nullptr);
 }
 
 static void a_guard_against_nan_is_one_function(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = apply(b, ULNA_SQRT, float_input(b, DIMS(20)));
     assert_rewrites(b, guard_against_nan(b, x, x), "find-activations", "UNARY UNARY");
-    b = start_model(NULL);
+    b = start_model(nullptr);
     x = float_input(b, DIMS(20));
     assert_leaves(b, guard_against_nan(b, x, apply(b, ULNA_SQRT, x)), "find-activations");
 }
 
 static void other_gates_are_not_taken_for_them(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = float_input(b, DIMS(20));
-    ulna_add_output(b, times(b, x, apply(b, ULNA_SIGMOID, scaled(b, x, 1.702))), NULL);
-    ulna_add_output(b, times(b, x, apply(b, ULNA_SIGMOID, float_input(b, DIMS(20)))), NULL);
-    ulna_add_output(b, times(b, x, scaled(b, six_gate(b, x, 2), 1.0 / 6)), NULL);
-    ulna_add_output(b, times(b, x, scaled(b, six_gate(b, x, 3), 0.2)), NULL);
+    ulna_add_output(b, times(b, x, apply(b, ULNA_SIGMOID, scaled(b, x, 1.702))), nullptr);
+    ulna_add_output(b, times(b, x, apply(b, ULNA_SIGMOID, float_input(b, DIMS(20)))), nullptr);
+    ulna_add_output(b, times(b, x, scaled(b, six_gate(b, x, 2), 1.0 / 6)), nullptr);
+    ulna_add_output(b, times(b, x, scaled(b, six_gate(b, x, 3), 0.2)), nullptr);
     assert_leaves(
         b, times(b, scaled(b, x, 0.5), tanh_gate(b, x, with_number(b, ULNA_POWER, x, 3), 0.05)),
         "find-activations");
@@ -103,7 +103,7 @@ static void layer_norm_is_found_with_its_scale_and_bias(void **state) {
     (void)state;
     const char *const rewrites[] = {"find-normalizations", "fold-into-normalizations"};
     for (size_t index = 0; index < ULNA_COUNT(rewrites); index++) {
-        ulna_builder *b = start_model(NULL);
+        ulna_builder *b = start_model(nullptr);
         ulna_value *x =
             as_pytorch(b, float_input(b, DIMS(-1, 5)), ulna_emit_list(b, -1), ulna_emit_list(b, 1));
         x = combine(b, ULNA_ADD, times(b, x, seeded_floats(b, DIMS(5))), seeded_floats(b, DIMS(5)));
@@ -114,7 +114,7 @@ static void layer_norm_is_found_with_its_scale_and_bias(void **state) {
 static void instance_norm_is_found_as_keras_spells_it(void **state) {
     (void)state;
     for (int negates = 0; negates < 2; negates++) {
-        ulna_builder *b = start_model(NULL);
+        ulna_builder *b = start_model(nullptr);
         ulna_value *x = float_input(b, DIMS(2, 3, 4, 5));
         ulna_value *axes = ulna_emit_list(b, 1, 2);
         ulna_value *mean = mean_over(b, x, axes);
@@ -132,7 +132,7 @@ static void instance_norm_is_found_as_keras_spells_it(void **state) {
 
 static void rms_norm_is_found(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = float_input(b, DIMS(2, 5));
     ulna_value *root =
         apply(b, ULNA_SQRT, mean_plus_epsilon(b, times(b, x, x), ulna_emit_list(b, 1)));
@@ -142,11 +142,11 @@ static void rms_norm_is_found(void **state) {
 
 static void scattered_axes_and_enlarging_scales_are_left_alone(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *axes = ulna_emit_list(b, 0, 2);
     assert_leaves(b, as_pytorch(b, float_input(b, DIMS(2, 3, 4)), axes, axes),
                   "find-normalizations");
-    b = start_model(NULL);
+    b = start_model(nullptr);
     axes = ulna_emit_list(b, 1);
     ulna_value *y = as_pytorch(b, float_input(b, DIMS(1, 3)), axes, axes);
     assert_leaves(b, times(b, y, seeded_floats(b, DIMS(2, 3))), "fold-into-normalizations");
@@ -156,7 +156,7 @@ static const float WEIGHT_SCALES[] = {0.01F, 0.02F, 0.005F};
 static const float BIAS_SCALES[] = {0.001F, 0.002F, 0.0005F};
 
 static ulna_value *relabelled(ulna_builder *b, ulna_value *x, ulna_tensor encoding) {
-    return ulna_emit(b, ULNA_OP_REINTERPRET, NULL, &x, 1, &encoding);
+    return ulna_emit(b, ULNA_OP_REINTERPRET, nullptr, &x, 1, &encoding);
 }
 
 static ulna_value *dequantized(ulna_builder *b, ulna_value *x, ulna_quantization quantization) {
@@ -183,19 +183,19 @@ static ulna_value *spell_convolution(ulna_builder *b, int32_t scale_axis,
     ulna_value *x = activation_of(b, typed_input(b, ULNA_INT8, DIMS(1, 3, 4, 5)));
     ulna_value *weights =
         seeded_constant(b, (ulna_tensor){.type = ULNA_INT8, .shape = DIMS(3, 3, 2, 2)});
-    weights = dequantized(b, weights, (ulna_quantization){3, WEIGHT_SCALES, NULL, scale_axis});
+    weights = dequantized(b, weights, (ulna_quantization){3, WEIGHT_SCALES, nullptr, scale_axis});
     ulna_value *bias = seeded_constant(b, (ulna_tensor){.type = ULNA_INT32, .shape = DIMS(3)});
     bias = dequantized(b, bias, (ulna_quantization){3, bias_scales});
     x = ulna_emit(
-        b, ULNA_OP_CONVOLUTION, NULL,
+        b, ULNA_OP_CONVOLUTION, nullptr,
         ULNA_VALUES(ulna_emit_channels_last(b, x, 4), ulna_emit_channels_last(b, weights, 4), bias),
-        NULL);
+        nullptr);
     return quantized(b, bounded(b, ulna_emit_channels_first(b, x, 4), 0, 20), 0.3F);
 }
 
 static void a_convolution_between_quantizations_runs_on_integers(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     assert_rewrites(b, spell_convolution(b, 0, BIAS_SCALES), "quantize-layers",
                     "REINTERPRET TRANSPOSE CONVOLUTION UNARY TRANSPOSE");
 }
@@ -203,15 +203,15 @@ static void a_convolution_between_quantizations_runs_on_integers(void **state) {
 static void a_convolution_whose_scales_do_not_suit_integers_stays_in_floats(void **state) {
     (void)state;
     const char *floats = "REINTERPRET TRANSPOSE CONVERT CONVOLUTION UNARY CONVERT TRANSPOSE";
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     assert_rewrites(b, spell_convolution(b, 1, BIAS_SCALES), "fold-constants", floats);
-    b = start_model(NULL);
+    b = start_model(nullptr);
     assert_rewrites(b, spell_convolution(b, 0, WEIGHT_SCALES), "fold-constants", floats);
 }
 
 static void other_layers_between_quantizations_run_on_integers(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = activation_of(b, typed_input(b, ULNA_INT8, DIMS(4, 6)));
     x = through_bytes(b, ulna_emit_reshape(b, x, ulna_emit_list(b, 6, 4)));
     x = through_bytes(
@@ -222,9 +222,9 @@ static void other_layers_between_quantizations_run_on_integers(void **state) {
 
 static void a_float_result_that_is_also_read_is_not_quantized_away(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *y = apply(b, ULNA_TANH, activation_of(b, typed_input(b, ULNA_INT8, DIMS(9))));
-    ulna_add_output(b, y, NULL);
+    ulna_add_output(b, y, nullptr);
     assert_leaves(b, quantized(b, y, 0.01F), "quantize-layers");
 }
 
@@ -242,5 +242,5 @@ int main(void) {
         cmocka_unit_test(other_layers_between_quantizations_run_on_integers),
         cmocka_unit_test(a_float_result_that_is_also_read_is_not_quantized_away),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

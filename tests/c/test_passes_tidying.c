@@ -13,12 +13,12 @@ static ulna_value *byte_input(ulna_builder *b, ulna_shape shape) {
 }
 
 static ulna_value *broadcast(ulna_builder *b, ulna_value *x, ulna_value *shape) {
-    return ulna_emit(b, ULNA_OP_BROADCAST, NULL, ULNA_VALUES(x, shape), NULL);
+    return ulna_emit(b, ULNA_OP_BROADCAST, nullptr, ULNA_VALUES(x, shape), nullptr);
 }
 
 static void constants_and_known_shapes_fold(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = float_input(b, DIMS(2, 2));
     ulna_value *sizes = ulna_emit_cast(b, ulna_emit_shape(b, x), ULNA_FLOAT32);
     assert_rewrites(b, combine(b, ULNA_ADD, x, apply(b, ULNA_EXP, sizes)), "fold-constants",
@@ -27,47 +27,49 @@ static void constants_and_known_shapes_fold(void **state) {
 
 static void every_output_of_a_folded_node_is_replaced(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
-    ulna_value *top = ulna_emit(b, ULNA_OP_TOP_K, NULL,
-                                ULNA_VALUES(seeded_floats(b, DIMS(5)), ulna_emit_list(b, 2)), NULL);
-    ulna_add_output(b, ulna_value_sibling(b, top, 1), NULL);
+    ulna_builder *b = start_model(nullptr);
+    ulna_value *top =
+        ulna_emit(b, ULNA_OP_TOP_K, nullptr,
+                  ULNA_VALUES(seeded_floats(b, DIMS(5)), ulna_emit_list(b, 2)), nullptr);
+    ulna_add_output(b, ulna_value_sibling(b, top, 1), nullptr);
     assert_rewrites(b, top, "fold-constants", "");
 }
 
 static void a_constant_is_not_blown_up(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     assert_leaves(b, broadcast(b, seeded_floats(b, DIMS(1)), ulna_emit_list(b, 100000)),
                   "fold-constants");
 }
 
 static void a_fold_that_fails_is_left_to_the_run(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
-    trial tried = start_trial(b, with_number(b, ULNA_DIVIDE, ulna_emit_list(b, 1), 0), NULL);
-    assert_failure(ulna_session_run(tried.session, NULL, 0, NULL, &tried.error), &tried.error,
+    ulna_builder *b = start_model(nullptr);
+    trial tried = start_trial(b, with_number(b, ULNA_DIVIDE, ulna_emit_list(b, 1), 0), nullptr);
+    assert_failure(ulna_session_run(tried.session, nullptr, 0, nullptr, &tried.error), &tried.error,
                    ULNA_INVALID_ARGUMENT, "zero");
     end_trial(&tried);
 }
 
 static void known_dimensions_of_an_unknown_shape_fold(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = float_input(b, DIMS(-1, 3, 4));
     ulna_value *shape = ulna_emit_cast(b, ulna_emit_shape(b, x), ULNA_INT32);
     ulna_add_output(
-        b, ulna_emit(b, ULNA_OP_GATHER, NULL, ULNA_VALUES(shape, ulna_emit_list(b, 2, 1)), NULL),
-        NULL);
+        b,
+        ulna_emit(b, ULNA_OP_GATHER, nullptr, ULNA_VALUES(shape, ulna_emit_list(b, 2, 1)), nullptr),
+        nullptr);
     assert_rewrites(b, ulna_emit_dimension(b, x, 1), "fold-shapes", "");
-    b = start_model(NULL);
+    b = start_model(nullptr);
     assert_leaves(b, ulna_emit_dimension(b, float_input(b, DIMS(-1, 3)), 0), "fold-shapes");
 }
 
 static ulna_value *add_choice(ulna_builder *b, ulna_value *condition, ulna_value *x) {
     ulna_builder *yes = ulna_add_body(b);
     ulna_builder *no = ulna_add_body(b);
-    ulna_add_output(yes, apply(yes, ULNA_EXP, float_input(yes, DIMS(2))), NULL);
-    ulna_add_output(no, with_number(no, ULNA_MULTIPLY, float_input(no, DIMS(2)), 1), NULL);
+    ulna_add_output(yes, apply(yes, ULNA_EXP, float_input(yes, DIMS(2))), nullptr);
+    ulna_add_output(no, with_number(no, ULNA_MULTIPLY, float_input(no, DIMS(2)), 1), nullptr);
     return ulna_add_node(b, &(ulna_node_description){.op = ULNA_OP_IF,
                                                      .inputs = (ulna_value *[]){condition, x},
                                                      .input_count = 2,
@@ -77,7 +79,7 @@ static ulna_value *add_choice(ulna_builder *b, ulna_value *condition, ulna_value
 static void a_branch_on_a_constant_is_inlined(void **state) {
     (void)state;
     for (int is_true = 0; is_true < 2; is_true++) {
-        ulna_builder *b = start_model(NULL);
+        ulna_builder *b = start_model(nullptr);
         ulna_value *condition = ulna_emit_scalar(b, is_true, &(ulna_tensor){.type = ULNA_BOOL});
         assert_rewrites(b, add_choice(b, condition, float_input(b, DIMS(2))), "inline-branches",
                         is_true ? "UNARY" : "");
@@ -86,11 +88,11 @@ static void a_branch_on_a_constant_is_inlined(void **state) {
 
 static void bodies_are_rewritten_and_know_their_constant_arguments(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *condition = typed_input(b, ULNA_BOOL, NO_DIMS);
     assert_rewrites(b, add_choice(b, condition, float_input(b, DIMS(2))), "remove-identities",
                     "IF(UNARY)()");
-    b = start_model(NULL);
+    b = start_model(nullptr);
     condition = typed_input(b, ULNA_BOOL, NO_DIMS);
     assert_rewrites(b, add_choice(b, condition, seeded_floats(b, DIMS(2))), "fold-constants",
                     "IF()()");
@@ -98,7 +100,7 @@ static void bodies_are_rewritten_and_know_their_constant_arguments(void **state)
 
 static void dead_code_goes(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = float_input(b, DIMS(2));
     apply(b, ULNA_ABS, apply(b, ULNA_EXP, x));
     assert_rewrites(b, apply(b, ULNA_TANH, x), "remove-dead-code", "UNARY");
@@ -107,7 +109,7 @@ static void dead_code_goes(void **state) {
 static void equal_siblings_merge_and_unequal_ones_do_not(void **state) {
     (void)state;
     for (int64_t second = 0; second < 2; second++) {
-        ulna_builder *b = start_model(NULL);
+        ulna_builder *b = start_model(nullptr);
         ulna_value *x = float_input(b, DIMS(2));
         ulna_value *y =
             combine(b, ULNA_ADD, ulna_emit_unsqueeze(b, x, 0), ulna_emit_unsqueeze(b, x, second));
@@ -117,82 +119,86 @@ static void equal_siblings_merge_and_unequal_ones_do_not(void **state) {
             assert_leaves(b, y, "merge-duplicates");
         }
     }
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = float_input(b, DIMS(2));
-    ulna_add_output(b, ulna_emit_cast(b, x, ULNA_FLOAT16), NULL);
+    ulna_add_output(b, ulna_emit_cast(b, x, ULNA_FLOAT16), nullptr);
     assert_leaves(b, ulna_emit_cast(b, x, ULNA_INT32), "merge-duplicates");
 }
 
 static void identities_go(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = float_input(b, DIMS(2, 3));
     x = ulna_emit_reshape(b, x, ulna_emit_list(b, 2, -1));
     x = ulna_emit_transpose(b, x, ulna_emit_list(b, 0, 1));
     x = ulna_emit_slice(b, x, 1, 0, 9);
-    x = ulna_emit(b, ULNA_OP_PAD, NULL, ULNA_VALUES(x, ulna_emit_list(b, 0, 0, 0, 0)), NULL);
-    x = ulna_emit(b, ULNA_OP_RESIZE, NULL, ULNA_VALUES(x, ulna_emit_list(b, 2, 3)), NULL);
-    x = ulna_emit(b, ULNA_OP_CONVERT, NULL, &x, 1, NULL);
+    x = ulna_emit(b, ULNA_OP_PAD, nullptr, ULNA_VALUES(x, ulna_emit_list(b, 0, 0, 0, 0)), nullptr);
+    x = ulna_emit(b, ULNA_OP_RESIZE, nullptr, ULNA_VALUES(x, ulna_emit_list(b, 2, 3)), nullptr);
+    x = ulna_emit(b, ULNA_OP_CONVERT, nullptr, &x, 1, nullptr);
     x = ulna_emit_concat(b, 0, ULNA_VALUES(broadcast(b, x, ulna_emit_list(b, 3))));
     x = bounded(b, with_number(b, ULNA_ADD, x, 0), -INFINITY, INFINITY);
     x = combine(b, ULNA_MULTIPLY, float_constant(b, DIMS(3), FLOATS(1, 1, 1)), x);
     assert_rewrites(b, x, "remove-identities", "");
-    b = start_model(NULL);
+    b = start_model(nullptr);
     assert_rewrites(b, bounded(b, byte_input(b, DIMS(300)), 0, 13), "remove-identities", "");
 }
 
 static void near_identities_stay(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = float_input(b, DIMS(3));
-    ulna_value *reversal[] = {x, ulna_emit_list(b, -1), ulna_emit_list(b, -9), NULL,
+    ulna_value *reversal[] = {x, ulna_emit_list(b, -1), ulna_emit_list(b, -9), nullptr,
                               ulna_emit_list(b, -1)};
-    ulna_add_output(b, ulna_emit(b, ULNA_OP_SLICE, NULL, reversal, ULNA_COUNT(reversal), NULL),
-                    NULL);
     ulna_add_output(
-        b, ulna_emit(b, ULNA_OP_PAD, NULL, ULNA_VALUES(x, ulna_emit_list(b, 1, -1)), NULL), NULL);
-    ulna_add_output(b, combine(b, ULNA_SUBTRACT, float_constant(b, NO_DIMS, FLOATS(0)), x), NULL);
-    ulna_add_output(b, combine(b, ULNA_ADD, x, float_constant(b, DIMS(1, 1), FLOATS(0))), NULL);
+        b, ulna_emit(b, ULNA_OP_SLICE, nullptr, reversal, ULNA_COUNT(reversal), nullptr), nullptr);
+    ulna_add_output(
+        b, ulna_emit(b, ULNA_OP_PAD, nullptr, ULNA_VALUES(x, ulna_emit_list(b, 1, -1)), nullptr),
+        nullptr);
+    ulna_add_output(b, combine(b, ULNA_SUBTRACT, float_constant(b, NO_DIMS, FLOATS(0)), x),
+                    nullptr);
+    ulna_add_output(b, combine(b, ULNA_ADD, x, float_constant(b, DIMS(1, 1), FLOATS(0))), nullptr);
     ulna_add_output(b, ulna_emit_unary(b, (ulna_unary_attributes){ULNA_LINEAR, 1, 0}, x, &BYTES),
-                    NULL);
+                    nullptr);
     assert_leaves(b, bounded(b, byte_input(b, DIMS(300)), 0, 6), "remove-identities");
 }
 
 static void views_of_views_merge_unless_the_second_reads_the_firsts_shape(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = ulna_emit_unsqueeze(b, float_input(b, DIMS(-1, 4)), 0);
     assert_rewrites(b, ulna_emit_reshape(b, x, ulna_emit_list(b, -1)), "merge-reshapes", "RESHAPE");
-    b = start_model(NULL);
+    b = start_model(nullptr);
     x = ulna_emit_unsqueeze(b, float_input(b, DIMS(-1, 4)), 0);
     const ulna_attributes copying = {.reshape.zero_keeps_dimension = true};
     assert_leaves(
-        b, ulna_emit(b, ULNA_OP_RESHAPE, &copying, ULNA_VALUES(x, ulna_emit_list(b, 0, -1)), NULL),
+        b,
+        ulna_emit(b, ULNA_OP_RESHAPE, &copying, ULNA_VALUES(x, ulna_emit_list(b, 0, -1)), nullptr),
         "merge-reshapes");
 }
 
 static void clamps_merge_even_when_their_ranges_do_not_meet(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = with_number(b, ULNA_MAXIMUM, float_input(b, DIMS(50)), -0.25);
     assert_rewrites(b, with_number(b, ULNA_MINIMUM, x, 0.5), "merge-clamps", "UNARY");
-    b = start_model(NULL);
+    b = start_model(nullptr);
     x = bounded(b, float_input(b, DIMS(50)), -1, -0.5F);
     assert_rewrites(b, bounded(b, x, 0, 1), "merge-clamps", "UNARY");
 }
 
 static void clamps_that_round_or_broadcast_stay(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = float_input(b, DIMS(50));
-    ulna_add_output(b, combine(b, ULNA_MAXIMUM, x, float_constant(b, DIMS(1, 1), FLOATS(0))), NULL);
+    ulna_add_output(b, combine(b, ULNA_MAXIMUM, x, float_constant(b, DIMS(1, 1), FLOATS(0))),
+                    nullptr);
     x = ulna_emit_unary(b, (ulna_unary_attributes){ULNA_CLAMP, 0, 1}, x, &BYTES);
     assert_leaves(b, bounded(b, x, 0.25F, 0.5F), "merge-clamps");
 }
 
 static void only_exact_conversions_are_skipped(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = ulna_emit_cast(b, byte_input(b, DIMS(300)), ULNA_FLOAT32);
     assert_rewrites(b, ulna_emit_convert(b, x, &BYTES), "merge-converts", "");
     const ulna_type lossy[][3] = {{ULNA_FLOAT32, ULNA_FLOAT16, ULNA_FLOAT32},
@@ -201,7 +207,7 @@ static void only_exact_conversions_are_skipped(void **state) {
                                   {ULNA_INT8, ULNA_FLOAT32, ULNA_UINT8},
                                   {ULNA_INT32, ULNA_BOOL, ULNA_INT32}};
     for (size_t index = 0; index < ULNA_COUNT(lossy); index++) {
-        b = start_model(NULL);
+        b = start_model(nullptr);
         x = ulna_emit_cast(b, typed_input(b, lossy[index][0], DIMS(50)), lossy[index][1]);
         assert_leaves(b, ulna_emit_cast(b, x, lossy[index][2]), "merge-converts");
     }
@@ -209,22 +215,22 @@ static void only_exact_conversions_are_skipped(void **state) {
 
 static void a_broadcast_goes_only_if_the_other_operand_does_its_work(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *wide = broadcast(b, float_input(b, DIMS(3)), ulna_emit_list(b, 2, 3));
     assert_rewrites(b, combine(b, ULNA_ADD, wide, float_input(b, DIMS(2, 1))), "drop-broadcasts",
                     "BINARY");
-    b = start_model(NULL);
+    b = start_model(nullptr);
     wide = broadcast(b, float_input(b, DIMS(3)), ulna_emit_list(b, 2, 3));
     assert_leaves(b, combine(b, ULNA_ADD, wide, float_input(b, DIMS(1, 3))), "drop-broadcasts");
 }
 
 static void each_rewrite_can_be_left_out_by_its_name(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_model *model = finish_model(b, apply(b, ULNA_ABS, float_input(b, DIMS(2))));
     size_t count = 0;
-    for (; ulna_rewrite_name(count) != NULL; count++) {
-        assert_plans_agree(model, NULL,
+    for (; ulna_rewrite_name(count) != nullptr; count++) {
+        assert_plans_agree(model, nullptr,
                            &(ulna_plan_options){.disabled_rewrites = ulna_rewrite_name(count)}, 1);
     }
     assert_true(count > 0);
@@ -252,5 +258,5 @@ int main(void) {
         cmocka_unit_test(a_broadcast_goes_only_if_the_other_operand_does_its_work),
         cmocka_unit_test(each_rewrite_can_be_left_out_by_its_name),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

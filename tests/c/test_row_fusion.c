@@ -47,11 +47,12 @@ static ulna_value *add_layer(cpu_trial *trial, ulna_value *x) {
             builder, ULNA_OP_POOL,
             &(ulna_attributes){.pool = {.window = {{stride, stride}, .padding = ULNA_PADDING_SAME},
                                         .size = {3, 3}}},
-            &x, 1, NULL);
+            &x, 1, nullptr);
     case 5:
         return ulna_emit_concat(
             builder, 3,
-            ULNA_VALUES(x, ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_ABS}, x, NULL)));
+            ULNA_VALUES(x,
+                        ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_ABS}, x, nullptr)));
     default: {
         ulna_value *branch =
             convolve(trial, x, ULNA_OP_CONVOLUTION, channels, one_in(trial, 2), 3, 1);
@@ -85,7 +86,7 @@ static ulna_value *build_network(cpu_trial *trial) {
 
 static void count_groups(void *user, ulna_log_level level, const char *message) {
     (void)level;
-    *(size_t *)user += strstr(message, "run together") != NULL;
+    *(size_t *)user += strstr(message, "run together") != nullptr;
 }
 
 static bool watch(void *user, const ulna_layer *layer) {
@@ -96,23 +97,23 @@ static bool watch(void *user, const ulna_layer *layer) {
 
 /* A watched run takes each layer whole. */
 static void compare_with_a_watched_run(cpu_trial *trial) {
-    ulna_model *model = NULL;
-    ulna_plan *plan = NULL;
-    ulna_session *session = NULL;
+    ulna_model *model = nullptr;
+    ulna_plan *plan = nullptr;
+    ulna_session *session = nullptr;
     ulna_add_output(trial->builder, build_network(trial), "result");
-    assert_int_equal(ulna_builder_finish(trial->builder, &model, NULL), ULNA_OK);
+    assert_int_equal(ulna_builder_finish(trial->builder, &model, nullptr), ULNA_OK);
     assert_int_equal(ulna_plan_create(model,
                                       &(ulna_plan_options){.disabled_rewrites = "sink-transposes"},
-                                      &plan, NULL),
+                                      &plan, nullptr),
                      ULNA_OK);
-    assert_int_equal(ulna_session_create(plan, &session, NULL), ULNA_OK);
+    assert_int_equal(ulna_session_create(plan, &session, nullptr), ULNA_OK);
     const size_t size = ulna_tensor_size(&ulna_plan_signature(plan, 0)->outputs[0]);
     const ulna_buffer results[2] = {{test_malloc(size), size}, {test_malloc(size), size}};
     for (size_t run = 0; run < 2; run++) {
         const ulna_run_options options = {.output_buffers = &results[run],
-                                          .on_layer = run == 0 ? NULL : watch};
+                                          .on_layer = run == 0 ? nullptr : watch};
         memset(results[run].data, (int)run, size);
-        assert_int_equal(ulna_session_run(session, trial->inputs, 1, &options, NULL), ULNA_OK);
+        assert_int_equal(ulna_session_run(session, trial->inputs, 1, &options, nullptr), ULNA_OK);
     }
     assert_true(memcmp(results[0].data, results[1].data, size) == 0);
     test_free(results[0].data);
@@ -125,14 +126,14 @@ static void compare_with_a_watched_run(cpu_trial *trial) {
 static void bands_give_the_same_bits_as_whole_layers(void **state) {
     (void)state;
     const char *rounds = getenv("ULNA_TEST_ROUNDS");
-    const uint64_t count = 24 * (rounds == NULL ? 1 : strtoul(rounds, NULL, 10));
+    const uint64_t count = 24 * (rounds == nullptr ? 1 : strtoul(rounds, nullptr, 10));
     size_t groups = 0;
     for (uint64_t seed = 0; seed < count; seed++) {
         cpu_trial trial = {seed, seed * UINT64_C(0x9E3779B97F4A7C15), .magnitude = 0.5};
         const ulna_context_options options = {
             .threads = 1 + (size_t)(seed % 3), .log = count_groups, .log_user = &groups};
-        assert_int_equal(ulna_context_create(&options, &trial.context, NULL), ULNA_OK);
-        assert_int_equal(ulna_builder_create(trial.context, &trial.builder, NULL), ULNA_OK);
+        assert_int_equal(ulna_context_create(&options, &trial.context, nullptr), ULNA_OK);
+        assert_int_equal(ulna_builder_create(trial.context, &trial.builder, nullptr), ULNA_OK);
         compare_with_a_watched_run(&trial);
         ulna_context_free(trial.context);
     }
@@ -141,5 +142,5 @@ static void bands_give_the_same_bits_as_whole_layers(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(bands_give_the_same_bits_as_whole_layers)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -13,9 +13,9 @@ static float ramp[COUNT] = {-3, -2, -1, 1, 2, 3};
 static const ulna_tensor RAMP = {.shape = {2, {2, 3}}, .data = ramp};
 
 static ulna_model *finish(ulna_builder *builder, ulna_value *output) {
-    ulna_model *model = NULL;
-    ulna_add_output(builder, output, NULL);
-    assert_int_equal(ulna_builder_finish(builder, &model, NULL), ULNA_OK);
+    ulna_model *model = nullptr;
+    ulna_add_output(builder, output, nullptr);
+    assert_int_equal(ulna_builder_finish(builder, &model, nullptr), ULNA_OK);
     return model;
 }
 
@@ -23,18 +23,18 @@ static ulna_model *finish(ulna_builder *builder, ulna_value *output) {
 static ulna_model *mixed_model(void) {
     ulna_builder *builder = graph_start();
     ulna_value *x = graph_floats(builder, 2, 3);
-    ulna_builder_label(builder, "square", NULL);
-    ulna_value *square = ulna_emit_binary(builder, ULNA_MULTIPLY, x, x, NULL);
-    ulna_builder_label(builder, "sum", NULL);
-    ulna_value *y = ulna_emit_binary(builder, ULNA_ADD, square, x, NULL);
+    ulna_builder_label(builder, "square", nullptr);
+    ulna_value *square = ulna_emit_binary(builder, ULNA_MULTIPLY, x, x, nullptr);
+    ulna_builder_label(builder, "sum", nullptr);
+    ulna_value *y = ulna_emit_binary(builder, ULNA_ADD, square, x, nullptr);
     y = ulna_emit_reshape(builder, y, ulna_emit_list(builder, COUNT));
-    ulna_builder_label(builder, "clamp", NULL);
-    y = ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_CLAMP, 1, 10}, y, NULL);
-    ulna_builder_label(builder, "negate", NULL);
-    y = ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_NEGATE}, y, NULL);
-    ulna_builder_label(builder, "last", NULL);
+    ulna_builder_label(builder, "clamp", nullptr);
+    y = ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_CLAMP, 1, 10}, y, nullptr);
+    ulna_builder_label(builder, "negate", nullptr);
+    y = ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_NEGATE}, y, nullptr);
+    ulna_builder_label(builder, "last", nullptr);
     y = ulna_emit_reshape(builder, y, ulna_emit_list(builder, 2, 3));
-    return finish(builder, ulna_emit_binary(builder, ULNA_ADD, y, square, NULL));
+    return finish(builder, ulna_emit_binary(builder, ULNA_ADD, y, square, nullptr));
 }
 
 static const float MIXED_RESULT[COUNT] = {3, 2, 0, -1, -2, -1};
@@ -60,14 +60,14 @@ static ulna_plan_options on_path(const char *backends) {
 
 /* Gives each step's layer and back end. Frees the model. */
 static trace expect_result(ulna_model *model, ulna_plan_options options, const float *expected) {
-    ulna_plan *plan = NULL;
-    ulna_session *session = NULL;
+    ulna_plan *plan = nullptr;
+    ulna_session *session = nullptr;
     trace steps = {""};
     const ulna_run_options watched = {
         .size = sizeof watched, .on_layer = note_step, .user = &steps};
-    assert_int_equal(ulna_plan_create(model, &options, &plan, NULL), ULNA_OK);
-    assert_int_equal(ulna_session_create(plan, &session, NULL), ULNA_OK);
-    assert_int_equal(ulna_session_run(session, &RAMP, 1, &watched, NULL), ULNA_OK);
+    assert_int_equal(ulna_plan_create(model, &options, &plan, nullptr), ULNA_OK);
+    assert_int_equal(ulna_session_create(plan, &session, nullptr), ULNA_OK);
+    assert_int_equal(ulna_session_run(session, &RAMP, 1, &watched, nullptr), ULNA_OK);
     for (size_t index = 0; index < COUNT; index++) {
         assert_true(ulna_tensor_get(ulna_session_output(session, 0), index) ==
                     (double)expected[index]);
@@ -79,14 +79,14 @@ static trace expect_result(ulna_model *model, ulna_plan_options options, const f
 }
 
 static void expect_words(const ulna_error *error, const char *words) {
-    if (strstr(error->message, words) == NULL) {
+    if (strstr(error->message, words) == nullptr) {
         fail_msg("'%s' lacks '%s'", error->message, words);
     }
 }
 
 static void expect_no_plan(ulna_plan_options options, const char *words) {
     ulna_model *model = mixed_model();
-    ulna_plan *plan = NULL;
+    ulna_plan *plan = nullptr;
     ulna_error error;
     assert_int_not_equal(ulna_plan_create(model, &options, &plan, &error), ULNA_OK);
     expect_words(&error, words);
@@ -105,11 +105,11 @@ static void a_sub_graph_that_it_cannot_compile_falls_to_the_next(void **state) {
     ulna_value *x = graph_floats(builder, 2, 3);
     ulna_value *y = x;
     for (size_t index = 0; index < LONG_CHAIN; index++) {
-        y = ulna_emit_binary(builder, ULNA_ADD, y, x, NULL);
+        y = ulna_emit_binary(builder, ULNA_ADD, y, x, nullptr);
     }
-    y = ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_ABS}, y, NULL);
-    ulna_builder_label(builder, "short", NULL);
-    ulna_model *model = finish(builder, ulna_emit_binary(builder, ULNA_ADD, y, x, NULL));
+    y = ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_ABS}, y, nullptr);
+    ulna_builder_label(builder, "short", nullptr);
+    ulna_model *model = finish(builder, ulna_emit_binary(builder, ULNA_ADD, y, x, nullptr));
     const trace steps =
         expect_result(model, on_path("npu,reference"), (float[]){51, 34, 17, 19, 38, 57});
     assert_string_equal(strstr(steps.text, "npu") - strlen("short:"), "short:npu ");
@@ -119,7 +119,7 @@ static void it_is_found_only_on_the_callers_path(void **state) {
     (void)state;
     ulna_plan_options options = on_path("npu");
     assert_int_equal(chdir(BACKEND_FOLDER), 0);
-    options.backend_path = NULL;
+    options.backend_path = nullptr;
     expect_no_plan(options, "there is no back end 'npu'");
     options.backend_path = ":/nowhere:";
     expect_no_plan(options, "NAME_backend.so in :/nowhere:");
@@ -156,9 +156,10 @@ static ulna_status ask(const char *backend, ulna_type type, ulna_shape second, u
     ulna_builder *builder = graph_start();
     ulna_value *a = graph_input(builder, type, GRAPH_SHAPE(2, 3));
     ulna_builder_label(builder, "sum", "Addition");
-    ulna_model *model = finish(
-        builder, ulna_emit_binary(builder, ULNA_ADD, a, graph_input(builder, type, second), NULL));
-    const ulna_plan_options options = on_path(NULL);
+    ulna_model *model =
+        finish(builder,
+               ulna_emit_binary(builder, ULNA_ADD, a, graph_input(builder, type, second), nullptr));
+    const ulna_plan_options options = on_path(nullptr);
     const ulna_status status = ulna_backend_supports(backend, model, &options, error);
     ulna_model_free(model);
     return status;
@@ -181,21 +182,22 @@ static void support_depends_on_the_tensors_and_a_refusal_says_why(void **state) 
 static void sessions_share_an_arena_that_the_caller_gives(void **state) {
     (void)state;
     ulna_model *model = mixed_model();
-    ulna_plan *plan = NULL;
+    ulna_plan *plan = nullptr;
     ulna_session *sessions[2];
     ulna_error error;
     ulna_run_options options = {.size = sizeof options};
-    assert_int_equal(ulna_plan_create(model, NULL, &plan, NULL), ULNA_OK);
+    assert_int_equal(ulna_plan_create(model, nullptr, &plan, nullptr), ULNA_OK);
     for (size_t index = 0; index < ULNA_COUNT(sessions); index++) {
-        assert_int_equal(ulna_session_create(plan, &sessions[index], NULL), ULNA_OK);
+        assert_int_equal(ulna_session_create(plan, &sessions[index], nullptr), ULNA_OK);
     }
     const ulna_tensor description = {.shape = RAMP.shape};
     assert_int_equal(
-        ulna_session_measure(sessions[0], 0, &description, 1, &options.arena.size, NULL), ULNA_OK);
+        ulna_session_measure(sessions[0], 0, &description, 1, &options.arena.size, nullptr),
+        ULNA_OK);
     assert_int_equal(posix_memalign(&options.arena.data, ULNA_ALIGNMENT, options.arena.size), 0);
     for (size_t index = 0; index < ULNA_COUNT(sessions); index++) {
         memset(options.arena.data, -1, options.arena.size);
-        assert_int_equal(ulna_session_run(sessions[index], &RAMP, 1, &options, NULL), ULNA_OK);
+        assert_int_equal(ulna_session_run(sessions[index], &RAMP, 1, &options, nullptr), ULNA_OK);
         const char *output = ulna_session_output(sessions[index], 0)->data;
         assert_in_range(output - (char *)options.arena.data, 0, options.arena.size - sizeof ramp);
         assert_memory_equal(output, MIXED_RESULT, sizeof MIXED_RESULT);
@@ -204,7 +206,7 @@ static void sessions_share_an_arena_that_the_caller_gives(void **state) {
     assert_int_equal(ulna_session_run(sessions[0], &RAMP, 1, &options, &error),
                      ULNA_INVALID_ARGUMENT);
     expect_words(&error, "the arena has");
-    assert_int_equal(ulna_session_measure(sessions[0], 0, &description, 0, &(size_t){0}, NULL),
+    assert_int_equal(ulna_session_measure(sessions[0], 0, &description, 0, &(size_t){}, nullptr),
                      ULNA_INVALID_ARGUMENT);
     free(options.arena.data);
     for (size_t index = 0; index < ULNA_COUNT(sessions); index++) {
@@ -225,5 +227,5 @@ int main(void) {
         cmocka_unit_test(support_depends_on_the_tensors_and_a_refusal_says_why),
         cmocka_unit_test(sessions_share_an_arena_that_the_caller_gives),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -11,7 +11,7 @@ enum { MEGABYTE = 1 << 20, MILLISECOND = 1000000 };
 static ulna_context *limited_context(ledger *counts, size_t memory) {
     const ulna_context_options options = {
         .threads = 1, .allocator = ledger_allocator(counts), .limits.memory = memory};
-    ulna_context *context = NULL;
+    ulna_context *context = nullptr;
     ulna_error error;
     assert_success(ulna_context_create(&options, &context, &error), &error);
     return context;
@@ -22,18 +22,19 @@ static trial start_spreading(ulna_context *context) {
     ulna_builder *b = start_model(context);
     ulna_value *x = float_input(b, NO_DIMS);
     ulna_value *shape = typed_input(b, ULNA_INT64, DIMS(1));
-    return start_trial(b, ulna_emit(b, ULNA_OP_BROADCAST, NULL, ULNA_VALUES(x, shape), NULL), NULL);
+    return start_trial(b, ulna_emit(b, ULNA_OP_BROADCAST, nullptr, ULNA_VALUES(x, shape), nullptr),
+                       nullptr);
 }
 
 static ulna_status spread(trial *tried, int64_t count) {
     const ulna_tensor inputs[] = {float_tensor(NO_DIMS, FLOATS(1)),
                                   {.type = ULNA_INT64, .shape = DIMS(1), .data = &count}};
-    return ulna_session_run(tried->session, inputs, ULNA_COUNT(inputs), NULL, &tried->error);
+    return ulna_session_run(tried->session, inputs, ULNA_COUNT(inputs), nullptr, &tried->error);
 }
 
 static void the_default_limit_is_within_the_machines_memory(void **state) {
     (void)state;
-    ledger counts = {0};
+    ledger counts = {};
     ulna_context *context = limited_context(&counts, 0);
     const uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     assert_in_range(ulna_context_limits(context)->memory, 16 * MEGABYTE, machine);
@@ -42,7 +43,7 @@ static void the_default_limit_is_within_the_machines_memory(void **state) {
 
 static void a_run_past_the_limit_is_refused_and_a_smaller_one_goes_on(void **state) {
     (void)state;
-    ledger counts = {0};
+    ledger counts = {};
     ulna_context *context = limited_context(&counts, 8 * MEGABYTE);
     trial tried = start_spreading(context);
     assert_failure(spread(&tried, 2 * MEGABYTE), &tried.error, ULNA_OUT_OF_MEMORY,
@@ -57,13 +58,14 @@ static void a_run_past_the_limit_is_refused_and_a_smaller_one_goes_on(void **sta
 /* The memory for the smaller run must not count against the larger. */
 static void a_session_grows_right_up_to_the_limit(void **state) {
     (void)state;
-    ledger counts = {0};
+    ledger counts = {};
     ulna_context *context = limited_context(&counts, 8 * MEGABYTE);
     ulna_builder *b = start_model(context);
     ulna_value *rows = ulna_emit_list(b, 1, MEGABYTE / 4);
-    trial tried = start_trial(
-        b, ulna_emit(b, ULNA_OP_TILE, NULL, ULNA_VALUES(float_input(b, DIMS(-1, 1)), rows), NULL),
-        NULL);
+    trial tried = start_trial(b,
+                              ulna_emit(b, ULNA_OP_TILE, nullptr,
+                                        ULNA_VALUES(float_input(b, DIMS(-1, 1)), rows), nullptr),
+                              nullptr);
     for (int64_t megabytes = 5; megabytes <= 7; megabytes++) {
         const ulna_tensor x = float_tensor(DIMS(megabytes, 1), FLOATS(1, 2, 3, 4, 5, 6, 7));
         run_trial(&tried, &x, 1);
@@ -74,7 +76,7 @@ static void a_session_grows_right_up_to_the_limit(void **state) {
 
 static void all_the_models_of_a_context_share_its_limit(void **state) {
     (void)state;
-    ledger counts = {0};
+    ledger counts = {};
     ulna_context *context = limited_context(&counts, 8 * MEGABYTE);
     const size_t at_first = ulna_context_memory(context);
     trial first = start_spreading(context);
@@ -91,8 +93,8 @@ static void all_the_models_of_a_context_share_its_limit(void **state) {
 
 static void the_limit_is_blamed_only_when_it_is_the_cause(void **state) {
     (void)state;
-    ledger counts = {0};
-    ulna_context *context = NULL;
+    ledger counts = {};
+    ulna_context *context = nullptr;
     ulna_error error;
     const ulna_context_options tiny = {.allocator = ledger_allocator(&counts), .limits.memory = 1};
     assert_failure(ulna_context_create(&tiny, &context, &error), &error, ULNA_OUT_OF_MEMORY,
@@ -111,21 +113,21 @@ static void the_limit_is_blamed_only_when_it_is_the_cause(void **state) {
 
 /* Adds 1 to its state at each of as many turns as its input asks for. */
 static trial start_counting(void) {
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_builder *body = ulna_add_body(b);
     ulna_value *turn = typed_input(body, ULNA_INT64, NO_DIMS);
     ulna_value *sum = with_number(body, ULNA_ADD, float_input(body, NO_DIMS), 1);
-    ulna_add_output(body, with_number(body, ULNA_GREATER_EQUAL, turn, 0), NULL);
-    ulna_add_output(body, sum, NULL);
-    ulna_value *total = ulna_add_state(b, &(ulna_tensor){0});
-    ulna_value *inputs[] = {typed_input(b, ULNA_INT64, NO_DIMS), NULL, total};
+    ulna_add_output(body, with_number(body, ULNA_GREATER_EQUAL, turn, 0), nullptr);
+    ulna_add_output(body, sum, nullptr);
+    ulna_value *total = ulna_add_state(b, &(ulna_tensor){});
+    ulna_value *inputs[] = {typed_input(b, ULNA_INT64, NO_DIMS), nullptr, total};
     ulna_value *next = ulna_add_node(b, &(ulna_node_description){.op = ULNA_OP_LOOP,
                                                                  .attributes.loop.carried_count = 1,
                                                                  .inputs = inputs,
                                                                  .input_count = ULNA_COUNT(inputs),
                                                                  .bodies = {body}});
     ulna_assign_state(b, total, next);
-    return start_trial(b, next, NULL);
+    return start_trial(b, next, nullptr);
 }
 
 static ulna_status count(trial *tried, int64_t turns, ulna_run_options options) {
@@ -164,7 +166,7 @@ static void *cancel_once_running(void *user) {
         usleep(100);
     }
     atomic_store(&shared->is_cancelled, true);
-    return NULL;
+    return nullptr;
 }
 
 static void another_thread_cancels_an_endless_loop(void **state) {
@@ -172,11 +174,11 @@ static void another_thread_cancels_an_endless_loop(void **state) {
     trial tried = start_counting();
     flags shared = {false, false};
     pthread_t canceller;
-    assert_int_equal(pthread_create(&canceller, NULL, cancel_once_running, &shared), 0);
+    assert_int_equal(pthread_create(&canceller, nullptr, cancel_once_running, &shared), 0);
     const ulna_run_options options = {.should_stop = is_cancelled, .user = &shared};
     assert_failure(count(&tried, INT64_MAX, options), &tried.error, ULNA_CANCELLED, "stop");
-    pthread_join(canceller, NULL);
-    assert_success(count(&tried, 2, (ulna_run_options){0}), &tried.error);
+    pthread_join(canceller, nullptr);
+    assert_success(count(&tried, 2, (ulna_run_options){}), &tried.error);
     assert_holds(ulna_session_output(tried.session, 0), NO_DIMS, FLOATS(2));
     end_trial(&tried);
 }
@@ -191,5 +193,5 @@ int main(void) {
         cmocka_unit_test(an_endless_loop_ends_at_its_deadline_and_leaves_the_state),
         cmocka_unit_test(another_thread_cancels_an_endless_loop),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -15,10 +15,10 @@ static void run_on_zeros(trial *tried, ulna_shape shape) {
 
 static void recent_shapes_allocate_nothing_and_old_ones_are_forgotten(void **state) {
     (void)state;
-    ledger counts = {0};
+    ledger counts = {};
     ulna_context *context = ledger_context(&counts);
     ulna_builder *b = start_model(context);
-    trial tried = start_trial(b, convolved(b, float_input(b, DIMS(1, -1, 3, 4)), 1, 4), NULL);
+    trial tried = start_trial(b, convolved(b, float_input(b, DIMS(1, -1, 3, 4)), 1, 4), nullptr);
     run_on_zeros(&tried, DIMS(1, 200, 3, 4));
     size_t blocks = 0;
     for (int64_t rows = 199; rows >= 100; rows--) {
@@ -47,7 +47,7 @@ static size_t bytes_for_first_run(ulna_builder *b, ulna_value *y, ledger *counts
 
 static void a_chain_needs_two_tensors_and_views_need_none(void **state) {
     (void)state;
-    ledger counts = {0};
+    ledger counts = {};
     ulna_context *context = ledger_context(&counts);
     ulna_builder *b = start_model(context);
     ulna_value *x = float_input(b, DIMS(LENGTH));
@@ -60,7 +60,7 @@ static void a_chain_needs_two_tensors_and_views_need_none(void **state) {
 
 static void the_parts_of_a_concatenation_are_made_in_place(void **state) {
     (void)state;
-    ledger counts = {0};
+    ledger counts = {};
     ulna_context *context = ledger_context(&counts);
     ulna_builder *b = start_model(context);
     ulna_value *x = float_input(b, DIMS(LENGTH));
@@ -74,7 +74,7 @@ static void the_parts_of_a_concatenation_are_made_in_place(void **state) {
 static void a_plan_keeps_one_form_of_folded_weights(void **state) {
     (void)state;
     enum { LAYERS = 12, SIDE = 512 };
-    ledger counts = {0};
+    ledger counts = {};
     ulna_context *context = ledger_context(&counts);
     ulna_builder *b = start_model(context);
     ulna_value *x = float_input(b, DIMS(1, SIDE));
@@ -84,10 +84,10 @@ static void a_plan_keeps_one_form_of_folded_weights(void **state) {
         weights = ulna_emit_transpose(b, ulna_emit_cast(b, weights, ULNA_FLOAT32),
                                       ulna_emit_list(b, 1, 0));
         x = with_number(b, ULNA_MULTIPLY,
-                        ulna_emit(b, ULNA_OP_MATMUL, NULL, ULNA_VALUES(x, weights), NULL), 3);
+                        ulna_emit(b, ULNA_OP_MATMUL, nullptr, ULNA_VALUES(x, weights), nullptr), 3);
     }
     const size_t before = counts.live_bytes;
-    trial tried = start_trial(b, x, NULL);
+    trial tried = start_trial(b, x, nullptr);
     assert_in_range(counts.live_bytes - before, LAYERS * MEGABYTE, (LAYERS + 1) * MEGABYTE);
     end_trial(&tried);
     ulna_context_free(context);
@@ -96,12 +96,12 @@ static void a_plan_keeps_one_form_of_folded_weights(void **state) {
 static void a_very_long_graph_is_planned_and_run(void **state) {
     (void)state;
     enum { LINKS = 5001 };
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = float_input(b, DIMS(-1, 2));
     for (size_t link = 0; link < LINKS; link++) {
         x = apply(b, ULNA_NEGATE, ulna_emit_transpose(b, x, ulna_emit_list(b, 1, 0)));
     }
-    trial tried = start_trial(b, x, NULL);
+    trial tried = start_trial(b, x, nullptr);
     const ulna_tensor input = float_tensor(DIMS(2, 2), FLOATS(1, 2, 3, 4));
     assert_holds(run_trial(&tried, &input, 1), DIMS(2, 2), FLOATS(-1, -3, -2, -4));
     end_trial(&tried);
@@ -113,42 +113,42 @@ static void add_varied_graph(ulna_builder *b) {
     ulna_value *weights =
         seeded_constant(b, (ulna_tensor){.type = ULNA_FLOAT16, .shape = DIMS(96, 1, 1, 3)});
     x = ulna_emit(
-        b, ULNA_OP_CONVOLUTION, NULL,
+        b, ULNA_OP_CONVOLUTION, nullptr,
         ULNA_VALUES(ulna_emit_channels_last(b, x, 4), ulna_emit_cast(b, weights, ULNA_FLOAT32)),
-        NULL);
+        nullptr);
     x = with_number(b, ULNA_MULTIPLY, ulna_emit_channels_first(b, x, 4), 2);
     ulna_builder *body = ulna_add_body(b);
     ulna_value *turn = typed_input(body, ULNA_INT64, NO_DIMS);
     ulna_value *carried = apply(body, ULNA_TANH, float_input(body, DIMS(1, 96, -1, 4)));
-    ulna_add_output(body, with_number(body, ULNA_LESS, turn, 2), NULL);
-    ulna_add_output(body, carried, NULL);
-    ulna_add_output(body, turn, NULL);
+    ulna_add_output(body, with_number(body, ULNA_LESS, turn, 2), nullptr);
+    ulna_add_output(body, carried, nullptr);
+    ulna_add_output(body, turn, nullptr);
     x = ulna_add_node(b, &(ulna_node_description){.op = ULNA_OP_LOOP,
                                                   .attributes.loop.carried_count = 1,
-                                                  .inputs = (ulna_value *[]){NULL, NULL, x},
+                                                  .inputs = (ulna_value *[]){nullptr, nullptr, x},
                                                   .input_count = 3,
                                                   .bodies = {body}});
     ulna_value *shape =
         ulna_emit_concat(b, 0,
                          ULNA_VALUES(ulna_emit_slice(b, ulna_value_sibling(b, x, 1), 0, 1, 3),
                                      ulna_emit_list(b, -1)));
-    ulna_value *runs = ulna_add_state(b, &(ulna_tensor){0});
+    ulna_value *runs = ulna_add_state(b, &(ulna_tensor){});
     ulna_assign_state(b, runs, with_number(b, ULNA_ADD, runs, 1));
-    ulna_add_output(b, runs, NULL);
-    ulna_add_output(b, ulna_emit_reshape(b, x, shape), NULL);
+    ulna_add_output(b, runs, nullptr);
+    ulna_add_output(b, ulna_emit_reshape(b, x, shape), nullptr);
 }
 
 static ulna_status build_plan_and_run(const ulna_context_options *options, ulna_context **context,
                                       trial *tried) {
-    ulna_builder *b = NULL;
+    ulna_builder *b = nullptr;
     ULNA_TRY(ulna_context_create(options, context, &tried->error));
     ULNA_TRY(ulna_builder_create(*context, &b, &tried->error));
     add_varied_graph(b);
     ULNA_TRY(ulna_builder_finish(b, &tried->model, &tried->error));
-    ULNA_TRY(ulna_plan_create(tried->model, NULL, &tried->plan, &tried->error));
+    ULNA_TRY(ulna_plan_create(tried->model, nullptr, &tried->plan, &tried->error));
     ULNA_TRY(ulna_session_create(tried->plan, &tried->session, &tried->error));
     const ulna_tensor x = float_tensor(DIMS(1, 3, 2, 4), ZEROS);
-    return ulna_session_run(tried->session, &x, 1, NULL, &tried->error);
+    return ulna_session_run(tried->session, &x, 1, nullptr, &tried->error);
 }
 
 static void each_allocation_may_fail_with_an_error_and_no_leak(void **state) {
@@ -157,8 +157,8 @@ static void each_allocation_may_fail_with_an_error_and_no_leak(void **state) {
     for (size_t call = 1; has_failed; call++) {
         ledger counts = {.failing_call = call};
         const ulna_context_options options = {.threads = 1, .allocator = ledger_allocator(&counts)};
-        ulna_context *context = NULL;
-        trial tried = {0};
+        ulna_context *context = nullptr;
+        trial tried = {};
         const ulna_status status = build_plan_and_run(&options, &context, &tried);
         has_failed = counts.calls >= call;
         if (has_failed) {
@@ -166,7 +166,7 @@ static void each_allocation_may_fail_with_an_error_and_no_leak(void **state) {
         } else {
             assert_success(status, &tried.error);
         }
-        if (has_failed && tried.session != NULL) {
+        if (has_failed && tried.session != nullptr) {
             run_on_zeros(&tried, DIMS(1, 3, 2, 4));
             assert_holds(ulna_session_output(tried.session, 0), NO_DIMS, FLOATS(0));
         }
@@ -254,5 +254,5 @@ int main(void) {
         cmocka_unit_test(the_arena_prefers_the_gap_freed_last_and_joins_gaps),
         cmocka_unit_test(lasting_weights_are_packed_once_for_each_layout),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -5,7 +5,7 @@
 #include "support/trial.h"
 
 static trial start_doubler(ulna_shape shape, const ulna_plan_options *options) {
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_builder_label(b, "double", "Mul");
     return start_trial(b, with_number(b, ULNA_MULTIPLY, float_input(b, shape), 2), options);
 }
@@ -19,7 +19,7 @@ static void assert_run_fails(trial *tried, const ulna_tensor *inputs, size_t cou
 
 static void assert_plan_fails(const ulna_model *model, ulna_plan_options options,
                               const char *words) {
-    ulna_plan *plan = NULL;
+    ulna_plan *plan = nullptr;
     ulna_error error;
     assert_failure(ulna_plan_create(model, &options, &plan, &error), &error, ULNA_INVALID_ARGUMENT,
                    words);
@@ -54,7 +54,7 @@ static ulna_status run_watched(trial *tried, const ulna_tensor *input, diary *no
 
 static void a_run_gives_named_outputs(void **state) {
     (void)state;
-    trial tried = start_doubler(DIMS(3), NULL);
+    trial tried = start_doubler(DIMS(3), nullptr);
     assert_null(ulna_session_output(tried.session, 0));
     const ulna_tensor x = float_tensor(DIMS(3), FLOATS(1, 2, 3));
     assert_holds(run_trial(&tried, &x, 1), DIMS(3), FLOATS(2, 4, 6));
@@ -65,38 +65,39 @@ static void a_run_gives_named_outputs(void **state) {
 
 static void wrong_inputs_are_named_with_their_remedy(void **state) {
     (void)state;
-    trial tried = start_doubler(DIMS(2), NULL);
-    float data[4] = {0};
+    trial tried = start_doubler(DIMS(2), nullptr);
+    float data[4] = {};
     ulna_tensor x = float_tensor(DIMS(2), data);
     run_trial(&tried, &x, 1);
-    assert_run_fails(&tried, &x, 0, NULL, "takes 1 input, but was given 0");
+    assert_run_fails(&tried, &x, 0, nullptr, "takes 1 input, but was given 0");
     assert_run_fails(&tried, &x, 1, &(ulna_run_options){.signature = 1}, "no signature 1");
     x.type = ULNA_INT32;
-    assert_run_fails(&tried, &x, 1, NULL, "input 'x' must be float32, but is int32; convert");
+    assert_run_fails(&tried, &x, 1, nullptr, "input 'x' must be float32, but is int32; convert");
     x = float_tensor(DIMS(1, 2), data);
-    assert_run_fails(&tried, &x, 1, NULL, "must have shape [2], but has [1,2]; reshape");
+    assert_run_fails(&tried, &x, 1, nullptr, "must have shape [2], but has [1,2]; reshape");
     x = float_tensor(DIMS(-1), data);
-    assert_run_fails(&tried, &x, 1, NULL, "the real size");
+    assert_run_fails(&tried, &x, 1, nullptr, "the real size");
     x.shape.rank = 99;
-    assert_run_fails(&tried, &x, 1, NULL, "a rank of 0 to 8");
-    x = float_tensor(DIMS(2), NULL);
-    assert_run_fails(&tried, &x, 1, NULL, "has no data");
+    assert_run_fails(&tried, &x, 1, nullptr, "a rank of 0 to 8");
+    x = float_tensor(DIMS(2), nullptr);
+    assert_run_fails(&tried, &x, 1, nullptr, "has no data");
     x.data = (char *)data + 1;
-    assert_run_fails(&tried, &x, 1, NULL, "not aligned");
-    assert_int_equal(ulna_session_run(tried.session, &x, 1, NULL, NULL), ULNA_INVALID_ARGUMENT);
+    assert_run_fails(&tried, &x, 1, nullptr, "not aligned");
+    assert_int_equal(ulna_session_run(tried.session, &x, 1, nullptr, nullptr),
+                     ULNA_INVALID_ARGUMENT);
     end_trial(&tried);
 }
 
 static void shapes_that_do_not_suit_a_node_are_the_callers_fault(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = float_input(b, DIMS(-1));
     ulna_builder_label(b, "sum", "Add");
-    trial tried = start_trial(b, combine(b, ULNA_ADD, x, seeded_floats(b, DIMS(3))), NULL);
+    trial tried = start_trial(b, combine(b, ULNA_ADD, x, seeded_floats(b, DIMS(3))), nullptr);
     ulna_tensor input = float_tensor(DIMS(2), FLOATS(1, 2));
-    assert_run_fails(&tried, &input, 1, NULL, "node 'sum' (Add of float32[2], float32[3])");
+    assert_run_fails(&tried, &input, 1, nullptr, "node 'sum' (Add of float32[2], float32[3])");
     input.shape = DIMS(INT64_MAX);
-    assert_run_fails(&tried, &input, 1, NULL, "past the limit");
+    assert_run_fails(&tried, &input, 1, nullptr, "past the limit");
     input.name = "x";
     input.shape = DIMS(2);
     assert_plan_fails(tried.model,
@@ -107,7 +108,7 @@ static void shapes_that_do_not_suit_a_node_are_the_callers_fault(void **state) {
 
 static void unknown_options_are_refused_by_name(void **state) {
     (void)state;
-    trial tried = start_doubler(DIMS(2), NULL);
+    trial tried = start_doubler(DIMS(2), nullptr);
     assert_plan_fails(tried.model, (ulna_plan_options){.backends = "cpu,vulkan"}, "'vulkan'");
     assert_plan_fails(tried.model, (ulna_plan_options){.backends = "cp"}, "'cp'");
     assert_plan_fails(tried.model, (ulna_plan_options){.disabled_rewrites = "fold-pads,fold"},
@@ -124,14 +125,14 @@ static void unknown_options_are_refused_by_name(void **state) {
 
 static void back_ends_answer_to_both_names_in_order_of_preference(void **state) {
     (void)state;
-    const char *const cases[][2] = {{NULL, "cpu"},
+    const char *const cases[][2] = {{nullptr, "cpu"},
                                     {"CpuAcc", "cpu"},
                                     {"CpuRef, cpu", "reference"},
                                     {"cpu,cpu,reference", "cpu"}};
     const ulna_tensor x = float_tensor(DIMS(1), FLOATS(1));
     for (size_t index = 0; index < ULNA_COUNT(cases); index++) {
         trial tried = start_doubler(DIMS(1), &(ulna_plan_options){.backends = cases[index][0]});
-        diary notes = {0};
+        diary notes = {};
         assert_success(run_watched(&tried, &x, &notes), &tried.error);
         assert_string_equal(notes.last.backend, cases[index][1]);
         end_trial(&tried);
@@ -149,14 +150,14 @@ static void falling_back_is_logged_unless_the_back_end_was_listed(void **state) 
     const char *const lists[] = {"cpu,reference", "cpu"};
     ulna_error warning = {ULNA_OK};
     const ulna_context_options options = {.log = keep_warning, .log_user = &warning};
-    ulna_context *context = NULL;
-    assert_int_equal(ulna_context_create(&options, &context, NULL), ULNA_OK);
+    ulna_context *context = nullptr;
+    assert_int_equal(ulna_context_create(&options, &context, nullptr), ULNA_OK);
     for (size_t index = 0; index < ULNA_COUNT(lists); index++) {
         assert_int_equal(warning.status, ULNA_OK);
         ulna_builder *b = start_model(context);
         ulna_builder_label(b, "wide", "Gemm");
         ulna_value *x = typed_input(b, ULNA_FLOAT64, DIMS(1));
-        ulna_value *y = ulna_emit(b, ULNA_OP_MATMUL, NULL, ULNA_VALUES(x, x), NULL);
+        ulna_value *y = ulna_emit(b, ULNA_OP_MATMUL, nullptr, ULNA_VALUES(x, x), nullptr);
         trial tried = start_trial(b, y, &(ulna_plan_options){.backends = lists[index]});
         run_trial(&tried,
                   &(ulna_tensor){.type = ULNA_FLOAT64, .shape = DIMS(1), .data = &(double){1}}, 1);
@@ -178,7 +179,7 @@ static void a_plan_may_change_and_free_an_inputs_shape(void **state) {
     assert_null(ulna_plan_signature(tried.plan, 1));
     const float data[] = {1, 2, 3, 4};
     for (int64_t rows = 2; rows >= 0; rows--) {
-        const ulna_tensor x = float_tensor(DIMS(rows, 2), rows == 0 ? NULL : data);
+        const ulna_tensor x = float_tensor(DIMS(rows, 2), rows == 0 ? nullptr : data);
         assert_holds(run_trial(&tried, &x, 1), x.shape, FLOATS(2, 4, 6, 8));
     }
     end_trial(&tried);
@@ -186,13 +187,13 @@ static void a_plan_may_change_and_free_an_inputs_shape(void **state) {
 
 static void a_kernel_writes_straight_to_the_callers_buffer_through_a_view(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *y = apply(b, ULNA_NEGATE, float_input(b, DIMS(2)));
-    trial tried = start_trial(b, ulna_emit_unsqueeze(b, y, 0), NULL);
+    trial tried = start_trial(b, ulna_emit_unsqueeze(b, y, 0), nullptr);
     const ulna_tensor x = float_tensor(DIMS(2), FLOATS(1, 2));
-    float data[2][2] = {{0}};
+    float data[2][2] = {};
     for (size_t turn = 0; turn < 2; turn++) {
-        diary notes = {0};
+        diary notes = {};
         const ulna_run_options options = {.output_buffers = &(ulna_buffer){data[turn], 8},
                                           .on_layer = note_layer,
                                           .user = &notes};
@@ -213,9 +214,9 @@ static void a_buffer_that_is_too_small_is_left_alone(void **state) {
     (void)state;
     const int64_t sizes[] = {2, ULNA_UNKNOWN};
     for (size_t index = 0; index < ULNA_COUNT(sizes); index++) {
-        trial tried = start_doubler(DIMS(sizes[index]), NULL);
+        trial tried = start_doubler(DIMS(sizes[index]), nullptr);
         const ulna_tensor x = float_tensor(DIMS(2), FLOATS(1, 2));
-        float data[3] = {0};
+        float data[3] = {};
         ulna_buffer buffer = {data, 7};
         const ulna_run_options options = {.output_buffers = &buffer};
         assert_run_fails(&tried, &x, 1, &options, "needs 8 bytes, but its buffer has 7");
@@ -228,14 +229,14 @@ static void a_buffer_that_is_too_small_is_left_alone(void **state) {
 
 static void outputs_that_are_inputs_constants_or_repeats_are_copies(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *input = float_input(b, DIMS(1));
     ulna_value *negated = apply(b, ULNA_NEGATE, input);
     ulna_value *outputs[] = {input, float_constant(b, DIMS(1), FLOATS(5)), negated, negated};
     for (size_t index = 0; index < ULNA_COUNT(outputs); index++) {
-        ulna_add_output(b, outputs[index], NULL);
+        ulna_add_output(b, outputs[index], nullptr);
     }
-    trial tried = start_trial(b, NULL, NULL);
+    trial tried = start_trial(b, nullptr, nullptr);
     const float expected[] = {3, 5, -3, -3};
     const ulna_tensor x = float_tensor(DIMS(1), FLOATS(3));
     for (size_t turn = 0; turn < 2; turn++) {
@@ -250,11 +251,11 @@ static void outputs_that_are_inputs_constants_or_repeats_are_copies(void **state
 
 static void a_wider_view_of_a_misaligned_input_is_copied(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *bytes = typed_input(b, ULNA_UINT8, DIMS(4));
-    ulna_value *number = ulna_emit(b, ULNA_OP_REINTERPRET, NULL, &bytes, 1, &(ulna_tensor){0});
-    trial tried = start_trial(b, apply(b, ULNA_NEGATE, number), NULL);
-    float room[2] = {0};
+    ulna_value *number = ulna_emit(b, ULNA_OP_REINTERPRET, nullptr, &bytes, 1, &(ulna_tensor){});
+    trial tried = start_trial(b, apply(b, ULNA_NEGATE, number), nullptr);
+    float room[2] = {};
     memcpy((char *)room + 1, FLOATS(1.5F), sizeof(float));
     const ulna_tensor x = {.type = ULNA_UINT8, .shape = DIMS(4), .data = (char *)room + 1};
     assert_holds(run_trial(&tried, &x, 1), DIMS(1), FLOATS(-1.5F));
@@ -263,10 +264,10 @@ static void a_wider_view_of_a_misaligned_input_is_copied(void **state) {
 
 static void a_callback_sees_each_layer_and_may_overwrite_it(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *negated = apply(b, ULNA_NEGATE, float_input(b, DIMS(1, 2)));
     ulna_builder_label(b, "dense", "Gemm");
-    ulna_value *y = ulna_emit(b, ULNA_OP_MATMUL, NULL,
+    ulna_value *y = ulna_emit(b, ULNA_OP_MATMUL, nullptr,
                               ULNA_VALUES(negated, float_constant(b, DIMS(2, 1), FLOATS(1, 1))),
                               &(ulna_tensor){.name = "sum"});
     trial tried = start_trial(b, y, &(ulna_plan_options){.disabled_rewrites = "all"});
@@ -284,13 +285,13 @@ static void a_callback_sees_each_layer_and_may_overwrite_it(void **state) {
 
 static bool count_hidden_inputs(void *user, const ulna_layer *layer) {
     assert_ptr_not_equal(layer->inputs[0].data, layer->outputs[0].data);
-    *(size_t *)user += layer->inputs[0].data == NULL;
+    *(size_t *)user += layer->inputs[0].data == nullptr;
     return true;
 }
 
 static void an_overwritten_input_is_shown_with_no_data(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *y = apply(b, ULNA_NEGATE, apply(b, ULNA_SQUARE, float_input(b, DIMS(2))));
     trial tried = start_trial(b, y, &(ulna_plan_options){.disabled_rewrites = "fuse-layers"});
     const ulna_tensor x = float_tensor(DIMS(2), FLOATS(1, 2));
@@ -304,17 +305,17 @@ static void an_overwritten_input_is_shown_with_no_data(void **state) {
 
 static void state_moves_on_only_with_a_run_that_succeeds(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     const ulna_tensor first = float_tensor(DIMS(1), FLOATS(10));
     ulna_value *total = ulna_add_state(b, &first);
     ulna_assign_state(b, total, combine(b, ULNA_ADD, total, float_input(b, DIMS(-1))));
-    trial tried = start_trial(b, total, NULL);
+    trial tried = start_trial(b, total, nullptr);
     const ulna_tensor x = float_tensor(DIMS(1), FLOATS(1));
     assert_holds(run_trial(&tried, &x, 1), DIMS(1), FLOATS(10));
     assert_failure(run_watched(&tried, &x, &(diary){.cancels = true}), &tried.error, ULNA_CANCELLED,
                    "cancelled");
     const ulna_tensor longer = float_tensor(DIMS(2), FLOATS(1, 2));
-    assert_run_fails(&tried, &longer, 1, NULL, "would make it [2]");
+    assert_run_fails(&tried, &longer, 1, nullptr, "would make it [2]");
     assert_holds(run_trial(&tried, &x, 1), DIMS(1), FLOATS(11));
     const ulna_tensor *last = run_trial(&tried, &x, 1);
     ulna_session_reset(tried.session);
@@ -325,23 +326,23 @@ static void state_moves_on_only_with_a_run_that_succeeds(void **state) {
 
 static void signatures_share_their_state(void **state) {
     (void)state;
-    trial tried = {0};
-    ulna_builder *b = NULL;
-    assert_success(ulna_model_create(NULL, &tried.model, &tried.error), &tried.error);
+    trial tried = {};
+    ulna_builder *b = nullptr;
+    assert_success(ulna_model_create(nullptr, &tried.model, &tried.error), &tried.error);
     assert_success(ulna_builder_open(tried.model, &b, &tried.error), &tried.error);
-    ulna_assign_state(b, ulna_add_state(b, &(ulna_tensor){0}), float_input(b, NO_DIMS));
-    assert_success(ulna_builder_close(b, "write", NULL, NULL, &tried.error), &tried.error);
+    ulna_assign_state(b, ulna_add_state(b, &(ulna_tensor){}), float_input(b, NO_DIMS));
+    assert_success(ulna_builder_close(b, "write", nullptr, nullptr, &tried.error), &tried.error);
     assert_success(ulna_builder_open(tried.model, &b, &tried.error), &tried.error);
     ulna_add_output(b, ulna_builder_state(b, 0), "y");
-    assert_success(ulna_builder_close(b, "read", NULL, NULL, &tried.error), &tried.error);
-    assert_success(ulna_plan_create(tried.model, NULL, &tried.plan, &tried.error), &tried.error);
+    assert_success(ulna_builder_close(b, "read", nullptr, nullptr, &tried.error), &tried.error);
+    assert_success(ulna_plan_create(tried.model, nullptr, &tried.plan, &tried.error), &tried.error);
     assert_success(ulna_session_create(tried.plan, &tried.session, &tried.error), &tried.error);
 
     const ulna_tensor x = float_tensor(NO_DIMS, FLOATS(4));
     assert_null(run_trial(&tried, &x, 1));
     const ulna_run_options reading = {.signature = 1};
     for (size_t turn = 0; turn < 2; turn++) {
-        assert_success(ulna_session_run(tried.session, NULL, 0, &reading, &tried.error),
+        assert_success(ulna_session_run(tried.session, nullptr, 0, &reading, &tried.error),
                        &tried.error);
         assert_holds(ulna_session_output(tried.session, 0), NO_DIMS, FLOATS(4));
     }
@@ -362,33 +363,33 @@ static void *run_every_length(void *argument) {
     for (size_t index = 0; index < ULNA_COUNT(data); index++) {
         data[index] = 1;
     }
-    ulna_session *session = NULL;
-    ulna_session_create(self->plan, &session, NULL);
-    for (int64_t rows = 1; session != NULL && rows <= MOST_ROWS; rows++) {
+    ulna_session *session = nullptr;
+    ulna_session_create(self->plan, &session, nullptr);
+    for (int64_t rows = 1; session != nullptr && rows <= MOST_ROWS; rows++) {
         const ulna_tensor x = float_tensor(DIMS(rows, COLUMNS), data);
         self->right_count +=
-            ulna_session_run(session, &x, 1, NULL, NULL) == ULNA_OK &&
+            ulna_session_run(session, &x, 1, nullptr, nullptr) == ULNA_OK &&
             ulna_tensor_get(ulna_session_output(session, 0), (size_t)rows - 1) == 36;
     }
     ulna_session_free(session);
-    return NULL;
+    return nullptr;
 }
 
 static void sessions_of_one_plan_run_at_once(void **state) {
     (void)state;
-    ulna_builder *b = start_model(NULL);
+    ulna_builder *b = start_model(nullptr);
     ulna_value *x = float_input(b, DIMS(-1, COLUMNS));
     ulna_value *weights = float_constant(b, DIMS(COLUMNS, 1), FLOATS(1, 2, 3, 4, 5, 6, 7, 8));
-    trial tried =
-        start_trial(b, ulna_emit(b, ULNA_OP_MATMUL, NULL, ULNA_VALUES(x, weights), NULL), NULL);
+    trial tried = start_trial(
+        b, ulna_emit(b, ULNA_OP_MATMUL, nullptr, ULNA_VALUES(x, weights), nullptr), nullptr);
     worker workers[SESSIONS];
     for (size_t index = 0; index < SESSIONS; index++) {
         workers[index] = (worker){.plan = tried.plan};
         assert_int_equal(
-            pthread_create(&workers[index].thread, NULL, run_every_length, &workers[index]), 0);
+            pthread_create(&workers[index].thread, nullptr, run_every_length, &workers[index]), 0);
     }
     for (size_t index = 0; index < SESSIONS; index++) {
-        pthread_join(workers[index].thread, NULL);
+        pthread_join(workers[index].thread, nullptr);
         assert_int_equal(workers[index].right_count, MOST_ROWS);
     }
     end_trial(&tried);
@@ -413,5 +414,5 @@ int main(void) {
         cmocka_unit_test(signatures_share_their_state),
         cmocka_unit_test(sessions_of_one_plan_run_at_once),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -21,7 +21,7 @@ static void spoil_and_release(void *user, void *memory) {
 static ulna_context *spoiling_context(ledger *counts) {
     ulna_context_options options = {.threads = 1, .allocator = ledger_allocator(counts)};
     options.allocator.release = spoil_and_release;
-    ulna_context *context = NULL;
+    ulna_context *context = nullptr;
     ulna_error error;
     assert_success(ulna_context_create(&options, &context, &error), &error);
     return context;
@@ -33,7 +33,7 @@ static ulna_value *folded_floats(ulna_builder *b, ulna_shape shape) {
 }
 
 static ulna_value *product(ulna_builder *b, ulna_op op, ulna_value *x, ulna_value *weights) {
-    return ulna_emit(b, op, NULL, ULNA_VALUES(x, weights), NULL);
+    return ulna_emit(b, op, nullptr, ULNA_VALUES(x, weights), nullptr);
 }
 
 static ulna_value *dense(ulna_builder *b, ulna_value *x) {
@@ -56,7 +56,7 @@ static ulna_tensor input_for(const ulna_plan *plan, int64_t open_size) {
 }
 
 static trial plan_again(ulna_model *model, const ulna_plan_options *options) {
-    trial made = {.model = NULL};
+    trial made = {.model = nullptr};
     assert_success(ulna_plan_create(model, options, &made.plan, &made.error), &made.error);
     assert_success(ulna_session_create(made.plan, &made.session, &made.error), &made.error);
     return made;
@@ -82,7 +82,7 @@ static void assert_right(const trial *tried, const ulna_session *session, const 
 static bool count_spent(void *user, const ulna_layer *layer) {
     for (size_t index = 0; index < layer->input_count; index++) {
         const ulna_tensor *input = &layer->inputs[index];
-        if (input->data == NULL) {
+        if (input->data == nullptr) {
             *(size_t *)user += index > 0 && input->shape.rank >= 2;
         } else if (input->type == ULNA_FLOAT32) {
             assert_true(ulna_tensor_get(input, ulna_shape_count(&input->shape) - 1) < 1e30);
@@ -95,7 +95,7 @@ static bool count_spent(void *user, const ulna_layer *layer) {
 static size_t spent_by(ulna_builder *b, ulna_value *y, const ulna_plan_options *options) {
     static const int64_t SIZES[] = {1, 40, 3};
     trial tried = start_trial(b, y, options);
-    size_t spent[ULNA_COUNT(SIZES)] = {0};
+    size_t spent[ULNA_COUNT(SIZES)] = {};
     for (size_t turn = 0; turn < ULNA_COUNT(SIZES); turn++) {
         ulna_session_free(tried.session);
         assert_success(ulna_session_create(tried.plan, &tried.session, &tried.error), &tried.error);
@@ -119,7 +119,7 @@ typedef struct fixture {
 
 static int set_up(void **state) {
     static fixture shared;
-    shared = (fixture){0};
+    shared = (fixture){};
     shared.context = spoiling_context(&shared.counts);
     *state = &shared;
     return 0;
@@ -147,7 +147,7 @@ static void the_packed_form_takes_the_place_of_the_folded_one(void **state) {
     for (size_t layer = 0; layer < LAYERS; layer++) {
         y = dense(b, y);
     }
-    trial tried = start_trial(b, y, NULL);
+    trial tried = start_trial(b, y, nullptr);
     const size_t planned = counts->live_bytes;
     const ulna_tensor x = input_for(tried.plan, 0);
     run_trial(&tried, &x, 1);
@@ -156,7 +156,7 @@ static void the_packed_form_takes_the_place_of_the_folded_one(void **state) {
 }
 
 static void later_sessions_need_only_the_packed_form(void **state) {
-    const ulna_plan_options options[] = {{0},
+    const ulna_plan_options options[] = {{},
                                          {.disabled_rewrites = "fuse-layers,share-memory"},
                                          {.disabled_rewrites = "remove-dead-code"}};
     for (size_t index = 0; index < ULNA_COUNT(options); index++) {
@@ -171,8 +171,8 @@ static void weights_outlast_all_the_parts_of_their_layer(void **state) {
     ulna_value *x = float_input(b, DIMS(1, 5, 5, 8));
     ulna_value *weights = folded_floats(b, DIMS(SIDE, 3, 3, 8));
     ulna_value *y =
-        ulna_emit(b, ULNA_OP_TRANSPOSED_CONVOLUTION, &strided, ULNA_VALUES(x, weights), NULL);
-    assert_int_equal(spent_by(b, y, NULL), 1);
+        ulna_emit(b, ULNA_OP_TRANSPOSED_CONVOLUTION, &strided, ULNA_VALUES(x, weights), nullptr);
+    assert_int_equal(spent_by(b, y, nullptr), 1);
 }
 
 static void fused_layers_show_no_spent_weights(void **state) {
@@ -181,12 +181,12 @@ static void fused_layers_show_no_spent_weights(void **state) {
     y = product(b, ULNA_OP_CONVOLUTION, y, folded_floats(b, DIMS(96, 1, 1, 16)));
     y = product(b, ULNA_OP_CONVOLUTION, y, folded_floats(b, DIMS(96, 3, 3, 1)));
     y = product(b, ULNA_OP_CONVOLUTION, y, folded_floats(b, DIMS(16, 1, 1, 96)));
-    assert_int_equal(spent_by(b, y, NULL), 3);
+    assert_int_equal(spent_by(b, y, nullptr), 3);
 }
 
 static void an_open_shape_keeps_the_weights(void **state) {
     ulna_builder *b = start(state);
-    assert_int_equal(spent_by(b, two_layers(b, ULNA_UNKNOWN), NULL), 0);
+    assert_int_equal(spent_by(b, two_layers(b, ULNA_UNKNOWN), nullptr), 0);
 }
 
 static void a_shape_that_waits_on_data_keeps_the_weights(void **state) {
@@ -195,7 +195,7 @@ static void a_shape_that_waits_on_data_keeps_the_weights(void **state) {
     ulna_value *zeros = ulna_emit_cast(b, mean_over(b, x, ulna_emit_list(b, 0, 1)), ULNA_INT64);
     ulna_value *shape = combine(b, ULNA_ADD, ulna_emit_reshape(b, zeros, ulna_emit_list(b, 1)),
                                 ulna_emit_list(b, 4, SIDE));
-    assert_int_equal(spent_by(b, dense(b, ulna_emit_reshape(b, x, shape)), NULL), 0);
+    assert_int_equal(spent_by(b, dense(b, ulna_emit_reshape(b, x, shape)), nullptr), 0);
 }
 
 static void a_second_reader_keeps_the_weights(void **state) {
@@ -206,7 +206,7 @@ static void a_second_reader_keeps_the_weights(void **state) {
         ulna_value *y = product(b, ULNA_OP_MATMUL, float_input(b, DIMS(SIDE, SIDE)), weights);
         if (kind == PRODUCT) {
             const ulna_attributes turned = {.matmul.transpose_b = true};
-            y = ulna_emit(b, ULNA_OP_MATMUL, &turned, ULNA_VALUES(y, weights), NULL);
+            y = ulna_emit(b, ULNA_OP_MATMUL, &turned, ULNA_VALUES(y, weights), nullptr);
         } else if (kind == VIEW) {
             y = combine(b, ULNA_ADD, y, ulna_emit_unsqueeze(b, weights, 0));
         } else if (kind == OWN_INPUT) {
@@ -214,7 +214,7 @@ static void a_second_reader_keeps_the_weights(void **state) {
         } else {
             ulna_add_output(b, weights, "weights");
         }
-        assert_int_equal(spent_by(b, y, NULL), 0);
+        assert_int_equal(spent_by(b, y, nullptr), 0);
     }
 }
 
@@ -238,7 +238,7 @@ static ulna_value *quantized_layer(ulna_builder *b, ulna_type type, ulna_shape i
     ulna_value *stored =
         seeded_constant(b, (ulna_tensor){.type = type, .shape = filter, .quantization = steps});
     ulna_value *weights = ulna_emit_transpose(b, stored, ulna_emit_list(b, 0, 2, 1, 3));
-    return ulna_emit(b, ULNA_OP_CONVOLUTION, NULL, ULNA_VALUES(x, weights),
+    return ulna_emit(b, ULNA_OP_CONVOLUTION, nullptr, ULNA_VALUES(x, weights),
                      &(ulna_tensor){.type = ULNA_FLOAT32});
 }
 
@@ -256,7 +256,7 @@ static void integer_weights_stay_if_more_than_packing_reads_them(void **state) {
         ulna_builder *b = start(state);
         ulna_value *y =
             quantized_layer(b, cases[index].type, cases[index].image, cases[index].filter);
-        assert_int_equal(spent_by(b, y, NULL), cases[index].spent);
+        assert_int_equal(spent_by(b, y, nullptr), cases[index].spent);
     }
 }
 
@@ -265,10 +265,10 @@ static void a_run_that_found_no_memory_can_be_tried_again(void **state) {
     ulna_status status = ULNA_OUT_OF_MEMORY;
     for (size_t call = 1; status != ULNA_OK; call++) {
         ulna_builder *b = start(state);
-        trial tried = start_trial(b, two_layers(b, 5), NULL);
+        trial tried = start_trial(b, two_layers(b, 5), nullptr);
         const ulna_tensor x = input_for(tried.plan, 0);
         counts->failing_call = counts->calls + call;
-        status = ulna_session_run(tried.session, &x, 1, NULL, &tried.error);
+        status = ulna_session_run(tried.session, &x, 1, nullptr, &tried.error);
         counts->failing_call = 0;
         assert_true(status == ULNA_OUT_OF_MEMORY || (status == ULNA_OK && call > 1));
         run_trial(&tried, &x, 1);
@@ -286,24 +286,24 @@ typedef struct racer {
 
 static void *race(void *argument) {
     racer *self = argument;
-    self->status = ulna_session_run(self->session, self->x, 1, NULL, NULL);
-    return NULL;
+    self->status = ulna_session_run(self->session, self->x, 1, nullptr, nullptr);
+    return nullptr;
 }
 
 static void sessions_may_compile_at_once(void **state) {
     (void)state;
     enum { RACERS = 4 };
-    ulna_builder *b = start_model(NULL);
-    trial tried = start_trial(b, dense(b, dense(b, two_layers(b, 5))), NULL);
+    ulna_builder *b = start_model(nullptr);
+    trial tried = start_trial(b, dense(b, dense(b, two_layers(b, 5))), nullptr);
     const ulna_tensor x = input_for(tried.plan, 0);
     racer racers[RACERS];
     for (racer *each = racers; each < racers + RACERS; each++) {
         *each = (racer){.x = &x};
         assert_success(ulna_session_create(tried.plan, &each->session, &tried.error), &tried.error);
-        assert_int_equal(pthread_create(&each->thread, NULL, race, each), 0);
+        assert_int_equal(pthread_create(&each->thread, nullptr, race, each), 0);
     }
     for (racer *each = racers; each < racers + RACERS; each++) {
-        assert_int_equal(pthread_join(each->thread, NULL), 0);
+        assert_int_equal(pthread_join(each->thread, nullptr), 0);
         assert_int_equal(each->status, ULNA_OK);
         assert_right(&tried, each->session, &x);
         ulna_session_free(each->session);
@@ -324,7 +324,7 @@ static void spent_weights_are_never_packed_anew(void **state) {
         float_tensor(DIMS(SIDE, SIDE), ulna_constant_store_take(&store, WEIGHTS_SIZE));
     ulna_graph *graph = ulna_graph_create(&region);
     ulna_value *weights = ulna_graph_new_value(graph, &tensor);
-    ulna_node_set_input(ulna_graph_new_node(graph, &(ulna_node){.input_count = 1}, NULL), 0,
+    ulna_node_set_input(ulna_graph_new_node(graph, &(ulna_node){.input_count = 1}, nullptr), 0,
                         weights);
     ulna_constant_store_seal(&store, graph);
     ulna_constant_store_offer(&store, graph);
@@ -353,7 +353,7 @@ static void a_transpose_that_moves_nothing_copies_nothing(void **state) {
     ulna_value *weights = ulna_emit_channels_last(b, seeded_floats(b, DIMS(WIDE, WIDE, 1, 1)), 4);
     ulna_value *y = product(b, ULNA_OP_CONVOLUTION, float_input(b, DIMS(1, 2, 2, WIDE)), weights);
     const size_t built = counts->live_bytes;
-    trial tried = start_trial(b, y, NULL);
+    trial tried = start_trial(b, y, nullptr);
     assert_true(counts->live_bytes - built < sizeof(float) * WIDE * WIDE / 2);
     end_trial(&tried);
 }

@@ -31,9 +31,9 @@ extern const ulna_float_product_kernels ulna_reduced_products_avx512bf16;
 extern const ulna_float_product_kernels ulna_reduced_products_fp16;
 extern const ulna_float_product_kernels ulna_reduced_products_bf16;
 
-/* NULL where a precision has no faster product than float32's. */
+/* null where a precision has no faster product than float32's. */
 static const ulna_float_product_kernels *const REDUCED[ULNA_ISA_COUNT][ULNA_PRECISION_COUNT] = {
-    [ULNA_ISA_PORTABLE] = {NULL},
+    [ULNA_ISA_PORTABLE] = {nullptr},
 #if defined(__x86_64__)
     [ULNA_ISA_AVX512_BF16][ULNA_PRECISION_BF16] = &ulna_reduced_products_avx512bf16,
 #elif defined(__aarch64__)
@@ -80,13 +80,13 @@ static const char *refuses(const ulna_node *node) {
         LAYERS[node->op] == ulna_cpu_compile_product && !ulna_cpu_takes_product(node);
     return is_refused ? "its products take only floats of up to 32 bits and integers of up to 16, "
                         "with sums of bytes that fit 32 bits and images of up to 2^29 elements"
-                      : NULL;
+                      : nullptr;
 }
 
 /* What has no vector code, such as sorting and indexing, runs on its primitive's own kernel. */
 static void compile_node(ulna_compiler *compiler) {
     const ulna_node *node = compiler->workload.node;
-    if (LAYERS[node->op] == NULL || !LAYERS[node->op](compiler)) {
+    if (LAYERS[node->op] == nullptr || !LAYERS[node->op](compiler)) {
         compiler->workload = ulna_plain_workload(node);
         compiler->workload.kernel = "scalar";
     }
@@ -94,14 +94,15 @@ static void compile_node(ulna_compiler *compiler) {
 
 /* No more than the products' constant weights will take once they are packed. */
 static size_t least_packed_size(const ulna_compiler *compiler) {
-    const size_t float_size = compiler->reduced_products == NULL ? sizeof(float) : sizeof(uint16_t);
+    const size_t float_size =
+        compiler->reduced_products == nullptr ? sizeof(float) : sizeof(uint16_t);
     size_t size = 0;
     for (size_t position = 0; position < compiler->compilation->node_count; position++) {
         const ulna_node *node = compiler->compilation->nodes[position];
         const ulna_value *weights = LAYERS[node->op] == ulna_cpu_compile_product
                                         ? node->inputs[ULNA_PRODUCT_WEIGHTS]
-                                        : NULL;
-        if (weights != NULL && weights->is_lasting && weights->uses->node == node) {
+                                        : nullptr;
+        if (weights != nullptr && weights->is_lasting && weights->uses->node == node) {
             size += ulna_is_float(&weights->tensor)
                         ? ulna_shape_count(&weights->tensor.shape) * float_size
                         : ulna_tensor_size(&weights->tensor);
@@ -129,7 +130,7 @@ static ulna_status compile(ulna_compilation *compilation) {
     compiler.is_claimed = ulna_cpu_allocate(&compiler, compilation->node_count, sizeof(bool));
     ulna_workload *workloads = compilation->workloads + compilation->workload_count;
     for (size_t position = 0; position < compilation->node_count; position++) {
-        workloads[position].node = NULL;
+        workloads[position].node = nullptr;
     }
     for (size_t position = 0; position < compilation->node_count && !compiler.is_out_of_memory;
          position++) {
@@ -146,7 +147,7 @@ static ulna_status compile(ulna_compilation *compilation) {
         return ulna_fail_memory(compilation->error);
     }
     for (size_t position = 0; position < compilation->node_count; position++) {
-        if (workloads[position].node != NULL) {
+        if (workloads[position].node != nullptr) {
             compilation->workloads[compilation->workload_count++] = workloads[position];
         }
     }

@@ -32,7 +32,7 @@ void ulna_broadcast_allow_reuse(ulna_compiler *compiler, const ulna_broadcast *b
 
 /* One thread's use of a broadcast tensor. */
 typedef struct ulna_reader {
-    _Alignas(ULNA_ALIGNMENT) unsigned char values[sizeof(float) * 2 * ULNA_BLOCK];
+    alignas(ULNA_ALIGNMENT) unsigned char values[sizeof(float) * 2 * ULNA_BLOCK];
     const ulna_kernels *kernels;
     const ulna_broadcast *broadcast;
     ulna_tensor tensor;

@@ -7,7 +7,7 @@
 
 typedef struct chain_state {
     ulna_reader readers[ULNA_MOST_OPERANDS];
-    _Alignas(ULNA_ALIGNMENT) float results[ULNA_BLOCK];
+    alignas(ULNA_ALIGNMENT) float results[ULNA_BLOCK];
     uint16_t encoded[ULNA_BLOCK];
     const ulna_chain *chain;
     ulna_tensor target;
@@ -28,7 +28,7 @@ static const float *argument(chain_state *state, const ulna_step *step, size_t i
 void ulna_apply_unary(const ulna_kernels *kernels, const ulna_unary_attributes *unary,
                       const float *x, size_t count, float *results) {
     const ulna_unary_kernel kernel = kernels->elementwise->unary[unary->function];
-    if (kernel != NULL) {
+    if (kernel != nullptr) {
         kernel(unary, x, count, results);
         return;
     }
@@ -41,7 +41,7 @@ static void apply_binary(chain_state *state, const ulna_step *step, float *resul
     const ulna_binary_kernel kernel = state->chain->kernels->elementwise->binary[step->binary];
     const float *a = argument(state, step, 0);
     const float *b = argument(state, step, 1);
-    if (kernel != NULL) {
+    if (kernel != nullptr) {
         kernel(a, b, state->count, results);
         return;
     }
@@ -81,12 +81,13 @@ static void apply_step(chain_state *state, const ulna_step *step, float *results
 static void run_block(chain_state *state) {
     const ulna_chain *chain = state->chain;
     const size_t first = state->first - state->origin;
-    float *direct = state->target.type == ULNA_FLOAT32 ? (float *)state->target.data + first : NULL;
+    float *direct =
+        state->target.type == ULNA_FLOAT32 ? (float *)state->target.data + first : nullptr;
     state->last_result = ulna_reader_get(&state->readers[0], first, state->count);
     for (size_t index = 0; index < chain->step_count; index++) {
         const bool is_last = index + 1 == chain->step_count;
         apply_step(state, &chain->steps[index],
-                   is_last && direct != NULL ? direct : state->results);
+                   is_last && direct != nullptr ? direct : state->results);
     }
     if (state->last_result != direct) {
         chain->kernels->coding->encode(&state->target, first, state->count, state->last_result);
@@ -139,7 +140,7 @@ static void combine_bytes(chain_state *state, size_t first, size_t length) {
 
 static void run_elements(chain_state *state, size_t first, size_t length) {
     const ulna_chain *chain = state->chain;
-    if (chain->table != NULL) {
+    if (chain->table != nullptr) {
         chain->kernels->coding->look_up(chain->table,
                                         (const uint8_t *)state->readers[0].tensor.data + first,
                                         length, (uint8_t *)state->target.data + first);
@@ -189,7 +190,7 @@ void ulna_chain_run(const ulna_chain *chain, const ulna_frame *frame, ulna_chain
 
 void ulna_chain_run_on(const ulna_chain *chain, const ulna_frame *frame, void *elements,
                        size_t first, size_t count) {
-    if (chain != NULL) {
+    if (chain != nullptr) {
         ulna_frame own = *frame;
         own.outputs = &(ulna_tensor){.data = elements};
         ulna_chain_run(chain, &own, (ulna_chain_range){first, count, {1}, {1}, first});

@@ -49,7 +49,7 @@ void ulna_chain_add_binary(ulna_chain *chain, ulna_binary_function function,
  * workload's output, takes only those whose elements are of the same size. */
 void ulna_chain_absorb_followers(ulna_compiler *compiler, ulna_chain *chain);
 
-/* The chain in place of all that can follow, or NULL if nothing can. */
+/* The chain in place of all that can follow, or null if nothing can. */
 const ulna_chain *ulna_chain_in_place(ulna_compiler *compiler);
 
 /* Adds the chain to the workload as a stage. */

@@ -109,7 +109,7 @@ static bool can_add_steps(const ulna_chain *chain, const ulna_node *follower,
     const bool is_exact =
         follower->op == ULNA_OP_CONVERT ||
         (follower->op == ULNA_OP_UNARY && follower->attributes.unary.function == ULNA_CLAMP);
-    return chain->table == NULL && fits_float(&result->tensor) &&
+    return chain->table == nullptr && fits_float(&result->tensor) &&
            (is_exact || !ulna_chain_maps_bytes(follower, result)) &&
            chain->step_count + 2 <= ULNA_MOST_STEPS &&
            chain->operand_count + follower->input_count - 1 <= ULNA_MOST_OPERANDS;
@@ -135,7 +135,7 @@ static bool try_to_add(ulna_compiler *compiler, ulna_chain *chain, const ulna_no
 static bool absorb_follower(ulna_compiler *compiler, ulna_chain *chain) {
     ulna_node *follower = ulna_cpu_follower(compiler);
     const ulna_value *result = compiler->workload.outputs[0];
-    if (follower == NULL || !can_follow(chain, follower, &result->tensor) ||
+    if (follower == nullptr || !can_follow(chain, follower, &result->tensor) ||
         !try_to_add(compiler, chain, follower, result)) {
         return false;
     }
@@ -154,7 +154,7 @@ const ulna_chain *ulna_chain_in_place(ulna_compiler *compiler) {
     const size_t position = compiler->position;
     ulna_chain chain = ulna_chain_from(compiler, &result, &result.tensor.shape);
     ulna_chain_absorb_followers(compiler, &chain);
-    return compiler->position == position ? NULL : ulna_cpu_keep(compiler, &chain, sizeof chain);
+    return compiler->position == position ? nullptr : ulna_cpu_keep(compiler, &chain, sizeof chain);
 }
 
 static void run_blocks(const void *state, const ulna_turns *turns) {
@@ -195,7 +195,7 @@ bool ulna_computes_in_floats(const ulna_node *node) {
                     ulna_output(node, 0)->type != ULNA_FLOAT64;
     for (size_t index = 0; index < node->input_count; index++) {
         const ulna_tensor *input = ulna_input(node, index);
-        computes &= input == NULL ||
+        computes &= input == nullptr ||
                     (ulna_is_exact_in_float(input) && ulna_shape_count(&input->shape) <= INT32_MAX);
     }
     return computes;
@@ -244,6 +244,6 @@ bool ulna_cpu_compile_elementwise(ulna_compiler *compiler) {
     for (size_t index = 0; index < chain.operand_count; index++) {
         ulna_broadcast_allow_reuse(compiler, &chain.operands[index]);
     }
-    compiler->workload.kernel = chain.table == NULL ? "elementwise" : "table";
+    compiler->workload.kernel = chain.table == nullptr ? "elementwise" : "table";
     return true;
 }

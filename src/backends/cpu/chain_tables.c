@@ -10,7 +10,7 @@ bool ulna_chain_maps_bytes(const ulna_node *node, const ulna_value *bytes) {
 void ulna_chain_extend_table(ulna_compiler *compiler, ulna_chain *chain, const ulna_node *node,
                              const ulna_value *bytes) {
     uint8_t *table = ulna_cpu_allocate(compiler, ULNA_TABLE_SIZE, 1);
-    if (table != NULL) {
+    if (table != nullptr) {
         ulna_map_bytes(node, bytes, chain->table, table);
         chain->table = table;
     }
@@ -18,9 +18,9 @@ void ulna_chain_extend_table(ulna_compiler *compiler, ulna_chain *chain, const u
 
 bool ulna_chain_holds_bytes(const ulna_chain *chain, const ulna_value *result) {
     const ulna_broadcast *source = &chain->operands[0];
-    return chain->table != NULL || (chain->step_count == 0 && ulna_broadcast_is_dense(source) &&
-                                    ulna_same_encoding(&source->slot.tensor, &result->tensor) &&
-                                    ulna_same_encoding(&chain->target.tensor, &result->tensor));
+    return chain->table != nullptr || (chain->step_count == 0 && ulna_broadcast_is_dense(source) &&
+                                       ulna_same_encoding(&source->slot.tensor, &result->tensor) &&
+                                       ulna_same_encoding(&chain->target.tensor, &result->tensor));
 }
 
 /* A gate and the node that joins it to its own argument, as in x * sigmoid(x), where the gate has
@@ -29,13 +29,13 @@ static ulna_node *joiner_of(const ulna_compiler *compiler, const ulna_node *gate
                             const ulna_value *bytes) {
     ulna_node *joiner = ulna_chain_maps_bytes(gate, bytes)
                             ? ulna_cpu_free_reader(compiler, gate->outputs[0])
-                            : NULL;
-    const bool joins = joiner != NULL && joiner->op == ULNA_OP_BINARY &&
+                            : nullptr;
+    const bool joins = joiner != nullptr && joiner->op == ULNA_OP_BINARY &&
                        ulna_chain_can_compute(joiner) &&
                        (joiner->inputs[0] == bytes || joiner->inputs[1] == bytes) &&
                        ulna_is_quantized(ulna_output(joiner, 0)) &&
                        ulna_type_size(ulna_output(joiner, 0)->type) == 1;
-    return joins ? joiner : NULL;
+    return joins ? joiner : nullptr;
 }
 
 /* Passes the table of the gate's argument, and the chain's own of the gate, through the joiner. */
@@ -55,7 +55,7 @@ static void join_tables(ulna_compiler *compiler, ulna_chain *chain, ulna_node *j
         tensors[index].shape = (ulna_shape){1, {ULNA_TABLE_SIZE}};
         tensors[index].data = (void *)(index == 2                       ? table
                                        : joiner->inputs[index] != bytes ? chain->table
-                                       : arguments == NULL              ? identity
+                                       : arguments == nullptr           ? identity
                                                                         : arguments);
     }
     (void)ulna_primitive_of(joiner->op)->evaluate(&(ulna_evaluation){joiner, tensors, &tensors[2]});
@@ -67,7 +67,7 @@ static void join_tables(ulna_compiler *compiler, ulna_chain *chain, ulna_node *j
 bool ulna_chain_absorb_gate(ulna_compiler *compiler, ulna_chain *chain) {
     const ulna_value *bytes = compiler->workload.outputs[0];
     const ulna_use *use = bytes->uses;
-    if (use == NULL || use->next == NULL || use->next->next != NULL ||
+    if (use == nullptr || use->next == nullptr || use->next->next != nullptr ||
         !ulna_chain_holds_bytes(chain, bytes)) {
         return false;
     }
@@ -75,9 +75,9 @@ bool ulna_chain_absorb_gate(ulna_compiler *compiler, ulna_chain *chain) {
     const size_t position = ulna_position_of(compiler->compilation, gate);
     ulna_node *joiner =
         position == compiler->compilation->node_count || compiler->is_claimed[position]
-            ? NULL
+            ? nullptr
             : joiner_of(compiler, gate, bytes);
-    if (joiner == NULL) {
+    if (joiner == nullptr) {
         return false;
     }
     const uint8_t *arguments = chain->table;
@@ -102,8 +102,8 @@ void ulna_chain_tabulate(ulna_compiler *compiler, ulna_chain *chain) {
         const ulna_slot *slot = &chain->operands[index].slot;
         is_function &= slot->place == ULNA_SLOT_FIXED && ulna_shape_count(&slot->tensor.shape) == 1;
     }
-    uint8_t *table = is_function ? ulna_cpu_allocate(compiler, ULNA_TABLE_SIZE, 1) : NULL;
-    if (table != NULL) {
+    uint8_t *table = is_function ? ulna_cpu_allocate(compiler, ULNA_TABLE_SIZE, 1) : nullptr;
+    if (table != nullptr) {
         for (size_t index = 0; index < ULNA_TABLE_SIZE; index++) {
             table[index] = (uint8_t)index;
         }

@@ -54,7 +54,7 @@ ulna_status ulna_cpu_run_workload(const ulna_workload *workload, const ulna_fram
 }
 
 static void *allocated(ulna_compiler *compiler, void *memory) {
-    compiler->is_out_of_memory |= memory == NULL;
+    compiler->is_out_of_memory |= memory == nullptr;
     return memory;
 }
 
@@ -88,7 +88,7 @@ const ulna_cpu_stages *ulna_cpu_begin_stages(ulna_compiler *compiler) {
 bool ulna_cpu_begin(ulna_compiler *compiler, size_t position) {
     const ulna_node *node = compiler->compilation->nodes[position];
     compiler->position = position;
-    compiler->inputs = NULL;
+    compiler->inputs = nullptr;
     compiler->workload = (ulna_workload){.node = node,
                                          .output_count = node->output_count,
                                          .outputs = node->outputs,
@@ -101,7 +101,7 @@ bool ulna_cpu_begin(ulna_compiler *compiler, size_t position) {
 }
 
 static ulna_slot slot_of(const ulna_value *value, size_t index) {
-    if (value == NULL) {
+    if (value == nullptr) {
         return (ulna_slot){ULNA_SLOT_FIXED};
     }
     return (ulna_slot){ulna_is_constant(value) ? ULNA_SLOT_FIXED : ULNA_SLOT_INPUT, index,
@@ -110,7 +110,7 @@ static ulna_slot slot_of(const ulna_value *value, size_t index) {
 
 ulna_slot ulna_cpu_input(ulna_compiler *compiler, size_t index) {
     const ulna_node *node = compiler->workload.node;
-    return slot_of(index < node->input_count ? node->inputs[index] : NULL, index);
+    return slot_of(index < node->input_count ? node->inputs[index] : nullptr, index);
 }
 
 size_t ulna_cpu_add_input(ulna_compiler *compiler, ulna_value *value) {
@@ -163,7 +163,7 @@ void ulna_cpu_absorb(ulna_compiler *compiler, ulna_node *follower) {
     compiler->position = ulna_position_of(compiler->compilation, follower);
     compiler->is_claimed[compiler->position] = true;
     compiler->workload.outputs = follower->outputs;
-    if (ulna_primitive_of(follower->op)->multiply_adds != NULL) {
+    if (ulna_primitive_of(follower->op)->multiply_adds != nullptr) {
         compiler->workload.fused_multiply_adds +=
             ulna_primitive_of(follower->op)->multiply_adds(follower);
     }
@@ -202,7 +202,7 @@ void ulna_cpu_add_stage(ulna_compiler *compiler, ulna_stage stage) {
     ulna_scheduled_stage *stages =
         allocated(compiler, ulna_region_grow(compiler->compilation->region, list->stages,
                                              list->count, sizeof *stages));
-    if (stages == NULL) {
+    if (stages == nullptr) {
         return;
     }
     const uint32_t tasks = count_tasks(compiler, &stage);

@@ -20,7 +20,7 @@ enum {
 typedef struct ulna_slot {
     enum { ULNA_SLOT_FIXED, ULNA_SLOT_INPUT, ULNA_SLOT_OUTPUT, ULNA_SLOT_SCRATCH } place;
     size_t position;    /* an index in the frame, or an offset in its scratch memory */
-    ulna_tensor tensor; /* with data only in a fixed slot, where NULL means that it is absent */
+    ulna_tensor tensor; /* with data only in a fixed slot, where null means that it is absent */
 } ulna_slot;
 
 static inline void *ulna_slot_data(const ulna_slot *slot, const ulna_frame *frame) {
@@ -43,7 +43,7 @@ static inline ulna_tensor ulna_slot_tensor(const ulna_slot *slot, const ulna_fra
 }
 
 static inline bool ulna_slot_is_absent(const ulna_slot *slot) {
-    return slot->place == ULNA_SLOT_FIXED && slot->tensor.data == NULL;
+    return slot->place == ULNA_SLOT_FIXED && slot->tensor.data == nullptr;
 }
 
 /* Some turns of a stage's loop, given to one thread. */
@@ -97,7 +97,7 @@ typedef struct ulna_cpu_stages {
 typedef struct ulna_compiler {
     ulna_compilation *compilation;
     const ulna_kernels *kernels;
-    const ulna_float_product_kernels *reduced_products; /* that the plan allows, or NULL */
+    const ulna_float_product_kernels *reduced_products; /* that the plan allows, or null */
     size_t threads;
     bool is_out_of_memory;
     bool *is_claimed; /* by a node's position in the partition */
@@ -116,7 +116,7 @@ bool ulna_cpu_begin(ulna_compiler *compiler, size_t position);
 void *ulna_cpu_allocate(ulna_compiler *compiler, size_t count, size_t size);
 void *ulna_cpu_keep(ulna_compiler *compiler, const void *source, size_t size);
 
-/* A value that the workload reads, which may be NULL: its position in the frame, or its slot. */
+/* A value that the workload reads, which may be null: its position in the frame, or its slot. */
 size_t ulna_cpu_add_input(ulna_compiler *compiler, ulna_value *value);
 ulna_slot ulna_cpu_read(ulna_compiler *compiler, ulna_value *value);
 ulna_slot ulna_cpu_input(ulna_compiler *compiler, size_t index);

@@ -72,7 +72,7 @@ static void transform_turns(const void *state, const ulna_turns *turns) {
 
 static const float *list_roots(ulna_compiler *compiler, size_t length, bool is_inverse) {
     float *roots = ulna_cpu_allocate(compiler, length, PARTS * sizeof *roots);
-    for (size_t power = 0; roots != NULL && power < length; power++) {
+    for (size_t power = 0; roots != nullptr && power < length; power++) {
         const double angle = (is_inverse ? 2 : -2) * M_PI * (double)power / (double)length;
         roots[PARTS * power] = (float)cos(angle);
         roots[PARTS * power + 1] = (float)sin(angle);
@@ -86,8 +86,9 @@ bool ulna_cpu_compile_fourier(ulna_compiler *compiler) {
     const ulna_tensor *y = ulna_output(node, 0);
     const int32_t last = x->shape.rank - 1;
     const int32_t axis = ulna_axis(node->attributes.fourier.axis, x->shape.rank);
-    const size_t length = (size_t)(ulna_input(node, 1) == NULL ? x->shape.dims[axis]
-                                                               : ulna_list_of(node, 1).values[0]);
+    const size_t length =
+        (size_t)(ulna_input(node, 1) == nullptr ? x->shape.dims[axis]
+                                                : ulna_list_of(node, 1).values[0]);
     size_t rest = length;
     while (radix_of(rest) != 0) {
         rest /= radix_of(rest);

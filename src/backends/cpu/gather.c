@@ -73,7 +73,7 @@ bool ulna_cpu_compile_gather(ulna_compiler *compiler) {
         return false;
     }
     gather_plan *plan = ulna_cpu_allocate(compiler, 1, sizeof *plan);
-    if (plan == NULL) {
+    if (plan == nullptr) {
         return true;
     }
     *plan = (gather_plan){

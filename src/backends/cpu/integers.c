@@ -26,7 +26,7 @@ static void run_blocks(const void *state, const ulna_turns *turns) {
     for (size_t first = turns->first * ULNA_INTEGER_BLOCK; first < end;
          first += ULNA_INTEGER_BLOCK) {
         const size_t count = ulna_min_size(ULNA_INTEGER_BLOCK, end - first);
-        const int64_t *values[MOST_INPUTS] = {NULL};
+        const int64_t *values[MOST_INPUTS] = {nullptr};
         for (size_t index = 0; index < node->input_count; index++) {
             values[index] = ulna_reader_get(&readers[index], first, count);
         }
@@ -49,7 +49,7 @@ bool ulna_cpu_compile_integers(ulna_compiler *compiler) {
     const ulna_node *node = compiler->workload.node;
     bool has_kernel =
         node->op == ULNA_OP_BINARY
-            ? compiler->kernels->integers->binary[node->attributes.binary.function] != NULL
+            ? compiler->kernels->integers->binary[node->attributes.binary.function] != nullptr
             : node->op != ULNA_OP_UNARY;
     for (size_t index = 0; index < node->input_count; index++) {
         has_kernel &= fits(ulna_input(node, index));

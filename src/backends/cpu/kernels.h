@@ -22,7 +22,7 @@ typedef struct ulna_span {
  * is not positive, and is clamped. The arrays are by channel. */
 typedef struct ulna_float_epilogue {
     const float *bias;
-    const float *slopes; /* may be NULL */
+    const float *slopes; /* may be null */
     float lowest;
     float highest;
 } ulna_float_epilogue;
@@ -32,7 +32,7 @@ typedef struct ulna_float_epilogue {
  * must still fit int32. */
 typedef struct ulna_integer_epilogue {
     const int32_t *bias;
-    const int32_t *row_factors; /* minus the weights' zero points; NULL stands for ones */
+    const int32_t *row_factors; /* minus the weights' zero points; null stands for ones */
     const float *scales;
     /* These three describe the output as if it were int8; `flip` then turns it into uint8. */
     int32_t zero_point;
@@ -54,8 +54,8 @@ typedef struct ulna_product_block {
     const void *weights; /* the panel of `first_channel` */
     void *output;        /* at `first_channel` */
     const uint32_t *output_offsets;
-    const void *residual;    /* laid out like the output; may be NULL */
-    const int32_t *row_sums; /* may be NULL */
+    const void *residual;    /* laid out like the output; may be null */
+    const int32_t *row_sums; /* may be null */
     size_t rows;
     size_t first_channel;
     size_t channels;
@@ -66,7 +66,7 @@ typedef struct ulna_product_block {
 typedef struct ulna_panel_shape {
     size_t usual_vectors;
     size_t most_vectors;
-    /* Reorders a packed panel of bytes or 16-bit floats as the multiply reads it. NULL for float32.
+    /* Reorders a packed panel of bytes or 16-bit floats as the multiply reads it. null for float32.
      */
     void (*arrange)(void *panel, size_t vectors, size_t segments, size_t steps);
 } ulna_panel_shape;
@@ -218,7 +218,7 @@ typedef struct ulna_depthwise_row {
     const float *weights; /* [tap row][tap][weight_stride], from the first of `tap_rows` */
     size_t weight_stride;
     float *output;
-    const float *residual; /* laid out like the output; may be NULL */
+    const float *residual; /* laid out like the output; may be null */
     size_t output_stride;
     size_t pixels;
     size_t channels;
@@ -248,7 +248,7 @@ typedef struct ulna_square_finish {
     size_t rows;
     size_t columns;
     size_t target_row;
-    const float *residual; /* laid out like the target; may be NULL */
+    const float *residual; /* laid out like the target; may be null */
     size_t first_channel;
     const ulna_float_epilogue *epilogue;
 } ulna_square_finish;
@@ -284,7 +284,7 @@ typedef void (*ulna_unary_kernel)(const ulna_unary_attributes *unary, const floa
                                   float *results);
 typedef void (*ulna_binary_kernel)(const float *a, const float *b, size_t count, float *results);
 
-/* Results may overwrite an operand. A truth is 0 or 1. A function with no vector form is NULL. */
+/* Results may overwrite an operand. A truth is 0 or 1. A function with no vector form is null. */
 typedef struct ulna_elementwise_kernels {
     ulna_unary_kernel unary[ULNA_UNARY_COUNT];
     ulna_binary_kernel binary[ULNA_BINARY_COUNT];
@@ -292,7 +292,7 @@ typedef struct ulna_elementwise_kernels {
                    size_t count, float *results);
 } ulna_elementwise_kernels;
 
-/* Plain integers of whole bytes, widened. A function with no vector form is NULL. */
+/* Plain integers of whole bytes, widened. A function with no vector form is null. */
 typedef struct ulna_integer_kernels {
     void (*decode)(const ulna_tensor *tensor, size_t first, size_t count, int64_t *values);
     void (*encode)(const ulna_tensor *tensor, size_t first, size_t count, const int64_t *values);
@@ -348,7 +348,7 @@ typedef struct ulna_float_lines {
 } ulna_float_lines;
 
 /* Rows of floats become (x - mean) * factor * scale + offset. The first two come by row or by
- * column. Scales are by column, and may be NULL. Offsets come as the scales do or, with none, as
+ * column. Scales are by column, and may be null. Offsets come as the scales do or, with none, as
  * the means. */
 typedef struct ulna_standardizing {
     const float *values;
@@ -423,7 +423,7 @@ typedef struct ulna_spreading {
     size_t taps;
     const uint32_t *starts; /* by vector */
     const int32_t *orders;  /* [vector][tap][lane], from the start */
-    const float *weights;   /* the same; NULL if one tap is copied */
+    const float *weights;   /* the same; null if one tap is copied */
 } ulna_spreading;
 
 typedef struct ulna_spreading_kernels {

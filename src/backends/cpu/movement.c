@@ -53,7 +53,7 @@ static void move_along(ulna_copy *copy, int32_t axis, int64_t distance) {
 static void copy_planes(const void *state, const ulna_turns *turns) {
     const copy_plan *plan = state;
     ulna_copy at = plan->outer;
-    int64_t places[ULNA_COUNT(at.axes)] = {0};
+    int64_t places[ULNA_COUNT(at.axes)] = {};
     int64_t first = 0;
     int64_t line = 0;
     if (turns->first > 0) {
@@ -166,7 +166,7 @@ static void add_stage(ulna_copy_sink *sink, const ulna_copy *copy) {
     ulna_cpu_add_stage(own->compiler,
                        (ulna_stage){copy_planes, ulna_cpu_keep(own->compiler, &plan, sizeof plan),
                                     turns, cycles,
-                                    .run_rows = goes_by_pixels(&plan) ? copy_rows : NULL});
+                                    .run_rows = goes_by_pixels(&plan) ? copy_rows : nullptr});
     const ulna_shape *from = &plan.source.tensor.shape;
     own->compiler->stages->reach.is_unbounded |=
         plan.source.place == ULNA_SLOT_INPUT &&
@@ -192,7 +192,7 @@ static void add_zeros(stage_sink *own, ulna_copy copy) {
     const size_t count = is_short_run ? (size_t)inner->size : 1;
     ulna_tensor zeros = {.type = own->target.tensor.type,
                          .data = ulna_cpu_allocate(own->compiler, count, sizeof(int64_t))};
-    for (size_t index = 0; zeros.data != NULL && index < count; index++) {
+    for (size_t index = 0; zeros.data != nullptr && index < count; index++) {
         ulna_set_integer(&zeros, index, ulna_zero_point(&own->target.tensor, 0));
     }
     inner->source_stride = is_short_run;

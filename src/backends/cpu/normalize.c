@@ -44,7 +44,7 @@ static float parameter_of(const normalize_plan *plan, const ulna_frame *frame, s
                           size_t line) {
     const ulna_broadcast *parameter = &plan->by_line[which];
     const float *values = ulna_slot_data(&parameter->slot, frame);
-    if (values == NULL) {
+    if (values == nullptr) {
         return which == SCALE ? 1 : 0;
     }
     return values[ulna_broadcast_index(parameter, ulna_line_element(&plan->lines, line, 0))];
@@ -63,7 +63,7 @@ static void finish(const normalize_plan *plan, const ulna_frame *frame, size_t f
     job.values = (const float *)ulna_slot_data(&plan->source, frame) + first;
     job.results = (float *)ulna_slot_data(&plan->target, frame) + first;
     plan->kernels->standardize(&job);
-    if (plan->chain != NULL) {
+    if (plan->chain != nullptr) {
         ulna_chain_run(plan->chain, frame,
                        (ulna_chain_range){first, job.rows * job.length, {1}, {1}});
     }
@@ -85,20 +85,21 @@ static void normalize_lines(const void *state, const ulna_turns *turns) {
         for (size_t line = 0; line < count; line++) {
             factors[line] = factor_of(plan, factors[line]);
         }
-        for (size_t line = 0; scales == NULL && line < count; line++) {
+        for (size_t line = 0; scales == nullptr && line < count; line++) {
             factors[line] *= parameter_of(plan, frame, SCALE, first + line);
             offsets[line] = parameter_of(plan, frame, OFFSET, first + line);
         }
         finish(plan, frame, first * length,
-               (ulna_standardizing){
-                   .rows = count,
-                   .length = length,
-                   .is_by_row = true,
-                   .means = means,
-                   .factors = factors,
-                   .scales = scales,
-                   .offsets = scales == NULL ? offsets
-                                             : ulna_slot_data(&plan->along_line[OFFSET], frame)});
+               (ulna_standardizing){.rows = count,
+                                    .length = length,
+                                    .is_by_row = true,
+                                    .means = means,
+                                    .factors = factors,
+                                    .scales = scales,
+                                    .offsets =
+                                        scales == nullptr
+                                            ? offsets
+                                            : ulna_slot_data(&plan->along_line[OFFSET], frame)});
     }
 }
 

@@ -99,7 +99,7 @@ static void compile_product(ulna_compiler *compiler, recurrence_plan *plan,
         .input = {ULNA_SLOT_INPUT,
                   0,
                   {.type = ulna_input(node, ULNA_RECURRENCE_HIDDEN)->type,
-                   .quantization = {1, NULL, &plan->zero_points[which]}}},
+                   .quantization = {1, nullptr, &plan->zero_points[which]}}},
         .weights = ulna_cpu_input(compiler, product.weights),
         .output = {ULNA_SLOT_OUTPUT, 0, {.type = is_integer ? ULNA_INT32 : ULNA_FLOAT32}},
         .lowest = -INFINITY,
@@ -115,12 +115,12 @@ bool ulna_cpu_compile_recurrence(ulna_compiler *compiler) {
     const ulna_recurrence_sizes sizes = ulna_recurrence_sizes_of(node);
     const ulna_tensor *projection = ulna_input(node, ULNA_RECURRENCE_PROJECTION);
     if (!ulna_is_constant(node->inputs[ULNA_RECURRENCE_WEIGHTS]) ||
-        (projection != NULL && projection->data == NULL) ||
+        (projection != nullptr && projection->data == nullptr) ||
         sizes.batch * sizes.units * sizes.outputs == 0) {
         return false;
     }
     recurrence_plan *plan = ulna_cpu_allocate(compiler, 1, sizeof *plan);
-    if (plan == NULL) {
+    if (plan == nullptr) {
         return true;
     }
     /* The time steps' own scratch memory comes first. */
@@ -141,7 +141,7 @@ bool ulna_cpu_compile_recurrence(ulna_compiler *compiler) {
         compile_product(compiler, plan,
                         (ulna_recurrent_product){ULNA_RECURRENCE_WEIGHTS, rows, sizes.units,
                                                  sizes.outputs, sizes.batch});
-    } else if (projection != NULL) {
+    } else if (projection != nullptr) {
         compile_product(compiler, plan,
                         (ulna_recurrent_product){ULNA_RECURRENCE_PROJECTION, 0, sizes.outputs,
                                                  sizes.units, sizes.batch});

@@ -11,7 +11,7 @@ enum { PIECE_ELEMENTS = 2048, BAND_SIZE = ULNA_SECOND_CACHE / 8, LEAST_BAND_PLAC
 typedef struct resize_plan {
     ulna_resize_pass pass;
     const ulna_resize_pass
-        *before; /* along the next axis in, for each place that a band reads; or NULL */
+        *before; /* along the next axis in, for each place that a band reads; or null */
     ulna_slot source;
     ulna_slot target;
     const ulna_chain *chain;
@@ -27,8 +27,8 @@ static size_t room_offset(const resize_plan *plan, size_t room) {
     const ulna_resize_pass *before = plan->before;
     const size_t sizes[ROOMS] = {
         PIECE_ELEMENTS * sizeof(float), plan->band * plan->pass.taps * sizeof(int32_t),
-        before == NULL ? 0 : plan->reach * plan->pass.inner * plan->pass.size,
-        before == NULL || plan->pass.weights == NULL
+        before == nullptr ? 0 : plan->reach * plan->pass.inner * plan->pass.size,
+        before == nullptr || plan->pass.weights == nullptr
             ? 0
             : plan->reach * before->input * before->inner * sizeof(float)};
     size_t offset = 0;
@@ -61,7 +61,7 @@ static void find_source(const resize_plan *plan, const ulna_turns *turns, size_t
     const ulna_resize_pass *before = plan->before;
     const ulna_tensor source = ulna_slot_tensor(&plan->source, turns->frame);
     band->indices = pass->indices + band->first_place * pass->taps;
-    if (before == NULL) {
+    if (before == nullptr) {
         band->source = (const uint8_t *)source.data + line * pass->input * pass->inner * pass->size;
         return;
     }
@@ -70,7 +70,7 @@ static void find_source(const resize_plan *plan, const ulna_turns *turns, size_t
     const size_t length = before->input * before->inner;
     const size_t first = (line * pass->input + read.first) * length;
     void *rows = scratch + room_offset(plan, DECODED);
-    if (pass->weights != NULL && source.type != ULNA_FLOAT32) {
+    if (pass->weights != nullptr && source.type != ULNA_FLOAT32) {
         pass->kernels->coding->decode(&source, first, read.count * length, rows);
     } else {
         rows = (uint8_t *)source.data + first * pass->size;
@@ -89,7 +89,7 @@ static void resize_band(const resize_plan *plan, const ulna_turns *turns,
                         const ulna_resize_piece *band, size_t first) {
     const ulna_resize_pass *pass = &plan->pass;
     const ulna_tensor target = ulna_slot_tensor(&plan->target, turns->frame);
-    const bool encodes = pass->weights != NULL && target.type != ULNA_FLOAT32;
+    const bool encodes = pass->weights != nullptr && target.type != ULNA_FLOAT32;
     const size_t together = ulna_max_size(PIECE_ELEMENTS / pass->inner, 1);
     for (size_t column = 0; column < pass->inner; column += PIECE_ELEMENTS) {
         for (size_t done = 0; done < band->places; done += together) {
@@ -120,7 +120,7 @@ static void resize_bands(const void *state, const ulna_turns *turns) {
         const size_t first = (turn / bands * pass->output + band.first_place) * pass->inner;
         find_source(plan, turns, turn / bands, &band);
         resize_band(plan, turns, &band, first);
-        if (plan->chain != NULL) {
+        if (plan->chain != nullptr) {
             ulna_chain_run(plan->chain, turns->frame,
                            (ulna_chain_range){first, band.places * pass->inner, {1}, {1}});
         }
@@ -141,18 +141,19 @@ static void spread_lines(const void *state, const ulna_turns *turns) {
 static void emit_plan(ulna_compiler *compiler, resize_plan plan) {
     const ulna_resize_pass *pass = &plan.pass;
     const size_t cycles = (pass->taps + 1) * ulna_divide_up(pass->inner, compiler->kernels->lanes);
-    if (pass->spreading.starts != NULL && plan.before == NULL &&
-        (pass->weights == NULL || plan.target.tensor.type == ULNA_FLOAT32)) {
+    if (pass->spreading.starts != nullptr && plan.before == nullptr &&
+        (pass->weights == nullptr || plan.target.tensor.type == ULNA_FLOAT32)) {
         ulna_cpu_add_stage(compiler,
                            (ulna_stage){spread_lines, ulna_cpu_keep(compiler, &plan, sizeof plan),
                                         plan.lines,
                                         4 * pass->spreading.length / compiler->kernels->lanes + 1});
         return;
     }
-    const size_t places = plan.before == NULL ? PIECE_ELEMENTS / pass->inner
-                                              : ulna_max_size(BAND_SIZE / pass->size / pass->inner,
-                                                              LEAST_BAND_PLACES) *
-                                                    pass->output / pass->input;
+    const size_t places =
+        plan.before == nullptr
+            ? PIECE_ELEMENTS / pass->inner
+            : ulna_max_size(BAND_SIZE / pass->size / pass->inner, LEAST_BAND_PLACES) *
+                  pass->output / pass->input;
     const size_t shares = ulna_divide_up(
         ulna_cpu_useful_tasks(compiler, (double)(plan.lines * pass->output * cycles)), plan.lines);
     plan.band = ulna_max_size(ulna_min_size(places, ulna_divide_up(pass->output, shares)), 1);
@@ -161,7 +162,7 @@ static void emit_plan(ulna_compiler *compiler, resize_plan plan) {
             plan.reach,
             places_read(pass, first, ulna_min_size(plan.band, pass->output - first)).count);
     }
-    plan.chain = plan.target.place == ULNA_SLOT_OUTPUT ? ulna_chain_in_place(compiler) : NULL;
+    plan.chain = plan.target.place == ULNA_SLOT_OUTPUT ? ulna_chain_in_place(compiler) : nullptr;
     ulna_cpu_add_stage(compiler,
                        (ulna_stage){resize_bands, ulna_cpu_keep(compiler, &plan, sizeof plan),
                                     plan.lines * ulna_divide_up(pass->output, plan.band),
@@ -200,7 +201,7 @@ static size_t order_passes(ulna_compiler *compiler, ulna_resize_pass passes[ULNA
                                                    : sizeof(float)};
         if ((axis.output < axis.input) == (turn < shape.rank) &&
             ulna_list_resize_taps(compiler, &axis, &pass) && !compiler->is_out_of_memory) {
-            pass.weights = only_copies(node) ? NULL : pass.weights;
+            pass.weights = only_copies(node) ? nullptr : pass.weights;
             ulna_plan_spreading(compiler, &pass);
             shape.dims[index] = axis.output;
             passes[count++] = pass;

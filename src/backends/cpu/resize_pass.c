@@ -8,11 +8,11 @@ bool ulna_list_resize_taps(ulna_compiler *compiler, const ulna_resize_axis *axis
     ulna_tap *taps = ulna_cpu_allocate(compiler, axis->most_taps, sizeof *taps);
     bool changes = axis->input != axis->output;
     pass->taps = 1;
-    for (int64_t place = 0; taps != NULL && place < axis->output; place++) {
+    for (int64_t place = 0; taps != nullptr && place < axis->output; place++) {
         pass->taps = ulna_max_size(pass->taps, ulna_resize_taps(axis, place, taps));
         changes |= pass->taps > 1 || taps[0].place != place;
     }
-    if (!changes || taps == NULL) {
+    if (!changes || taps == nullptr) {
         return false;
     }
     pass->indices =
@@ -50,8 +50,8 @@ void ulna_plan_spreading(ulna_compiler *compiler, ulna_resize_pass *pass) {
     const size_t count = pass->taps * lanes;
     uint32_t *starts = ulna_cpu_allocate(compiler, vectors, sizeof *starts);
     int32_t *orders = ulna_cpu_allocate(compiler, vectors * count, sizeof *orders);
-    float *weights = pass->weights == NULL
-                         ? NULL
+    float *weights = pass->weights == nullptr
+                         ? nullptr
                          : ulna_cpu_allocate(compiler, vectors * count, sizeof *weights);
     bool fits = !compiler->is_out_of_memory;
     for (size_t vector = 0; fits && vector < vectors; vector++) {
@@ -66,7 +66,7 @@ void ulna_plan_spreading(ulna_compiler *compiler, ulna_resize_pass *pass) {
             const size_t order = source_of(pass, element, index / lanes) - start;
             fits &= order < 2 * lanes;
             orders[vector * count + index] = (int32_t)order;
-            if (weights != NULL) {
+            if (weights != nullptr) {
                 weights[vector * count + index] =
                     pass->weights[tap_of(pass, element, index / lanes)];
             }
@@ -75,13 +75,13 @@ void ulna_plan_spreading(ulna_compiler *compiler, ulna_resize_pass *pass) {
     pass->spreading = (ulna_spreading){.source_length = pass->input * pass->inner,
                                        .length = length,
                                        .taps = pass->taps,
-                                       .starts = fits ? starts : NULL,
+                                       .starts = fits ? starts : nullptr,
                                        .orders = orders,
                                        .weights = weights};
 }
 
 void ulna_resize_piece_of(const ulna_resize_pass *pass, const ulna_resize_piece *piece) {
-    if (pass->weights == NULL) {
+    if (pass->weights == nullptr) {
         const ptrdiff_t stride = (ptrdiff_t)(pass->inner * pass->size);
         pass->kernels->movement->gather(&(ulna_runs){piece->results, piece->source,
                                                      piece->count * pass->size, piece->places,
@@ -96,7 +96,7 @@ void ulna_resize_piece_of(const ulna_resize_pass *pass, const ulna_resize_piece 
 
 void ulna_resize_lines(const ulna_resize_pass *pass, const void *source, size_t lines,
                        void *results) {
-    if (pass->spreading.starts != NULL) {
+    if (pass->spreading.starts != nullptr) {
         ulna_spreading job = pass->spreading;
         job.source = source;
         job.results = results;

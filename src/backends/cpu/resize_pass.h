@@ -16,7 +16,7 @@ typedef struct ulna_resize_pass {
     size_t size; /* of an element, which is a float if there are weights */
     size_t taps;
     int32_t *indices;
-    float *weights;           /* NULL where places are copied */
+    float *weights;           /* null where places are copied */
     ulna_spreading spreading; /* with no starts unless it suits */
 } ulna_resize_pass;
 

@@ -37,7 +37,7 @@ static const ulna_tensor *output_of(const ulna_workload *workload) {
 
 /* Followers can add axes to the first node's result, whose own shape its stages go by. */
 static bool goes_by_rows(const ulna_workload *workload) {
-    if (workload->node == NULL || workload->run != ulna_cpu_run_workload ||
+    if (workload->node == nullptr || workload->run != ulna_cpu_run_workload ||
         workload->output_count != 1 || output_of(workload)->shape.rank != 4 ||
         ulna_output(workload->node, 0)->shape.rank != 4 ||
         workload->input_count > ULNA_MOST_MEMBER_INPUTS) {
@@ -46,7 +46,7 @@ static bool goes_by_rows(const ulna_workload *workload) {
     const ulna_cpu_stages *stages = workload->state;
     bool goes = !stages->shares_scratch;
     for (size_t index = 0; index < stages->count; index++) {
-        goes &= stages->stages[index].stage.run_rows != NULL;
+        goes &= stages->stages[index].stage.run_rows != nullptr;
     }
     return goes;
 }
@@ -103,7 +103,7 @@ static double saving_of(const ulna_row_group *group, size_t threads) {
         group->band_rows % ulna_max_size(last->stages->reach.multiple, 1) != 0) {
         return 0;
     }
-    ulna_rows windows[ULNA_MOST_MEMBERS] = {{0}};
+    ulna_rows windows[ULNA_MOST_MEMBERS] = {};
     ulna_rows fresh[ULNA_MOST_MEMBERS];
     ulna_rows next[ULNA_MOST_MEMBERS];
     ulna_advance_windows(group, bands / 2 - 1, windows, fresh);
@@ -160,19 +160,19 @@ static void list_workloads(survey *all, ulna_workload *by_position, size_t *numb
     for (size_t position = 0; position < compilation->node_count; position++) {
         ulna_workload *workload = &by_position[position];
         numbers[position] = all->count;
-        if (workload->node == NULL) {
+        if (workload->node == nullptr) {
             continue;
         }
         for (size_t input = 0; input < workload->input_count; input++) {
             const ulna_node *maker =
-                workload->inputs[input] == NULL ? NULL : workload->inputs[input]->producer;
-            const size_t made = maker == NULL ? position : ulna_position_of(compilation, maker);
+                workload->inputs[input] == nullptr ? nullptr : workload->inputs[input]->producer;
+            const size_t made = maker == nullptr ? position : ulna_position_of(compilation, maker);
             if (made < position && all->last_readers[numbers[made]] != SIZE_MAX) {
                 all->last_readers[numbers[made]] = all->count;
             }
         }
-        bool leaves = workload->outputs[0]->uses == NULL;
-        for (const ulna_use *use = workload->outputs[0]->uses; use != NULL; use = use->next) {
+        bool leaves = workload->outputs[0]->uses == nullptr;
+        for (const ulna_use *use = workload->outputs[0]->uses; use != nullptr; use = use->next) {
             leaves |= ulna_position_of(compilation, use->node) == compilation->node_count;
         }
         all->last_readers[all->count] = leaves ? SIZE_MAX : all->count;
@@ -205,7 +205,7 @@ void ulna_fuse_rows(ulna_compiler *compiler, ulna_workload *workloads) {
                      "the %zu steps up to '%.200s' run together, %zu rows at a time", group.count,
                      compiler->workload.node->name, group.band_rows);
             for (size_t index = first; index < first + chosen->count; index++) {
-                all.workloads[index]->node = NULL;
+                all.workloads[index]->node = nullptr;
             }
             *all.workloads[first + chosen->count - 1] = compiler->workload;
         }

@@ -9,7 +9,7 @@ enum { TURNS_A_THREAD = 4 };
 
 /* What a thread's buffers hold. */
 typedef struct progress {
-    _Alignas(ULNA_ALIGNMENT) size_t next_band; /* counted through the batch */
+    alignas(ULNA_ALIGNMENT) size_t next_band; /* counted through the batch */
     ulna_rows windows[ULNA_MOST_MEMBERS];
 } progress;
 
@@ -155,8 +155,8 @@ static ulna_status show_member(const group_plan *plan, size_t index, const ulna_
     const ulna_workload *workload = &plan->workloads[index];
     ulna_tensor tensors[ULNA_MOST_MEMBER_INPUTS + 1];
     for (size_t input = 0; input < workload->input_count; input++) {
-        tensors[input] = workload->inputs[input] == NULL ? (ulna_tensor){.name = ""}
-                                                         : workload->inputs[input]->tensor;
+        tensors[input] = workload->inputs[input] == nullptr ? (ulna_tensor){.name = ""}
+                                                            : workload->inputs[input]->tensor;
     }
     tensors[workload->input_count] = workload->outputs[0]->tensor;
     ulna_frame frame = frame_of(plan, index, whole, outputs, tensors);
@@ -176,7 +176,7 @@ static ulna_status show_member(const group_plan *plan, size_t index, const ulna_
 
 static ulna_status show_members(const group_plan *plan, const ulna_frame *frame) {
     const size_t last = plan->group.count - 1;
-    size_t offsets[ULNA_MOST_MEMBERS] = {0};
+    size_t offsets[ULNA_MOST_MEMBERS] = {};
     size_t scratch_size = plan->workloads[last].scratch_size;
     for (size_t index = 0; index < last; index++) {
         offsets[index + 1] = offsets[index] + whole_size(&plan->workloads[index]);
@@ -185,7 +185,7 @@ static ulna_status show_members(const group_plan *plan, const ulna_frame *frame)
     /* Zeroed, so that no layer's time includes the first touch of its pages. */
     uint8_t *memory =
         ulna_allocate_zeroed(&frame->context->allocator, 1, offsets[last] + scratch_size);
-    ulna_status status = memory == NULL ? ulna_fail_memory(frame->error) : ULNA_OK;
+    ulna_status status = memory == nullptr ? ulna_fail_memory(frame->error) : ULNA_OK;
     void *outputs[ULNA_MOST_MEMBERS];
     for (size_t index = 0; index <= last && status == ULNA_OK; index++) {
         outputs[index] = index == last ? frame->outputs[0].data : memory + offsets[index];
@@ -197,8 +197,8 @@ static ulna_status show_members(const group_plan *plan, const ulna_frame *frame)
 
 static ulna_status run_group(const ulna_workload *workload, const ulna_frame *frame) {
     const ulna_cpu_stages *stages = workload->state;
-    return frame->watcher == NULL ? ulna_cpu_run_workload(workload, frame)
-                                  : show_members(stages->stages[0].stage.state, frame);
+    return frame->watcher == nullptr ? ulna_cpu_run_workload(workload, frame)
+                                     : show_members(stages->stages[0].stage.state, frame);
 }
 
 /* ---- Compiling ---- */
@@ -207,9 +207,9 @@ static ulna_status run_group(const ulna_workload *workload, const ulna_frame *fr
  */
 static size_t lay_out_buffers(group_plan *plan) {
     const ulna_row_group *group = &plan->group;
-    size_t capacities[ULNA_MOST_MEMBERS] = {0};
+    size_t capacities[ULNA_MOST_MEMBERS] = {};
     for (size_t band = 0; band < plan->bands_an_image; band++) {
-        ulna_rows windows[ULNA_MOST_MEMBERS] = {{0}};
+        ulna_rows windows[ULNA_MOST_MEMBERS] = {};
         ulna_rows computed[ULNA_MOST_MEMBERS];
         ulna_advance_windows(group, band, windows, computed);
         for (size_t index = 0; index + 1 < group->count; index++) {
@@ -236,7 +236,7 @@ static size_t lay_out_buffers(group_plan *plan) {
 void ulna_row_group_emit(ulna_compiler *compiler, const ulna_row_group *group) {
     group_plan *plan = ulna_cpu_allocate(compiler, 1, sizeof *plan);
     const ulna_member *last = &group->members[group->count - 1];
-    compiler->inputs = NULL;
+    compiler->inputs = nullptr;
     compiler->workload = (ulna_workload){.node = last->workload->node,
                                          .kernel = "rows",
                                          .output_count = 1,

@@ -7,8 +7,7 @@
 
 #include "base/arithmetic.h"
 
-#define SYMBOL(member, name)                                                                       \
-    { offsetof(ulna_cl_api, member), name }
+#define SYMBOL(member, name) {offsetof(ulna_cl_api, member), name}
 
 static const struct {
     size_t offset;
@@ -55,12 +54,12 @@ ulna_status ulna_cl_load(const char *library, ulna_cl_api *api, ulna_error *erro
                          "this program is linked statically, so it cannot load %.200s", library);
     }
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
-    if (handle == NULL) {
+    if (handle == nullptr) {
         return ulna_fail(error, ULNA_DEVICE_ERROR, "%.200s", dlerror());
     }
     for (size_t index = 0; index < ULNA_COUNT(SYMBOLS); index++) {
         void *function = dlsym(handle, SYMBOLS[index].name);
-        if (function == NULL) {
+        if (function == nullptr) {
             return ulna_fail(error, ULNA_DEVICE_ERROR, "%.200s lacks OpenCL 1.2's %s", library,
                              SYMBOLS[index].name);
         }

@@ -19,7 +19,7 @@ enum {
 static bool takes_product(const ulna_node *node) {
     return ulna_input(node, 0)->type == ULNA_FLOAT32 && ulna_input(node, 1)->type == ULNA_FLOAT32 &&
            ulna_output(node, 0)->type == ULNA_FLOAT32 &&
-           ulna_input(node, ULNA_PRODUCT_BIAS) == NULL;
+           ulna_input(node, ULNA_PRODUCT_BIAS) == nullptr;
 }
 
 /* Exports guard against rows that are all masked by turning their NaN weights into 0. */
@@ -35,7 +35,7 @@ static const ulna_node *past_chain(const void *user, const ulna_value **value) {
     for (size_t step = 0; step <= MOST_BETWEEN; step++) {
         const ulna_node *reader =
             ulna_free_reader(compiler->compilation, compiler->is_claimed, *value);
-        if (reader == NULL || !ulna_cl_is_elementwise(reader)) {
+        if (reader == nullptr || !ulna_cl_is_elementwise(reader)) {
             return reader;
         }
         operands += reader->input_count - 1;
@@ -46,14 +46,14 @@ static const ulna_node *past_chain(const void *user, const ulna_value **value) {
         }
         *value = reader->outputs[0];
     }
-    return NULL;
+    return nullptr;
 }
 
 bool ulna_cl_defer_attention(ulna_cl_compiler *compiler) {
     const ulna_node *first = compiler->node;
     const ulna_node *last =
         ulna_find_attention(first, &(ulna_attention_rules){takes_product, past_chain, compiler});
-    if (last == NULL || last->attributes.matmul.transpose_b ||
+    if (last == nullptr || last->attributes.matmul.transpose_b ||
         ulna_output(first, 0)->shape.rank > 4 ||
         ulna_output(last, 0)->shape.rank != ulna_output(first, 0)->shape.rank) {
         return false;
@@ -117,9 +117,9 @@ static ulna_cl_view place_result(ulna_cl_compiler *compiler, const ulna_node *la
     ulna_value *value = last->outputs[0];
     const ulna_shape *shape = &value->tensor.shape;
     const ulna_copy whole = ulna_block_copy(shape, shape, shape);
-    ulna_cl_view view = ulna_cl_view_of_copy(NULL, NULL, &whole);
+    ulna_cl_view view = ulna_cl_view_of_copy(nullptr, nullptr, &whole);
     const ulna_node *next = ulna_free_reader(compiler->compilation, compiler->is_claimed, value);
-    if (next != NULL && next->op == ULNA_OP_TRANSPOSE) {
+    if (next != nullptr && next->op == ULNA_OP_TRANSPOSE) {
         const ulna_list order = ulna_list_of(next, 1);
         if (ulna_axis(order.values[shape->rank - 1], shape->rank) == shape->rank - 1) {
             ulna_cl_claim(compiler, next);
@@ -172,7 +172,7 @@ static method choose_method(const ulna_cl_compiler *compiler, size_t depth) {
 
 static void offer_choices(ulna_cl_compiler *compiler, const ulna_matmul_geometry *geometry,
                           method way) {
-    static const char *const NAMES[] = {"SLICES", "CHUNKS", "ITEM_ROWS", NULL};
+    static const char *const NAMES[] = {"SLICES", "CHUNKS", "ITEM_ROWS", nullptr};
     compiler->launch.setting_names = NAMES;
     const size_t sets = ulna_shape_count(&geometry->batches);
     const size_t units = compiler->device->info->compute_units;
@@ -228,7 +228,7 @@ void ulna_cl_compile_attention(ulna_cl_compiler *compiler) {
     operands[0] = operand_of(compiler, first->inputs[0], false, type, &factor);
     operands[1] = operand_of(compiler, first->inputs[1], !first->attributes.matmul.transpose_b,
                              type, &factor);
-    operands[2] = operand_of(compiler, last->inputs[1], false, type, NULL);
+    operands[2] = operand_of(compiler, last->inputs[1], false, type, nullptr);
     ulna_cl_begin(compiler, "attention", 1);
     ulna_cl_claim(compiler, last);
     ulna_cl_macro(compiler, "IN_FRAGMENTS", way == IN_FRAGMENTS);
@@ -250,5 +250,5 @@ void ulna_cl_compile_attention(ulna_cl_compiler *compiler) {
     define_scores(compiler);
     offer_choices(compiler, &geometry, way);
     ulna_cl_end(compiler, (const char *[]){way == IN_REGISTERS ? "" : ulna_cl_fragments_source,
-                                           ulna_cl_attention_source, NULL});
+                                           ulna_cl_attention_source, nullptr});
 }

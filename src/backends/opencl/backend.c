@@ -42,37 +42,38 @@ static const struct {
 };
 
 static const char *refuses_tensor(const ulna_node *node, const ulna_tensor *tensor, bool is_shape) {
-    if (tensor == NULL || is_shape) {
-        return NULL;
+    if (tensor == nullptr || is_shape) {
+        return nullptr;
     }
     const size_t count = ulna_shape_count(&tensor->shape);
     if (count > MOST_ELEMENTS || (count == 0 && node->op != ULNA_OP_CONCAT)) {
         return "opencl takes only tensors of 1 to 2^30 elements";
     }
     const bool is_converted =
-        tensor->data != NULL && tensor->type != ULNA_FLOAT64 && tensor->type != ULNA_UINT64;
+        tensor->data != nullptr && tensor->type != ULNA_FLOAT64 && tensor->type != ULNA_UINT64;
     return is_converted || ulna_cl_can_store(tensor) || LAYERS[node->op].checks_encodings
-               ? NULL
+               ? nullptr
                : "opencl takes no float64, bfloat16 or uint64, and takes 4-bit types and scales "
                  "for each slice only as constants";
 }
 
 static const char *refuses(const ulna_node *node) {
-    if (LAYERS[node->op].compile == NULL) {
+    if (LAYERS[node->op].compile == nullptr) {
         return "opencl leaves sorting, searches, sampling and Fourier transforms to the processor";
     }
     const uint32_t shape_inputs = ulna_primitive_of(node->op)->shape_inputs;
-    const char *reason = NULL;
-    for (size_t index = 0; reason == NULL && index < node->input_count; index++) {
+    const char *reason = nullptr;
+    for (size_t index = 0; reason == nullptr && index < node->input_count; index++) {
         reason =
             refuses_tensor(node, ulna_input(node, index),
                            index < 8 * sizeof shape_inputs && (shape_inputs >> index & 1) != 0);
     }
-    for (size_t index = 0; reason == NULL && index < node->output_count; index++) {
+    for (size_t index = 0; reason == nullptr && index < node->output_count; index++) {
         reason = refuses_tensor(node, ulna_output(node, index), false);
     }
-    return reason != NULL || LAYERS[node->op].refuses == NULL ? reason
-                                                              : LAYERS[node->op].refuses(node);
+    return reason != nullptr || LAYERS[node->op].refuses == nullptr
+               ? reason
+               : LAYERS[node->op].refuses(node);
 }
 
 static ulna_status compile_nodes(ulna_cl_compiler *compiler) {
@@ -84,7 +85,7 @@ static ulna_status compile_nodes(ulna_cl_compiler *compiler) {
         compiler, compilation->nodes[0]->outputs[0]->graph->value_count, sizeof(ulna_cl_tensor *));
     for (size_t position = 0; position < count && compiler->status == ULNA_OK; position++) {
         compiler->node = compilation->nodes[position];
-        if (compiler->deferred[position] != NULL) {
+        if (compiler->deferred[position] != nullptr) {
             compiler->node = compiler->deferred[position];
             ulna_cl_compile_attention(compiler);
         } else if (!compiler->is_claimed[position] && !ulna_cl_defer_attention(compiler)) {
@@ -101,7 +102,7 @@ static ulna_status compile_nodes(ulna_cl_compiler *compiler) {
 static ulna_status compile(ulna_compilation *compilation) {
     ulna_cl_session *session = compilation->session;
     ulna_cl_partition *partition = ulna_region_array(compilation->region, 1, sizeof *partition);
-    if (partition == NULL) {
+    if (partition == nullptr) {
         return ulna_fail_memory(compilation->error);
     }
     *partition = (ulna_cl_partition){session, session->plan->device};

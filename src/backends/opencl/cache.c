@@ -28,23 +28,23 @@ bool ulna_cl_choose_cache(ulna_device *device, const char *folder) {
     const char *caches = secure_getenv("XDG_CACHE_HOME");
     const char *home = secure_getenv("HOME");
     char usual[PATH_MAX] = "";
-    if (caches != NULL && caches[0] == '/') {
+    if (caches != nullptr && caches[0] == '/') {
         (void)snprintf(usual, sizeof usual, "%s/ulna", caches);
-    } else if (home != NULL && home[0] == '/') {
+    } else if (home != nullptr && home[0] == '/') {
         (void)snprintf(usual, sizeof usual, "%s/.cache/ulna", home);
     }
-    folder = folder != NULL ? folder : secure_getenv("ULNA_CACHE_FOLDER");
-    folder = folder != NULL ? folder : usual;
+    folder = folder != nullptr ? folder : secure_getenv("ULNA_CACHE_FOLDER");
+    folder = folder != nullptr ? folder : usual;
     if (folder[0] == '\0') {
         return true;
     }
     device->cache_folder = ulna_region_text(&device->survey->region, folder, strlen(folder));
-    return device->cache_folder != NULL;
+    return device->cache_folder != nullptr;
 }
 
 static bool name_entry(const ulna_device *device, const char *kind, uint64_t key,
                        char path[PATH_MAX]) {
-    return device->cache_folder != NULL &&
+    return device->cache_folder != nullptr &&
            snprintf(path, PATH_MAX, "%s/%016" PRIx64 "-%016" PRIx64 ".%s", device->cache_folder,
                     device->identity, key, kind) < PATH_MAX;
 }
@@ -61,16 +61,16 @@ static ulna_buffer read_entry(const ulna_device *device, int file, uint64_t key)
         (facts.st_uid != geteuid() && facts.st_uid != 0) || (facts.st_mode & S_IWOTH) != 0 ||
         facts.st_size <= (off_t)sizeof sum || facts.st_size > MOST_ENTRY_SIZE ||
         read(file, &sum, sizeof sum) != sizeof sum) {
-        return (ulna_buffer){0};
+        return (ulna_buffer){};
     }
     const size_t size = (size_t)facts.st_size - sizeof sum;
     const ulna_buffer entry = {ulna_allocate(&device->context->allocator, size), size};
-    if (entry.data != NULL && read(file, entry.data, size) == (ssize_t)size &&
+    if (entry.data != nullptr && read(file, entry.data, size) == (ssize_t)size &&
         checksum(device, key, entry) == sum) {
         return entry;
     }
     ulna_release(&device->context->allocator, entry.data);
-    return (ulna_buffer){0};
+    return (ulna_buffer){};
 }
 
 ulna_buffer ulna_cl_cache_read(const ulna_device *device, const char *kind, uint64_t key) {
@@ -78,7 +78,7 @@ ulna_buffer ulna_cl_cache_read(const ulna_device *device, const char *kind, uint
     const int file =
         name_entry(device, kind, key, path) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (file < 0) {
-        return (ulna_buffer){0};
+        return (ulna_buffer){};
     }
     const ulna_buffer entry = read_entry(device, file, key);
     close(file);
@@ -86,7 +86,7 @@ ulna_buffer ulna_cl_cache_read(const ulna_device *device, const char *kind, uint
 }
 
 static void make_parents(char *path) {
-    for (char *slash = strchr(path + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
+    for (char *slash = strchr(path + 1, '/'); slash != nullptr; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         (void)mkdir(path, S_IRWXU);
         *slash = '/';
@@ -99,6 +99,6 @@ void ulna_cl_cache_write(const ulna_device *device, const char *kind, uint64_t k
     if (name_entry(device, kind, key, path)) {
         uint64_t sum = checksum(device, key, entry);
         make_parents(path);
-        (void)ulna_replace_file(path, (ulna_buffer[]){{&sum, sizeof sum}, entry}, 2, NULL);
+        (void)ulna_replace_file(path, (ulna_buffer[]){{&sum, sizeof sum}, entry}, 2, nullptr);
     }
 }

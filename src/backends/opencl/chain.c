@@ -75,11 +75,11 @@ static const formula BINARY[ULNA_BINARY_COUNT] = {
                                  "WRAPPING(WRAPPING(a, -, b), *, WRAPPING(a, -, b))"},
     [ULNA_PRELU] = {"a > 0 ? a : a * b", "a < 0 ? WRAPPING(a, *, b) : a"},
     [ULNA_ATAN2] = {"atan2(a, b)"},
-    [ULNA_AND] = {NULL, "a & b"},
-    [ULNA_OR] = {NULL, "a | b"},
-    [ULNA_XOR] = {NULL, "a ^ b"},
-    [ULNA_SHIFT_LEFT] = {NULL, "BITS(b) < 64 ? WRAPPING(a, <<, b) : (whole)0"},
-    [ULNA_SHIFT_RIGHT] = {NULL, "a >> (BITS(b) < 64 ? b : (whole)63)"},
+    [ULNA_AND] = {nullptr, "a & b"},
+    [ULNA_OR] = {nullptr, "a | b"},
+    [ULNA_XOR] = {nullptr, "a ^ b"},
+    [ULNA_SHIFT_LEFT] = {nullptr, "BITS(b) < 64 ? WRAPPING(a, <<, b) : (whole)0"},
+    [ULNA_SHIFT_RIGHT] = {nullptr, "a >> (BITS(b) < 64 ? b : (whole)63)"},
     [ULNA_EQUAL] = {"TRUTH(a == b)", "WHOLE_TRUTH(a == b)"},
     [ULNA_NOT_EQUAL] = {"TRUTH(a != b)", "WHOLE_TRUTH(a != b)"},
     [ULNA_LESS] = {"TRUTH(a < b)", "WHOLE_TRUTH(a < b)"},
@@ -118,7 +118,7 @@ static formula formula_of(const ulna_node *node) {
         const formula found = UNARY[node->attributes.unary.function];
         const bool keeps_wholes =
             !is_logical && ulna_same_encoding(ulna_input(node, 0), ulna_output(node, 0));
-        return (formula){found.of_reals, keeps_wholes ? found.of_wholes : NULL};
+        return (formula){found.of_reals, keeps_wholes ? found.of_wholes : nullptr};
     }
     if (node->op == ULNA_OP_BINARY) {
         return BINARY[node->attributes.binary.function];
@@ -135,11 +135,11 @@ const char *ulna_cl_chain_refuses(const ulna_node *node) {
         has_wide |= ulna_is_plain_integer(input) && ulna_traits(input->type)->bits > 16;
     }
     const formula found = formula_of(node);
-    const bool is_exact =
-        are_whole
-            ? found.of_wholes != NULL || !has_wide
-            : found.of_reals != NULL && !(has_wide && ulna_is_plain_integer(ulna_output(node, 0)));
-    return is_exact ? NULL : "opencl would compute this function of wide integers in float32";
+    const bool is_exact = are_whole
+                              ? found.of_wholes != nullptr || !has_wide
+                              : found.of_reals != nullptr &&
+                                    !(has_wide && ulna_is_plain_integer(ulna_output(node, 0)));
+    return is_exact ? nullptr : "opencl would compute this function of wide integers in float32";
 }
 
 ulna_cl_chain ulna_cl_chain_begin(ulna_cl_compiler *compiler, const char *name,
@@ -187,12 +187,12 @@ static void define_attribute(ulna_cl_compiler *compiler, ulna_cl_chain *chain,
 
 static void add_step(ulna_cl_compiler *compiler, ulna_cl_chain *chain, const step *added,
                      const ulna_tensor *encoding) {
-    bool is_whole = added->formula.of_wholes != NULL && ulna_is_plain_integer(encoding);
+    bool is_whole = added->formula.of_wholes != nullptr && ulna_is_plain_integer(encoding);
     for (size_t index = 0; index < added->term_count; index++) {
         is_whole &= added->terms[index].is_whole;
     }
     open_step(compiler, chain, encoding);
-    if (added->unary != NULL) {
+    if (added->unary != nullptr) {
         define_attribute(compiler, chain, "alpha", added->unary->alpha);
         define_attribute(compiler, chain, "beta", added->unary->beta);
     }
@@ -227,7 +227,7 @@ void ulna_cl_chain_binary(ulna_cl_compiler *compiler, ulna_cl_chain *chain,
                           ulna_binary_function function, ulna_cl_view operand,
                           const ulna_tensor *encoding) {
     const step added = {BINARY[function],
-                        NULL,
+                        nullptr,
                         divides(function),
                         2,
                         {last_result(chain), fetch(compiler, operand)}};
@@ -237,14 +237,14 @@ void ulna_cl_chain_binary(ulna_cl_compiler *compiler, ulna_cl_chain *chain,
 void ulna_cl_chain_convert(ulna_cl_compiler *compiler, ulna_cl_chain *chain,
                            const ulna_tensor *encoding) {
     if (!ulna_same_encoding(encoding, &chain->encoding)) {
-        add_step(compiler, chain, &(step){SAME, NULL, false, 1, {last_result(chain)}}, encoding);
+        add_step(compiler, chain, &(step){SAME, nullptr, false, 1, {last_result(chain)}}, encoding);
     }
 }
 
 /* Where the table does no more than bound its bytes, that is done without it. */
 static void add_table(ulna_cl_compiler *compiler, ulna_cl_chain *chain, const ulna_node *node) {
     uint8_t table[ULNA_TABLE_SIZE];
-    ulna_map_bytes(node, chain->value, NULL, table);
+    ulna_map_bytes(node, chain->value, nullptr, table);
     const ulna_tensor *output = ulna_output(node, 0);
     const bool only_bounds =
         node->op == ULNA_OP_UNARY && node->attributes.unary.function == ULNA_CLAMP &&
@@ -278,10 +278,11 @@ void ulna_cl_chain_add(ulna_cl_compiler *compiler, ulna_cl_chain *chain, const u
     if (ulna_maps_bytes(node, chain->value)) {
         add_table(compiler, chain, node);
     } else if (ulna_is_square(node) && node->inputs[0] == chain->value && ulna_is_float(output)) {
-        add_step(compiler, chain, &(step){UNARY[ULNA_SQUARE], NULL, false, 1, {last_result(chain)}},
-                 output);
+        add_step(compiler, chain,
+                 &(step){UNARY[ULNA_SQUARE], nullptr, false, 1, {last_result(chain)}}, output);
     } else {
-        step added = {formula_of(node), node->op == ULNA_OP_UNARY ? &node->attributes.unary : NULL,
+        step added = {formula_of(node),
+                      node->op == ULNA_OP_UNARY ? &node->attributes.unary : nullptr,
                       node->op == ULNA_OP_BINARY && divides(node->attributes.binary.function),
                       node->input_count};
         for (size_t index = 0; index < node->input_count; index++) {
@@ -298,7 +299,7 @@ void ulna_cl_chain_add(ulna_cl_compiler *compiler, ulna_cl_chain *chain, const u
 
 ulna_node *ulna_cl_follower(const ulna_cl_compiler *compiler, ulna_value **value) {
     for (const ulna_node *view = ulna_sole_reader(*value);
-         view != NULL && ulna_is_alias(view) && view->op != ULNA_OP_REINTERPRET;
+         view != nullptr && ulna_is_alias(view) && view->op != ULNA_OP_REINTERPRET;
          view = ulna_sole_reader(*value)) {
         *value = view->outputs[0];
     }
@@ -307,7 +308,7 @@ ulna_node *ulna_cl_follower(const ulna_cl_compiler *compiler, ulna_value **value
 
 void ulna_cl_claim(ulna_cl_compiler *compiler, const ulna_node *node) {
     compiler->is_claimed[ulna_position_of(compiler->compilation, node)] = true;
-    if (ulna_primitive_of(node->op)->multiply_adds != NULL) {
+    if (ulna_primitive_of(node->op)->multiply_adds != nullptr) {
         compiler->launch.fused_multiply_adds += ulna_primitive_of(node->op)->multiply_adds(node);
     }
 }
@@ -332,7 +333,7 @@ void ulna_cl_chain_follow(ulna_cl_compiler *compiler, ulna_cl_chain *chain) {
     while (chain->step_count < MOST_STEPS) {
         ulna_value *value = chain->value;
         const ulna_node *node = ulna_cl_follower(compiler, &value);
-        if (node == NULL || !can_follow(compiler, node, value)) {
+        if (node == nullptr || !can_follow(compiler, node, value)) {
             return;
         }
         ulna_cl_claim(compiler, node);
@@ -345,11 +346,11 @@ void ulna_cl_chain_end(ulna_cl_compiler *compiler, ulna_cl_chain *chain,
                        const ulna_tensor *stored) {
     ulna_cl_chain_convert(compiler, chain, stored);
     const char *body = ulna_stream_take_text(&chain->body, &compiler->workspace);
-    compiler->functions.has_failed |= body == NULL;
+    compiler->functions.has_failed |= body == nullptr;
     ulna_stream_print(&compiler->functions,
                       "INLINE STORED(%s, WIDTH) %s(PARAMETERS, STORED(%s, WIDTH) x0, int index) "
                       "{\n%s    return x%zu;\n}\n",
-                      chain->last.text, chain->name, chain->first.text, body == NULL ? "" : body,
+                      chain->last.text, chain->name, chain->first.text, body == nullptr ? "" : body,
                       chain->step_count);
 }
 

@@ -12,7 +12,7 @@ static ulna_status launch(const ulna_device *device, cl_kernel kernel, cl_mem bu
                           ulna_error *error) {
     const ulna_cl_api *api = device->api;
     uint16_t halves[HALVES];
-    int32_t matches[WARP] = {0};
+    int32_t matches[WARP] = {};
     for (int index = 0; index < HALVES; index++) {
         halves[index] = ulna_float16_encode(index * index % 23 - 11);
     }
@@ -25,10 +25,10 @@ static ulna_status launch(const ulna_device *device, cl_kernel kernel, cl_mem bu
     }
     code = code != CL_SUCCESS
                ? code
-               : api->launch(device->queue, kernel, 1, NULL, &size, &size, 0, NULL, NULL);
+               : api->launch(device->queue, kernel, 1, nullptr, &size, &size, 0, nullptr, nullptr);
     code = code != CL_SUCCESS ? code
                               : api->read(device->queue, buffers[1], true, 0, sizeof matches,
-                                          matches, 0, NULL, NULL);
+                                          matches, 0, nullptr, nullptr);
     ULNA_TRY(ulna_cl_check(code, "running it", error));
     for (size_t lane = 0; lane < WARP; lane++) {
         if (matches[lane] != SUMS_A_LANE) {
@@ -41,9 +41,9 @@ static ulna_status launch(const ulna_device *device, cl_kernel kernel, cl_mem bu
 ulna_status ulna_cl_check_tensor_cores(ulna_device *device, ulna_error *error) {
     const ulna_cl_source source = {
         {PREAMBLE, ulna_cl_tensors_source, ulna_cl_fragments_source, ulna_cl_check_source}};
-    cl_kernel kernel = NULL;
+    cl_kernel kernel = nullptr;
     ULNA_TRY(ulna_cl_create_kernel(device, &source, &kernel, error));
-    cl_mem buffers[2] = {NULL, NULL};
+    cl_mem buffers[2] = {nullptr, nullptr};
     const ulna_status status = launch(device, kernel, buffers, error);
     ulna_cl_release(device, &buffers[0]);
     ulna_cl_release(device, &buffers[1]);

@@ -49,7 +49,7 @@ typedef struct ulna_cl_compiler {
 /* Returns whether the status is no failure. */
 bool ulna_cl_note(ulna_cl_compiler *compiler, ulna_status status);
 
-/* Zeroed memory that lasts until the partition is linked, or NULL. */
+/* Zeroed memory that lasts until the partition is linked, or null. */
 void *ulna_cl_temporary(ulna_cl_compiler *compiler, size_t count, size_t size);
 
 /* ---- Tensors (tensors.c) ---- */
@@ -76,7 +76,7 @@ ulna_cl_operand ulna_cl_scratch(ulna_cl_compiler *compiler, ulna_type type, size
 ulna_cl_operand ulna_cl_packed(ulna_cl_compiler *compiler, ulna_type type,
                                const ulna_packing *packing, bool as_image);
 
-/* A copy of plain elements, which the partition keeps. NULL stands for a lack of memory. */
+/* A copy of plain elements, which the partition keeps. null stands for a lack of memory. */
 ulna_cl_operand ulna_cl_table(ulna_cl_compiler *compiler, ulna_type type, const void *elements,
                               size_t count);
 
@@ -93,7 +93,7 @@ typedef struct ulna_cl_view {
 typedef struct ulna_cl_view_rules {
     int32_t
         dense_axis; /* counted from the last, as -1 is: it must keep the stride 1; 0: none must */
-    float *factor;  /* if not NULL, constant factors are seen through, and multiply it */
+    float *factor;  /* if not null, constant factors are seen through, and multiply it */
 } ulna_cl_view_rules;
 
 /* The value with its own axes, read from before any copies that can be left unmade. */
@@ -161,7 +161,7 @@ bool ulna_cl_has_room(const ulna_cl_compiler *compiler, size_t tensors, int32_t 
 /* Adds a way to run it, if the device's limits allow. */
 void ulna_cl_offer(ulna_cl_compiler *compiler, ulna_cl_choice choice, size_t local_memory_size);
 
-/* Ends the launch with the files that it is made of, up to a NULL. */
+/* Ends the launch with the files that it is made of, up to a null. */
 void ulna_cl_end(ulna_cl_compiler *compiler, const char *const *files);
 
 /* The same for one file that has ITEMS work-items, in groups of any size. */
@@ -182,7 +182,7 @@ typedef struct ulna_cl_chain {
 
 bool ulna_cl_is_elementwise(const ulna_node *node);
 
-/* NULL, or why a chain cannot compute such a node. */
+/* null, or why a chain cannot compute such a node. */
 const char *ulna_cl_chain_refuses(const ulna_node *node);
 
 /* Starts a chain whose argument has that encoding, which it defines under the name `argument`. */

@@ -16,12 +16,12 @@ static const char *const FEATURES[ULNA_CL_FEATURE_COUNT] = {"local-memory", "ten
 
 const char *ulna_tuning_name(ulna_tuning tuning) {
     static const char *const NAMES[ULNA_TUNING_COUNT] = {"none", "rapid", "normal", "exhaustive"};
-    return (size_t)tuning < ULNA_TUNING_COUNT ? NAMES[tuning] : NULL;
+    return (size_t)tuning < ULNA_TUNING_COUNT ? NAMES[tuning] : nullptr;
 }
 
 static const char *option_or_variable(const char *option, const char *variable) {
-    const char *text = option != NULL ? option : getenv(variable);
-    return text != NULL ? text : "";
+    const char *text = option != nullptr ? option : getenv(variable);
+    return text != nullptr ? text : "";
 }
 
 static size_t property(const ulna_device *device, uint32_t name) {
@@ -32,7 +32,7 @@ static size_t property(const ulna_device *device, uint32_t name) {
 static void read_limits(ulna_device *device) {
     size_t sides[MOST_DIMENSIONS] = {1};
     (void)device->api->get_device_info(device->id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof sides,
-                                       sides, NULL);
+                                       sides, nullptr);
     device->most_group_size =
         ulna_min_size(property(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), sides[0]);
     device->local_memory_size = property(device, CL_DEVICE_LOCAL_MEM_SIZE);
@@ -61,10 +61,10 @@ static ulna_status change_feature(ulna_device *device, ulna_name name, ulna_erro
 static ulna_status choose_features(ulna_device *device, const char *changes, ulna_error *error) {
     const char *extensions = ulna_cl_device_text(device->survey, device->id, CL_DEVICE_EXTENSIONS);
     const bool has_ptx =
-        strstr(extensions, "cl_nv_device_attribute_query") != NULL &&
+        strstr(extensions, "cl_nv_device_attribute_query") != nullptr &&
         property(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) >= FIRST_WITH_TENSOR_CORES;
     /* Adreno's first-level cache serves only images, and its local memory is slow to fill. */
-    const bool is_adreno = strcasestr(device->info->name, "adreno") != NULL;
+    const bool is_adreno = strcasestr(device->info->name, "adreno") != nullptr;
     bool *has = device->has;
     has[ULNA_CL_LOCAL_MEMORY] =
         property(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL && !is_adreno;
@@ -81,7 +81,7 @@ static ulna_status choose_features(ulna_device *device, const char *changes, uln
 
 static ulna_status connect(ulna_device *device, ulna_error *error) {
     int32_t code = CL_SUCCESS;
-    device->handle = device->api->create_context(NULL, 1, &device->id, NULL, NULL, &code);
+    device->handle = device->api->create_context(nullptr, 1, &device->id, nullptr, nullptr, &code);
     if (code == CL_SUCCESS) {
         device->queue = device->api->create_queue(device->handle, device->id, 0, &code);
     }
@@ -90,11 +90,11 @@ static ulna_status connect(ulna_device *device, ulna_error *error) {
 
 static ulna_status prepare(ulna_device *device, ulna_error *error) {
     const ulna_device_options *options = &device->options;
-    if (ulna_tuning_name(options->tuning) == NULL) {
+    if (ulna_tuning_name(options->tuning) == nullptr) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "there is no tuning level %d",
                          (int)options->tuning);
     }
-    ulna_device_list *list = NULL;
+    ulna_device_list *list = nullptr;
     ULNA_TRY(ulna_list_devices(device->context, &list, error));
     device->survey = (ulna_cl_survey *)list;
     size_t index = 0;
@@ -131,12 +131,12 @@ static ulna_status prepare(ulna_device *device, ulna_error *error) {
 
 ulna_status ulna_device_open(const ulna_context *context, const ulna_device_options *options,
                              ulna_device **device, ulna_error *error) {
-    *device = NULL;
-    if (context == NULL) {
+    *device = nullptr;
+    if (context == nullptr) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "opening a device needs a context");
     }
     ulna_device *made = ulna_allocate(&context->allocator, sizeof *made);
-    if (made == NULL) {
+    if (made == nullptr) {
         return ulna_fail_memory(error);
     }
     *made = (ulna_device){.context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -151,14 +151,14 @@ ulna_status ulna_device_open(const ulna_context *context, const ulna_device_opti
 }
 
 void ulna_device_free(ulna_device *device) {
-    if (device == NULL) {
+    if (device == nullptr) {
         return;
     }
     ulna_cl_release_programs(device);
-    if (device->queue != NULL) {
+    if (device->queue != nullptr) {
         (void)device->api->release_queue(device->queue);
     }
-    if (device->handle != NULL) {
+    if (device->handle != nullptr) {
         (void)device->api->release_context(device->handle);
     }
     ulna_device_list_free((ulna_device_list *)device->survey);

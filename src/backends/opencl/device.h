@@ -29,7 +29,7 @@ struct ulna_device {
     size_t buffer_alignment;
     bool has[ULNA_CL_FEATURE_COUNT];
     ulna_device_options options; /* only the tuner's are valid */
-    const char *cache_folder;    /* NULL: none */
+    const char *cache_folder;    /* null: none */
     uint64_t identity;           /* a hash of the device, its driver and the build options */
     pthread_mutex_t lock;        /* over the rest */
     struct ulna_cl_program *programs;
@@ -39,7 +39,7 @@ struct ulna_device_buffer {
     ulna_device *device;
     cl_mem memory;
     size_t size;
-    cl_mem whole; /* that a view is part of, and which it keeps alive; else NULL */
+    cl_mem whole; /* that a view is part of, and which it keeps alive; else null */
     size_t offset;
     size_t map_count;
     void *mapped;
@@ -48,11 +48,11 @@ struct ulna_device_buffer {
 /* Runs a small product on them (check.c). */
 ulna_status ulna_cl_check_tensor_cores(ulna_device *device, ulna_error *error);
 
-/* Device memory that starts as a copy of `contents`, unless that is NULL. */
+/* Device memory that starts as a copy of `contents`, unless that is null. */
 ulna_status ulna_cl_allocate(const ulna_device *device, size_t size, const void *contents,
                              cl_mem *memory, ulna_error *error);
 
-/* Releases it unless it is NULL, which it then becomes. */
+/* Releases it unless it is null, which it then becomes. */
 void ulna_cl_release(const ulna_device *device, cl_mem *memory);
 
 #endif

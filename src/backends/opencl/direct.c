@@ -7,7 +7,7 @@ enum { GROUP_SIZE = 64, RUN = 4, ITEMS_A_UNIT = 512 };
  * loads that each makes against how far they all fall short of filling the device. */
 static void offer_choices(ulna_cl_compiler *compiler, const ulna_cl_product *product,
                           int64_t lanes) {
-    static const char *const NAMES[] = {"ITEM_ROWS", "SLICES", NULL};
+    static const char *const NAMES[] = {"ITEM_ROWS", "SLICES", nullptr};
     compiler->launch.setting_names = NAMES;
     const double capacity =
         (double)compiler->device->info->compute_units *
@@ -49,7 +49,7 @@ void ulna_cl_emit_direct(ulna_cl_compiler *compiler, const ulna_cl_product *prod
     ulna_cl_macro(compiler, "LANES", lanes);
     ulna_cl_macro(compiler, "RUN", ulna_cl_reads_vectors(product, RUN) ? RUN : 1);
     ulna_cl_macro(compiler, "GATHERS_WEIGHTS", !is_packed && product->steps.column != 1);
-    ulna_cl_define_sums(compiler, product, NULL);
+    ulna_cl_define_sums(compiler, product, nullptr);
     ulna_cl_define_rows(compiler, product);
     const int64_t padded = (int64_t)ulna_round_up((size_t)product->columns, (size_t)lanes);
     ulna_cl_layout layout = {ulna_cl_weight_type(compiler, product),
@@ -58,9 +58,9 @@ void ulna_cl_emit_direct(ulna_cl_compiler *compiler, const ulna_cl_product *prod
     layout.is_image =
         lanes == RUN &&
         ulna_cl_fits_image(compiler, product->weight_set_count * layout.steps.set, layout.type);
-    ulna_cl_read_weights(compiler, product, is_packed ? &layout : NULL);
+    ulna_cl_read_weights(compiler, product, is_packed ? &layout : nullptr);
     ulna_cl_finish(compiler, product->node->outputs[0]);
     offer_choices(compiler, product, lanes);
     ulna_cl_end(compiler, (const char *[]){ulna_cl_products_source, ulna_cl_rows_source,
-                                           ulna_cl_direct_source, NULL});
+                                           ulna_cl_direct_source, nullptr});
 }

@@ -23,25 +23,26 @@ static const struct {
 
 uint64_t ulna_cl_device_number(const ulna_cl_api *api, cl_device_id id, uint32_t property) {
     uint64_t number = 0; /* little-endian, so a narrower property lands in its low bytes */
-    return api->get_device_info(id, property, sizeof number, &number, NULL) == CL_SUCCESS ? number
-                                                                                          : 0;
+    return api->get_device_info(id, property, sizeof number, &number, nullptr) == CL_SUCCESS
+               ? number
+               : 0;
 }
 
 static const char *keep(ulna_cl_survey *survey, const char *text) {
     const char *kept = ulna_region_text(&survey->region, text, strlen(text));
-    survey->is_out_of_memory |= kept == NULL;
-    return kept == NULL ? "" : kept;
+    survey->is_out_of_memory |= kept == nullptr;
+    return kept == nullptr ? "" : kept;
 }
 
 const char *ulna_cl_device_text(ulna_cl_survey *survey, cl_device_id id, uint32_t property) {
     size_t size = 0;
-    if (survey->api.get_device_info(id, property, 0, NULL, &size) != CL_SUCCESS) {
+    if (survey->api.get_device_info(id, property, 0, nullptr, &size) != CL_SUCCESS) {
         return "";
     }
     char *text = ulna_region_array(&survey->region, size + 1, 1);
-    survey->is_out_of_memory |= text == NULL;
-    const bool is_read =
-        text != NULL && survey->api.get_device_info(id, property, size, text, NULL) == CL_SUCCESS;
+    survey->is_out_of_memory |= text == nullptr;
+    const bool is_read = text != nullptr && survey->api.get_device_info(id, property, size, text,
+                                                                        nullptr) == CL_SUCCESS;
     return is_read ? text : "";
 }
 
@@ -61,8 +62,8 @@ static const char *refusal_of(ulna_cl_survey *survey, cl_device_id id, const cha
     }
     const bool has_longs =
         strcmp(ulna_cl_device_text(survey, id, CL_DEVICE_PROFILE), "FULL_PROFILE") == 0 ||
-        strstr(ulna_cl_device_text(survey, id, CL_DEVICE_EXTENSIONS), "cles_khr_int64") != NULL;
-    return has_longs ? NULL : "it has no 64-bit integers";
+        strstr(ulna_cl_device_text(survey, id, CL_DEVICE_EXTENSIONS), "cles_khr_int64") != nullptr;
+    return has_longs ? nullptr : "it has no 64-bit integers";
 }
 
 static void add_device(ulna_cl_survey *survey, cl_device_id id, const char *platform) {
@@ -87,7 +88,7 @@ static void add_device(ulna_cl_survey *survey, cl_device_id id, const char *plat
 
 static void add_platform(ulna_cl_survey *survey, cl_platform_id platform) {
     char name[NAME_SIZE] = "";
-    (void)survey->api.get_platform_info(platform, CL_PLATFORM_NAME, sizeof name - 1, name, NULL);
+    (void)survey->api.get_platform_info(platform, CL_PLATFORM_NAME, sizeof name - 1, name, nullptr);
     cl_device_id ids[ULNA_CL_MOST_DEVICES];
     uint32_t count = 0;
     if (survey->api.get_devices(platform, UINT32_MAX, ULNA_CL_MOST_DEVICES, ids, &count) !=
@@ -104,7 +105,7 @@ static bool mark_default(ulna_cl_survey *survey) {
     for (size_t kind = 0; kind < ULNA_COUNT(KINDS); kind++) {
         for (ulna_device_info *info = survey->infos; info < survey->infos + survey->list.count;
              info++) {
-            if (info->kind == KINDS[kind].name && info->refusal == NULL) {
+            if (info->kind == KINDS[kind].name && info->refusal == nullptr) {
                 info->is_default = true;
                 return kind == 0;
             }
@@ -143,20 +144,21 @@ static ulna_status survey_library(ulna_cl_survey *survey, const char *library,
 /* Takes the first library that has a GPU, or else the first that opens. */
 static void find_devices(ulna_cl_survey *survey) {
     const char *named = getenv("ULNA_OPENCL_LIBRARY");
-    const bool is_named = named != NULL && named[0] != '\0';
+    const bool is_named = named != nullptr && named[0] != '\0';
     const char *const *libraries = is_named ? &named : LIBRARIES;
-    const char *first_opened = NULL;
+    const char *first_opened = nullptr;
     ulna_error problem = {ULNA_OK};
     for (size_t index = 0; index < (is_named ? 1 : ULNA_COUNT(LIBRARIES)); index++) {
-        if (ulna_cl_load(libraries[index], &survey->api, index == 0 ? &problem : NULL) != ULNA_OK) {
+        if (ulna_cl_load(libraries[index], &survey->api, index == 0 ? &problem : nullptr) !=
+            ULNA_OK) {
             continue;
         }
-        if (survey_library(survey, libraries[index], NULL) == ULNA_OK) {
+        if (survey_library(survey, libraries[index], nullptr) == ULNA_OK) {
             return;
         }
-        first_opened = first_opened == NULL ? libraries[index] : first_opened;
+        first_opened = first_opened == nullptr ? libraries[index] : first_opened;
     }
-    if (first_opened == NULL) {
+    if (first_opened == nullptr) {
         ulna_error_prefix(&problem, "no OpenCL library could be opened; install the GPU's OpenCL "
                                     "driver, or set ULNA_OPENCL_LIBRARY to its path");
     } else if (ulna_cl_load(first_opened, &survey->api, &problem) == ULNA_OK) {
@@ -167,10 +169,11 @@ static void find_devices(ulna_cl_survey *survey) {
 
 ulna_status ulna_list_devices(const ulna_context *context, ulna_device_list **list,
                               ulna_error *error) {
-    *list = NULL;
-    const ulna_allocator allocator = context == NULL ? ulna_system_allocator() : context->allocator;
+    *list = nullptr;
+    const ulna_allocator allocator =
+        context == nullptr ? ulna_system_allocator() : context->allocator;
     ulna_cl_survey *survey = ulna_allocate_zeroed(&allocator, 1, sizeof *survey);
-    if (survey == NULL) {
+    if (survey == nullptr) {
         return ulna_fail_memory(error);
     }
     survey->allocator = allocator;
@@ -186,7 +189,7 @@ ulna_status ulna_list_devices(const ulna_context *context, ulna_device_list **li
 }
 
 void ulna_device_list_free(ulna_device_list *list) {
-    if (list != NULL) {
+    if (list != nullptr) {
         ulna_cl_survey *survey = (ulna_cl_survey *)list;
         const ulna_allocator allocator = survey->allocator;
         ulna_region_clear(&survey->region);
@@ -200,29 +203,29 @@ static bool is_wanted(const ulna_device_info *info, size_t index, const char *wa
     }
     /* A longer number is part of a name, as in "Adreno 650". */
     if (strlen(wanted) <= 2 && strspn(wanted, "0123456789") == strlen(wanted)) {
-        return strtoul(wanted, NULL, 10) == index;
+        return strtoul(wanted, nullptr, 10) == index;
     }
-    return strcasecmp(info->kind, wanted) == 0 || strcasestr(info->name, wanted) != NULL;
+    return strcasecmp(info->kind, wanted) == 0 || strcasestr(info->name, wanted) != nullptr;
 }
 
 ulna_status ulna_cl_choose_device(const ulna_cl_survey *survey, const char *wanted, size_t *index,
                                   ulna_error *error) {
-    const ulna_device_info *refused = NULL;
+    const ulna_device_info *refused = nullptr;
     for (*index = 0; *index < survey->list.count; ++*index) {
         const ulna_device_info *info = &survey->infos[*index];
         if (is_wanted(info, *index, wanted)) {
-            if (info->refusal == NULL) {
+            if (info->refusal == nullptr) {
                 return ULNA_OK;
             }
             refused = info;
         }
     }
-    if (refused != NULL) {
+    if (refused != nullptr) {
         return ulna_fail(error, ULNA_DEVICE_ERROR, "the OpenCL device '%.200s' cannot be used: %s",
                          refused->name, refused->refusal);
     }
     const char *reason =
-        survey->list.problem == NULL ? "`ulna devices` lists them" : survey->list.problem;
+        survey->list.problem == nullptr ? "`ulna devices` lists them" : survey->list.problem;
     return wanted[0] == '\0'
                ? ulna_fail(error, ULNA_DEVICE_ERROR, "there is no OpenCL device: %s", reason)
                : ulna_fail(error, ULNA_DEVICE_ERROR, "there is no OpenCL device '%.100s': %s",

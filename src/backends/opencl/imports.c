@@ -15,7 +15,7 @@ static ulna_status adopt(ulna_device_buffer made, int32_t code, ulna_device_buff
                          ulna_error *error) {
     ULNA_TRY(ulna_cl_check(code, "making a device buffer on existing memory", error));
     *buffer = ulna_allocate(&made.device->context->allocator, sizeof made);
-    if (*buffer == NULL) {
+    if (*buffer == nullptr) {
         ulna_cl_release(made.device, &made.memory);
         return ulna_fail_memory(error);
     }
@@ -26,7 +26,7 @@ static ulna_status adopt(ulna_device_buffer made, int32_t code, ulna_device_buff
 ulna_status ulna_device_buffer_view(const ulna_device_buffer *whole, size_t offset, size_t size,
                                     ulna_device_buffer **view, ulna_error *error) {
     ulna_device *device = whole->device;
-    *view = NULL;
+    *view = nullptr;
     if (size == 0 || offset > whole->size || size > whole->size - offset ||
         offset % device->buffer_alignment != 0) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
@@ -37,7 +37,7 @@ ulna_status ulna_device_buffer_view(const ulna_device_buffer *whole, size_t offs
     /* OpenCL has no parts of parts. */
     ulna_device_buffer made = {.device = device,
                                .size = size,
-                               .whole = whole->whole != NULL ? whole->whole : whole->memory,
+                               .whole = whole->whole != nullptr ? whole->whole : whole->memory,
                                .offset = whole->offset + offset};
     const size_t region[] = {made.offset, size};
     int32_t code = CL_SUCCESS;
@@ -47,7 +47,7 @@ ulna_status ulna_device_buffer_view(const ulna_device_buffer *whole, size_t offs
 }
 
 static ulna_status check_import(const ulna_device *device, bool has_memory, ulna_error *error) {
-    return device != NULL && has_memory
+    return device != nullptr && has_memory
                ? ULNA_OK
                : ulna_fail(error, ULNA_INVALID_ARGUMENT,
                            "an import needs a device, and memory of at least one byte");
@@ -55,8 +55,8 @@ static ulna_status check_import(const ulna_device *device, bool has_memory, ulna
 
 ulna_status ulna_device_buffer_import(ulna_device *device, void *memory, size_t size,
                                       ulna_device_buffer **buffer, ulna_error *error) {
-    *buffer = NULL;
-    ULNA_TRY(check_import(device, memory != NULL && size > 0, error));
+    *buffer = nullptr;
+    ULNA_TRY(check_import(device, memory != nullptr && size > 0, error));
     if ((uintptr_t)memory % ULNA_ALIGNMENT != 0) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "imported memory must be aligned to %d bytes", ULNA_ALIGNMENT);
@@ -72,30 +72,30 @@ ulna_status ulna_device_buffer_import(ulna_device *device, void *memory, size_t 
 static void *find_importer(const ulna_device *device) {
     enum { MOST_EXTENSION_BYTES = 16384 };
     char extensions[MOST_EXTENSION_BYTES] = "";
-    cl_platform_id platform = NULL;
+    cl_platform_id platform = nullptr;
     const ulna_cl_api *api = device->api;
     (void)api->get_device_info(device->id, CL_DEVICE_EXTENSIONS, sizeof extensions - 1, extensions,
-                               NULL);
+                               nullptr);
     (void)api->get_device_info(device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform,
-                               NULL);
-    return platform != NULL && strstr(extensions, "cl_arm_import_memory_dma_buf") != NULL
+                               nullptr);
+    return platform != nullptr && strstr(extensions, "cl_arm_import_memory_dma_buf") != nullptr
                ? api->find_extension(platform, "clImportMemoryARM")
-               : NULL;
+               : nullptr;
 }
 
 ulna_status ulna_device_buffer_import_dma_buf(ulna_device *device, int descriptor, size_t size,
                                               ulna_device_buffer **buffer, ulna_error *error) {
     static const intptr_t PROPERTIES[] = {CL_IMPORT_TYPE_ARM, CL_IMPORT_TYPE_DMA_BUF_ARM, 0};
-    *buffer = NULL;
+    *buffer = nullptr;
     ULNA_TRY(check_import(device, descriptor >= 0 && size > 0, error));
     void *symbol = find_importer(device);
-    if (symbol == NULL) {
+    if (symbol == nullptr) {
         return ulna_fail(
             error, ULNA_UNSUPPORTED,
             "'%.200s' cannot import a dma-buf; map it with mmap and import that memory",
             device->info->name);
     }
-    cl_mem (*import)(cl_context, uint64_t, const intptr_t *, void *, size_t, int32_t *) = NULL;
+    cl_mem (*import)(cl_context, uint64_t, const intptr_t *, void *, size_t, int32_t *) = nullptr;
     memcpy(&import, &symbol, sizeof import);
     ulna_device_buffer made = {.device = device, .size = size};
     int32_t code = CL_SUCCESS;

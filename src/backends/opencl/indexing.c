@@ -106,13 +106,13 @@ void ulna_cl_compile_scatter(ulna_cl_compiler *compiler) {
     const ulna_shape *shape = &ulna_input(node, UPDATES)->shape;
     const ulna_cl_operand output = ulna_cl_output(compiler, node->outputs[0]);
     ulna_cl_copy_view(
-        compiler, ulna_cl_view_of(compiler, node->inputs[INPUT], (ulna_cl_view_rules){0}), output);
+        compiler, ulna_cl_view_of(compiler, node->inputs[INPUT], (ulna_cl_view_rules){}), output);
     const addressing found = address(node);
     const bool is_nd = node->op == ULNA_OP_SCATTER_ND;
     const int64_t count = span(shape, 0, shape->rank);
     const int64_t turns = is_nd ? count / found.run : shape->dims[found.first_axis];
     const ulna_cl_view updates =
-        ulna_cl_view_of(compiler, node->inputs[UPDATES], (ulna_cl_view_rules){0});
+        ulna_cl_view_of(compiler, node->inputs[UPDATES], (ulna_cl_view_rules){});
     ulna_cl_begin(compiler, "scatter", 1);
     define_addressing(compiler, &found);
     ulna_cl_macro(compiler, "SCATTERS", true);
@@ -121,9 +121,9 @@ void ulna_cl_compile_scatter(ulna_cl_compiler *compiler) {
     ulna_cl_divisor(compiler, "INNER",
                     is_nd ? found.run : span(shape, found.first_axis + 1, shape->rank));
     ulna_cl_write(compiler, "OUTPUT", output);
-    ulna_cl_chain chain =
-        ulna_cl_chain_begin(compiler, "updated", "OLD",
-                            scatter->combines ? &output.encoding : &updates.operand.encoding, NULL);
+    ulna_cl_chain chain = ulna_cl_chain_begin(
+        compiler, "updated", "OLD",
+        scatter->combines ? &output.encoding : &updates.operand.encoding, nullptr);
     if (scatter->combines) {
         ulna_cl_chain_binary(compiler, &chain, scatter->function, updates, &output.encoding);
     } else {

@@ -19,7 +19,7 @@ static const struct {
 };
 
 bool ulna_cl_can_store(const ulna_tensor *tensor) {
-    return STORAGE[tensor->type].type != NULL &&
+    return STORAGE[tensor->type].type != nullptr &&
            (!ulna_is_quantized(tensor) ||
             (tensor->quantization.count == 1 && ulna_traits(tensor->type)->bits <= 16));
 }
@@ -32,7 +32,7 @@ bool ulna_cl_note(ulna_cl_compiler *compiler, ulna_status status) {
 void *ulna_cl_temporary(ulna_cl_compiler *compiler, size_t count, size_t size) {
     void *memory = ulna_region_array(&compiler->workspace, count, size);
     ulna_cl_note(compiler,
-                 memory == NULL ? ulna_fail_memory(compiler->compilation->error) : ULNA_OK);
+                 memory == nullptr ? ulna_fail_memory(compiler->compilation->error) : ULNA_OK);
     return memory;
 }
 
@@ -180,7 +180,7 @@ void ulna_cl_use_shared(ulna_cl_compiler *compiler, const char *fault) {
         ulna_cl_write(compiler, "SHARED",
                       (ulna_cl_operand){(ulna_cl_tensor *)&SHARED, {.type = ULNA_INT32}});
     }
-    if (fault != NULL && launch->fault == NULL) {
+    if (fault != nullptr && launch->fault == nullptr) {
         launch->fault = fault;
         launch->fault_code = (int32_t)compiler->node->id;
         ulna_cl_integer(compiler, "FAULT_CODE", launch->fault_code);
@@ -202,8 +202,8 @@ void ulna_cl_offer(ulna_cl_compiler *compiler, ulna_cl_choice choice, size_t loc
     }
     ulna_cl_choice *choices = ulna_region_grow(&compiler->workspace, launch->choices,
                                                launch->choice_count, sizeof choice);
-    if (ulna_cl_note(compiler,
-                     choices == NULL ? ulna_fail_memory(compiler->compilation->error) : ULNA_OK)) {
+    if (ulna_cl_note(compiler, choices == nullptr ? ulna_fail_memory(compiler->compilation->error)
+                                                  : ULNA_OK)) {
         choice.groups[1] = ulna_max_size(choice.groups[1], 1);
         launch->choices = choices;
         launch->choices[launch->choice_count++] = choice;
@@ -219,8 +219,8 @@ static void end_preamble(ulna_cl_compiler *compiler) {
     }
     const char *parameters = ulna_stream_take_text(&compiler->parameters, &compiler->workspace);
     const char *arguments = ulna_stream_take_text(&compiler->arguments, &compiler->workspace);
-    compiler->macros.has_failed |= parameters == NULL || arguments == NULL;
-    if (parameters != NULL && arguments != NULL) {
+    compiler->macros.has_failed |= parameters == nullptr || arguments == nullptr;
+    if (parameters != nullptr && arguments != nullptr) {
         ulna_cl_macro_text(compiler, "PARAMETERS_AS(ONLY)", parameters);
         ulna_cl_macro_text(compiler, "ARGUMENTS", arguments);
     }
@@ -233,7 +233,7 @@ void ulna_cl_end(ulna_cl_compiler *compiler, const char *const *files) {
     const char *functions = ulna_stream_take_text(&compiler->functions, &compiler->workspace);
     ulna_cl_launch *launch =
         ulna_region_copy(compiler->compilation->region, &compiler->launch, sizeof *launch);
-    if (macros == NULL || functions == NULL || launch == NULL) {
+    if (macros == nullptr || functions == nullptr || launch == nullptr) {
         ulna_cl_note(compiler, ulna_fail_memory(error));
         return;
     }
@@ -244,7 +244,7 @@ void ulna_cl_end(ulna_cl_compiler *compiler, const char *const *files) {
     }
     launch->source =
         (ulna_cl_source){{"", macros, ulna_cl_tensors_source, ulna_cl_functions_source, functions}};
-    for (size_t piece = 5; *files != NULL; piece++, files++) {
+    for (size_t piece = 5; *files != nullptr; piece++, files++) {
         launch->source.pieces[piece] = *files;
     }
     launch->previous = compiler->last;
@@ -254,5 +254,5 @@ void ulna_cl_end(ulna_cl_compiler *compiler, const char *const *files) {
 void ulna_cl_end_items(ulna_cl_compiler *compiler, const char *file, int64_t items) {
     ulna_cl_integer(compiler, "ITEMS", items);
     ulna_cl_offer(compiler, (ulna_cl_choice){.groups = {(size_t)items}}, 0);
-    ulna_cl_end(compiler, (const char *[]){file, NULL});
+    ulna_cl_end(compiler, (const char *[]){file, nullptr});
 }

@@ -78,7 +78,7 @@ static size_t count_threads(const ulna_cl_compiler *compiler, size_t items, size
 }
 
 static void add_pass(ulna_cl_compiler *compiler, const folding *self, const pass *launch) {
-    static const char *const NAMES[] = {"THREADS", NULL};
+    static const char *const NAMES[] = {"THREADS", nullptr};
     const ulna_lines *lines = &self->lines;
     const bool is_along = lines->stride == 1;
     const bool fits_int =
@@ -91,8 +91,8 @@ static void add_pass(ulna_cl_compiler *compiler, const folding *self, const pass
     ulna_cl_macro(compiler, "ALONG", is_along);
     ulna_cl_macro(compiler, "IS_WHOLE", self->is_whole);
     ulna_cl_macro(compiler, "IS_MERGED", launch->earlier_count == 1);
-    ulna_cl_macro(compiler, "READS_FOLDS", launch->earlier != NULL);
-    ulna_cl_macro(compiler, "WRITES_FOLDS", launch->later != NULL);
+    ulna_cl_macro(compiler, "READS_FOLDS", launch->earlier != nullptr);
+    ulna_cl_macro(compiler, "WRITES_FOLDS", launch->later != nullptr);
     ulna_cl_macro_text(compiler, "NUMBER_TYPE", type);
     ulna_cl_macro_text(compiler, "IDENTITY", identity_of(self, type));
     ulna_cl_integer(compiler, "LINES", (int64_t)lines->count);
@@ -105,11 +105,11 @@ static void add_pass(ulna_cl_compiler *compiler, const folding *self, const pass
         ulna_cl_macro(compiler, "SEEKS_SMALLEST", compiler->node->attributes.arg_reduce.smallest);
         ulna_cl_macro(compiler, "LAST_WINS", compiler->node->attributes.arg_reduce.last_wins);
     }
-    if (launch->earlier != NULL) {
+    if (launch->earlier != nullptr) {
         ulna_cl_read(compiler, "EARLIER", *launch->earlier);
         ulna_cl_integer(compiler, "FOLD_COUNT", (int64_t)launch->earlier_count);
     }
-    if (launch->later != NULL) {
+    if (launch->later != nullptr) {
         ulna_cl_write(compiler, "LATER", *launch->later);
     } else {
         self->finish(compiler, self);
@@ -137,7 +137,7 @@ static void add_pass(ulna_cl_compiler *compiler, const folding *self, const pass
                                        1 / (double)group},
                       sharing == 1 ? 0 : folds * group * MOST_FOLD_SIZE);
     }
-    ulna_cl_end(compiler, (const char *[]){ulna_cl_lines_source, NULL});
+    ulna_cl_end(compiler, (const char *[]){ulna_cl_lines_source, nullptr});
 }
 
 /* Lines that are long and few are folded in parts, which a second launch merges. */
@@ -201,7 +201,7 @@ static void finish_reduction(ulna_cl_compiler *compiler, const folding *self) {
 /* Copies the input so that the reduced axes come last. */
 static ulna_cl_operand gather_axes(ulna_cl_compiler *compiler, uint32_t mask) {
     const ulna_cl_view view =
-        ulna_cl_view_of(compiler, compiler->node->inputs[0], (ulna_cl_view_rules){0});
+        ulna_cl_view_of(compiler, compiler->node->inputs[0], (ulna_cl_view_rules){});
     ulna_cl_view sorted = {view.operand, view.offset};
     for (uint32_t is_reduced = 0; is_reduced <= 1; is_reduced++) {
         for (int32_t axis = 0; axis < view.rank; axis++) {
@@ -282,7 +282,7 @@ static void finish_normalization(ulna_cl_compiler *compiler, const folding *self
     ulna_cl_chain chain =
         ulna_cl_chain_begin(compiler, "finish", "RESULT", &FLOATS, node->outputs[0]);
     for (size_t index = 1; index < node->input_count; index++) {
-        if (node->inputs[index] != NULL) {
+        if (node->inputs[index] != nullptr) {
             ulna_cl_chain_binary(compiler, &chain, index == 1 ? ULNA_MULTIPLY : ULNA_ADD,
                                  ulna_cl_broadcast(compiler, node->inputs[index], &output->shape),
                                  &FLOATS);

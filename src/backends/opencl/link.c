@@ -5,8 +5,8 @@
 static size_t keep_needed(ulna_cl_compiler *compiler) {
     ulna_cl_partition *partition = compiler->partition;
     size_t count = 0;
-    for (ulna_cl_launch *launch = compiler->last; launch != NULL; launch = launch->previous) {
-        bool is_needed = launch->fault != NULL;
+    for (ulna_cl_launch *launch = compiler->last; launch != nullptr; launch = launch->previous) {
+        bool is_needed = launch->fault != nullptr;
         for (const ulna_cl_use *use = launch->uses; use < launch->uses + launch->use_count; use++) {
             is_needed |=
                 use->is_written && (use->tensor->is_needed || use->tensor->place == ULNA_CL_OUTPUT);
@@ -19,7 +19,7 @@ static size_t keep_needed(ulna_cl_compiler *compiler) {
         if (is_needed) {
             launch->next = partition->first;
             partition->first = launch;
-            partition->can_fault |= launch->fault != NULL;
+            partition->can_fault |= launch->fault != nullptr;
             count++;
         }
     }
@@ -28,11 +28,11 @@ static size_t keep_needed(ulna_cl_compiler *compiler) {
 
 static void find_lifetimes(const ulna_cl_partition *partition, size_t launch_count) {
     size_t step = 0;
-    for (const ulna_cl_launch *launch = partition->first; launch != NULL;
+    for (const ulna_cl_launch *launch = partition->first; launch != nullptr;
          launch = launch->next, step++) {
         for (const ulna_cl_use *use = launch->uses; use < launch->uses + launch->use_count; use++) {
             const ulna_cl_tensor *tensor = use->tensor;
-            if (tensor->block != NULL) {
+            if (tensor->block != nullptr) {
                 tensor->block->first =
                     tensor->place == ULNA_CL_INPUT ? 0 : ulna_min_size(tensor->block->first, step);
                 tensor->block->last = tensor->place == ULNA_CL_OUTPUT ? launch_count : step;
@@ -43,16 +43,17 @@ static void find_lifetimes(const ulna_cl_partition *partition, size_t launch_cou
 
 static bool plan_arena(ulna_cl_compiler *compiler, size_t launch_count) {
     size_t count = 0;
-    for (const ulna_cl_tensor *tensor = compiler->first_tensor; tensor != NULL;
+    for (const ulna_cl_tensor *tensor = compiler->first_tensor; tensor != nullptr;
          tensor = tensor->next) {
         count++;
     }
     ulna_block *blocks = ulna_cl_temporary(compiler, count, sizeof *blocks);
-    if (blocks == NULL) {
+    if (blocks == nullptr) {
         return false;
     }
     ulna_block *next = blocks;
-    for (ulna_cl_tensor *tensor = compiler->first_tensor; tensor != NULL; tensor = tensor->next) {
+    for (ulna_cl_tensor *tensor = compiler->first_tensor; tensor != nullptr;
+         tensor = tensor->next) {
         if (tensor->is_needed && tensor->place != ULNA_CL_CONSTANT) {
             tensor->block = next++;
             *tensor->block = (ulna_block){
@@ -64,20 +65,22 @@ static bool plan_arena(ulna_cl_compiler *compiler, size_t launch_count) {
                          &compiler->partition->arena_size)) {
         return false;
     }
-    for (ulna_cl_tensor *tensor = compiler->first_tensor; tensor != NULL; tensor = tensor->next) {
-        tensor->offset = tensor->block == NULL ? 0 : tensor->block->offset;
-        tensor->block = NULL;
+    for (ulna_cl_tensor *tensor = compiler->first_tensor; tensor != nullptr;
+         tensor = tensor->next) {
+        tensor->offset = tensor->block == nullptr ? 0 : tensor->block->offset;
+        tensor->block = nullptr;
     }
     return true;
 }
 
 static bool list_edges(const ulna_cl_compiler *compiler, ulna_cl_place place) {
     ulna_cl_partition *partition = compiler->partition;
-    for (ulna_cl_tensor *tensor = compiler->first_tensor; tensor != NULL; tensor = tensor->next) {
+    for (ulna_cl_tensor *tensor = compiler->first_tensor; tensor != nullptr;
+         tensor = tensor->next) {
         if (tensor->place == place && tensor->is_needed) {
             partition->edges = ulna_region_grow(compiler->compilation->region, partition->edges,
                                                 partition->edge_count, sizeof(ulna_cl_tensor *));
-            if (partition->edges == NULL) {
+            if (partition->edges == nullptr) {
                 return false;
             }
             partition->edges[partition->edge_count++] = tensor;
@@ -100,7 +103,7 @@ ulna_status ulna_cl_link(ulna_cl_compiler *compiler) {
     }
     ulna_value **values =
         ulna_region_array(compilation->region, partition->edge_count, sizeof(ulna_value *));
-    if (values == NULL) {
+    if (values == nullptr) {
         return ulna_fail_memory(compilation->error);
     }
     for (size_t index = 0; index < partition->edge_count; index++) {

@@ -44,7 +44,7 @@ void ulna_cl_compile_elementwise(ulna_cl_compiler *compiler) {
 }
 
 void ulna_cl_copy_view(ulna_cl_compiler *compiler, ulna_cl_view view, ulna_cl_operand target) {
-    ulna_cl_chain chain = begin_chain(compiler, "copy", view, NULL);
+    ulna_cl_chain chain = begin_chain(compiler, "copy", view, nullptr);
     ulna_cl_chain_end(compiler, &chain, &target.encoding);
     ulna_cl_write(compiler, "OUTPUT", target);
     end_chain(compiler, &view);
@@ -63,13 +63,13 @@ typedef struct batcher {
 static ulna_cl_view target_of(ulna_copy copy) {
     ulna_reverse_copy(&copy);
     copy.source_offset = copy.target_offset;
-    return ulna_cl_view_of_copy(NULL, NULL, &copy);
+    return ulna_cl_view_of_copy(nullptr, nullptr, &copy);
 }
 
 static ulna_cl_view source_of(const batcher *self, const ulna_copy *copy) {
     ulna_cl_compiler *compiler = self->compiler;
     ulna_cl_view view = ulna_cl_view_of_copy(
-        compiler, copy->source < 0 ? NULL : compiler->node->inputs[copy->source], copy);
+        compiler, copy->source < 0 ? nullptr : compiler->node->inputs[copy->source], copy);
     if (copy->source == ULNA_COPY_FROM_ZERO) {
         int64_t zero = 0;
         const ulna_tensor *encoding = &self->output.encoding;
@@ -138,9 +138,9 @@ static void flush(batcher *self) {
         total += count_of(&target);
     }
     const char *text = ulna_stream_take_text(&body, &compiler->workspace);
-    compiler->functions.has_failed |= text == NULL;
+    compiler->functions.has_failed |= text == nullptr;
     ulna_stream_print(&compiler->functions, "INLINE void work_on(PARAMETERS, int index) {\n%s}\n",
-                      text == NULL ? "" : text);
+                      text == nullptr ? "" : text);
     ulna_cl_end_items(compiler, ulna_cl_elementwise_source, total / compiler->width);
     self->count = 0;
     self->axis_count = 0;

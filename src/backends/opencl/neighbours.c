@@ -34,7 +34,7 @@ const char *ulna_cl_resize_refuses(const ulna_node *node) {
             return "opencl resizes up to three neighbouring axes, with up to 2^24 taps along each";
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 typedef struct entry {
@@ -42,11 +42,11 @@ typedef struct entry {
     float weight;
 } entry;
 
-/* Lists as many taps for each place as any has, and returns that number. `entries` may be NULL. */
+/* Lists as many taps for each place as any has, and returns that number. `entries` may be null. */
 static size_t list_taps(ulna_cl_compiler *compiler, int32_t axis, size_t each, entry *entries) {
     const ulna_node *node = compiler->node;
     if (axis < 0) {
-        if (entries != NULL) {
+        if (entries != nullptr) {
             *entries = (entry){0, 1};
         }
         return 1;
@@ -56,10 +56,10 @@ static size_t list_taps(ulna_cl_compiler *compiler, int32_t axis, size_t each, e
     const int64_t stride = (int64_t)ulna_shape_span(shape, axis + 1, shape->rank);
     ulna_tap *taps = ulna_cl_temporary(compiler, along.most_taps, sizeof *taps);
     size_t most = 1;
-    for (int64_t place = 0; taps != NULL && place < along.output; place++) {
+    for (int64_t place = 0; taps != nullptr && place < along.output; place++) {
         const size_t count = ulna_resize_taps(&along, place, taps);
         most = ulna_max_size(most, count);
-        for (size_t tap = 0; entries != NULL && tap < count; tap++) {
+        for (size_t tap = 0; entries != nullptr && tap < count; tap++) {
             entries[(size_t)place * each + tap] =
                 (entry){(int32_t)(taps[tap].place * stride), (float)taps[tap].weight};
         }
@@ -76,18 +76,18 @@ void ulna_cl_compile_resize(ulna_cl_compiler *compiler) {
     const ulna_cl_operand input = ulna_cl_input(compiler, node->inputs[0]);
     ulna_cl_begin(compiler, "resize", ulna_cl_width(inner, input.encoding.type));
     size_t taps[AXES];
-    size_t starts[AXES + 1] = {0};
+    size_t starts[AXES + 1] = {};
     for (int32_t index = 0; index < AXES; index++) {
         const int32_t axis = end - AXES + index;
         const int64_t places = axis < 0 ? 1 : y->shape.dims[axis];
-        taps[index] = list_taps(compiler, axis, 0, NULL);
+        taps[index] = list_taps(compiler, axis, 0, nullptr);
         starts[index + 1] = starts[index] + (size_t)places * taps[index];
         ulna_cl_divisor(compiler, ulna_cl_join("OUTPUT", ENDINGS[index]).text, places);
         (taps[index] <= 4 ? ulna_cl_macro : ulna_cl_integer)(
             compiler, ulna_cl_join("TAPS", ENDINGS[index]).text, (int64_t)taps[index]);
     }
     entry *entries = ulna_cl_temporary(compiler, starts[AXES], sizeof *entries);
-    for (int32_t index = 0; entries != NULL && index < AXES; index++) {
+    for (int32_t index = 0; entries != nullptr && index < AXES; index++) {
         list_taps(compiler, end - AXES + index, taps[index], entries + starts[index]);
     }
     const bool is_copy = node->attributes.resize.interpolation == ULNA_INTERPOLATE_NEAREST;

@@ -21,7 +21,7 @@ typedef enum ulna_cl_place {
 
 typedef struct ulna_cl_tensor {
     ulna_cl_place place;
-    ulna_value *value; /* NULL for scratch memory and for packed constants */
+    ulna_value *value; /* null for scratch memory and for packed constants */
     ulna_type type;    /* as stored: float16 may stand for float32 */
     size_t size;
     size_t offset; /* in the arena */
@@ -56,7 +56,7 @@ typedef struct ulna_cl_launch {
     const char *name;
     const ulna_node *node;
     uint64_t fused_multiply_adds;
-    const char *fault; /* what the kernel may find wrong with its data; NULL: nothing */
+    const char *fault; /* what the kernel may find wrong with its data; null: nothing */
     int32_t fault_code;
     size_t use_count;
     ulna_cl_use uses[ULNA_CL_MOST_TENSORS];
@@ -68,7 +68,7 @@ typedef struct ulna_cl_launch {
     /* These last only until it is linked. The source's first piece is left for a choice's macros.
      */
     ulna_cl_source source;
-    const char *const *setting_names; /* up to a NULL */
+    const char *const *setting_names; /* up to a null */
     bool adapts_to_group;             /* it works with fewer work-items than its choice asks for */
     bool is_untuned;
 

@@ -20,7 +20,7 @@ const char *ulna_cl_window_refuses(const ulna_node *node) {
                  (double)(axis->size - 1) * (double)axis->dilation + 1;
     }
     return reach <= MOST_REACH
-               ? NULL
+               ? nullptr
                : "opencl takes only images of up to 2^29 elements, with their padding";
 }
 
@@ -32,10 +32,10 @@ const char *ulna_cl_product_refuses(const ulna_node *node) {
     const bool is_real = ulna_product_kind_of(node) == ULNA_PRODUCT_REAL;
     if (!ulna_cl_can_store(x) || output->type == ULNA_BOOL || x->type == ULNA_BOOL ||
         weights->type == ULNA_BOOL || (is_real && ulna_is_plain_integer(output)) ||
-        (bias != NULL && ulna_type_size(bias->type) == 0)) {
+        (bias != nullptr && ulna_type_size(bias->type) == 0)) {
         return "opencl has no product of these types";
     }
-    return node->op == ULNA_OP_MATMUL ? NULL : ulna_cl_window_refuses(node);
+    return node->op == ULNA_OP_MATMUL ? nullptr : ulna_cl_window_refuses(node);
 }
 
 static ulna_cl_view one_axis(int64_t size, int64_t stride) {
@@ -77,7 +77,7 @@ static void describe_matmul(ulna_cl_product *product) {
                                (int64_t)geometry.b_depth_stride};
     const ulna_copy sets =
         ulna_block_copy(&geometry.batches, &geometry.b_batches, &geometry.batches);
-    product->weight_sets = ulna_cl_view_of_copy(NULL, NULL, &sets);
+    product->weight_sets = ulna_cl_view_of_copy(nullptr, nullptr, &sets);
 }
 
 static double span_of(const ulna_tensor *tensor) {
@@ -88,10 +88,11 @@ static double span_of(const ulna_tensor *tensor) {
 static bool needs_wide_sums(const ulna_cl_product *product) {
     const ulna_node *node = product->node;
     const ulna_tensor *bias =
-        product->kind == ULNA_PRODUCT_INTEGER ? ulna_input(node, ULNA_PRODUCT_BIAS) : NULL;
-    double most_bias = bias != NULL && bias->data == NULL ? span_of(bias) : 0;
+        product->kind == ULNA_PRODUCT_INTEGER ? ulna_input(node, ULNA_PRODUCT_BIAS) : nullptr;
+    double most_bias = bias != nullptr && bias->data == nullptr ? span_of(bias) : 0;
     for (size_t index = 0;
-         bias != NULL && bias->data != NULL && index < ulna_shape_count(&bias->shape); index++) {
+         bias != nullptr && bias->data != nullptr && index < ulna_shape_count(&bias->shape);
+         index++) {
         const double magnitude = __builtin_fabs((double)ulna_get_integer(bias, index));
         most_bias = magnitude > most_bias ? magnitude : most_bias;
     }
@@ -126,7 +127,7 @@ static ulna_cl_view view_input(ulna_cl_compiler *compiler, ulna_cl_product *prod
             (ulna_cl_view_rules){product->depth % 4 == 0 && is_depth_last ? -1 : 0});
     }
     const ulna_copy whole = ulna_block_copy(shape, shape, shape);
-    ulna_cl_view view = ulna_cl_view_of_copy(NULL, NULL, &whole);
+    ulna_cl_view view = ulna_cl_view_of_copy(nullptr, nullptr, &whole);
     view.operand = ulna_cl_input(compiler, value);
     if (product->kind == ULNA_PRODUCT_DYNAMIC) {
         const int64_t count = (int64_t)ulna_shape_count(shape);
@@ -177,7 +178,7 @@ static void find_matrices(ulna_cl_compiler *compiler, ulna_cl_product *product) 
         lines.axes[axis].source_stride *= row.size;
     }
     lines.axes[lines.rank++] = (ulna_copy_axis){row.size, 1};
-    product->range_rows = ulna_cl_view_of_copy(NULL, NULL, &lines);
+    product->range_rows = ulna_cl_view_of_copy(nullptr, nullptr, &lines);
 }
 
 bool ulna_cl_reads_vectors(const ulna_cl_product *product, int64_t width) {
@@ -190,7 +191,7 @@ static ulna_cl_operand scales_of(ulna_cl_compiler *compiler, const ulna_cl_produ
     const size_t count =
         (size_t)((product->sets - 1) * product->channel_set_step + product->columns);
     float *scales = ulna_cl_temporary(compiler, count, sizeof *scales);
-    for (size_t channel = 0; scales != NULL && channel < count; channel++) {
+    for (size_t channel = 0; scales != nullptr && channel < count; channel++) {
         scales[channel] = product->kind == ULNA_PRODUCT_DYNAMIC
                               ? ulna_scale(ulna_input(product->node, ULNA_PRODUCT_WEIGHTS), channel)
                               : ulna_product_scale(product->node, channel);
@@ -213,7 +214,8 @@ static ulna_cl_operand bias_of(ulna_cl_compiler *compiler, const ulna_cl_product
 void ulna_cl_define_sums(ulna_cl_compiler *compiler, const ulna_cl_product *product,
                          const ulna_cl_operand *bias) {
     const char *integers = product->is_wide ? "long" : "int";
-    const bool has_bias = bias != NULL || ulna_input(product->node, ULNA_PRODUCT_BIAS) != NULL;
+    const bool has_bias =
+        bias != nullptr || ulna_input(product->node, ULNA_PRODUCT_BIAS) != nullptr;
     ulna_cl_macro(compiler, "ARITHMETIC", product->kind);
     ulna_cl_macro_text(compiler, "SUM_TYPE",
                        product->kind == ULNA_PRODUCT_REAL ? "float" : integers);
@@ -221,7 +223,7 @@ void ulna_cl_define_sums(ulna_cl_compiler *compiler, const ulna_cl_product *prod
     ulna_cl_macro(compiler, "HAS_BIAS", has_bias);
     ulna_cl_read(compiler, "INPUT", product->input_rows.operand);
     if (has_bias) {
-        ulna_cl_read(compiler, "BIAS", bias != NULL ? *bias : bias_of(compiler, product));
+        ulna_cl_read(compiler, "BIAS", bias != nullptr ? *bias : bias_of(compiler, product));
     }
     if (product->kind != ULNA_PRODUCT_REAL) {
         ulna_cl_read(compiler, "SCALES", scales_of(compiler, product));
@@ -229,7 +231,7 @@ void ulna_cl_define_sums(ulna_cl_compiler *compiler, const ulna_cl_product *prod
     if (product->kind == ULNA_PRODUCT_DYNAMIC) {
         ulna_cl_read(compiler, "RANGES", product->ranges);
         ulna_cl_define_walk(compiler, "range_of",
-                            ulna_shares_range(product->node) ? (ulna_cl_view){0}
+                            ulna_shares_range(product->node) ? (ulna_cl_view){}
                                                              : product->range_rows);
     }
 }

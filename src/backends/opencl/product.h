@@ -78,7 +78,7 @@ ulna_cl_operand ulna_cl_pack_offsets(ulna_cl_compiler *compiler, const ulna_cl_p
 ulna_cl_product ulna_cl_describe_product(const ulna_node *node);
 
 /* Defines what kernels/products.cl needs but for the chain. `bias` replaces the node's, unless
- * NULL. */
+ * null. */
 void ulna_cl_define_sums(ulna_cl_compiler *compiler, const ulna_cl_product *product,
                          const ulna_cl_operand *bias);
 
@@ -116,7 +116,7 @@ typedef struct ulna_cl_tiling {
     ulna_cl_core core;
     int64_t element_size;
     bool gathers;
-    const ulna_geometry *depthwise; /* of the convolution that is fused after it, or NULL */
+    const ulna_geometry *depthwise; /* of the convolution that is fused after it, or null */
 } ulna_cl_tiling;
 
 /* Whether the device has room for the smallest tiles, and for the smallest patches. */

@@ -18,7 +18,7 @@ typedef struct ulna_cl_program {
 
 static uint32_t count_pieces(const ulna_cl_source *source) {
     uint32_t count = 0;
-    while (count < ULNA_CL_MOST_PIECES && source->pieces[count] != NULL) {
+    while (count < ULNA_CL_MOST_PIECES && source->pieces[count] != nullptr) {
         count++;
     }
     return count;
@@ -32,16 +32,16 @@ uint64_t ulna_cl_source_key(const ulna_cl_source *source) {
     return key;
 }
 
-/* Returns NULL when memory runs out. */
+/* Returns null when memory runs out. */
 static program *find_or_add(ulna_device *device, uint64_t key) {
     pthread_mutex_lock(&device->lock);
     program *found = device->programs;
-    while (found != NULL && found->key != key) {
+    while (found != nullptr && found->key != key) {
         found = found->next;
     }
-    if (found == NULL) {
+    if (found == nullptr) {
         found = ulna_allocate(&device->context->allocator, sizeof *found);
-        if (found != NULL) {
+        if (found != nullptr) {
             *found = (program){key, PTHREAD_MUTEX_INITIALIZER, .next = device->programs};
             device->programs = found;
         }
@@ -51,20 +51,21 @@ static program *find_or_add(ulna_device *device, uint64_t key) {
 }
 
 static int32_t build(const ulna_device *device, cl_program handle) {
-    return device->api->build_program(handle, 1, &device->id, ULNA_CL_BUILD_OPTIONS, NULL, NULL);
+    return device->api->build_program(handle, 1, &device->id, ULNA_CL_BUILD_OPTIONS, nullptr,
+                                      nullptr);
 }
 
 static cl_program load(const ulna_device *device, uint64_t key) {
     const ulna_buffer entry = ulna_cl_cache_read(device, KIND, key);
-    if (entry.data == NULL) {
-        return NULL;
+    if (entry.data == nullptr) {
+        return nullptr;
     }
     const unsigned char *binary = entry.data;
-    cl_program handle =
-        device->api->load_program(device->handle, 1, &device->id, &entry.size, &binary, NULL, NULL);
-    if (handle != NULL && build(device, handle) != CL_SUCCESS) {
+    cl_program handle = device->api->load_program(device->handle, 1, &device->id, &entry.size,
+                                                  &binary, nullptr, nullptr);
+    if (handle != nullptr && build(device, handle) != CL_SUCCESS) {
         (void)device->api->release_program(handle);
-        handle = NULL;
+        handle = nullptr;
     }
     ulna_release(&device->context->allocator, entry.data);
     return handle;
@@ -72,16 +73,16 @@ static cl_program load(const ulna_device *device, uint64_t key) {
 
 static void save(const ulna_device *device, const program *built) {
     const ulna_cl_api *api = device->api;
-    ulna_buffer entry = {0};
-    if (device->cache_folder == NULL ||
+    ulna_buffer entry = {};
+    if (device->cache_folder == nullptr ||
         api->get_program_info(built->handle, CL_PROGRAM_BINARY_SIZES, sizeof entry.size,
-                              &entry.size, NULL) != CL_SUCCESS) {
+                              &entry.size, nullptr) != CL_SUCCESS) {
         return;
     }
     entry.data = ulna_allocate(&device->context->allocator, entry.size);
-    if (entry.data != NULL &&
+    if (entry.data != nullptr &&
         api->get_program_info(built->handle, CL_PROGRAM_BINARIES, sizeof entry.data, &entry.data,
-                              NULL) == CL_SUCCESS) {
+                              nullptr) == CL_SUCCESS) {
         ulna_cl_cache_write(device, KIND, built->key, entry);
     }
     ulna_release(&device->context->allocator, entry.data);
@@ -90,22 +91,22 @@ static void save(const ulna_device *device, const program *built) {
 static void explain(const ulna_device *device, cl_program handle, int32_t code,
                     ulna_error *failure) {
     size_t size = 0;
-    (void)device->api->get_build_info(handle, device->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    (void)device->api->get_build_info(handle, device->id, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
     char *log = ulna_allocate_zeroed(&device->context->allocator, size + 1, 1);
-    if (log != NULL) {
+    if (log != nullptr) {
         (void)device->api->get_build_info(handle, device->id, CL_PROGRAM_BUILD_LOG, size, log,
-                                          NULL);
+                                          nullptr);
     }
     ulna_error_set(failure, ULNA_DEVICE_ERROR,
                    "the driver of '%.100s' failed to build a kernel (error %d): %.700s",
-                   device->info->name, (int)code, log == NULL ? "" : log);
+                   device->info->name, (int)code, log == nullptr ? "" : log);
     ulna_release(&device->context->allocator, log);
 }
 
 static void compile(const ulna_device *device, const ulna_cl_source *source, program *made) {
     int32_t code = CL_SUCCESS;
     cl_program handle = device->api->create_program(device->handle, count_pieces(source),
-                                                    (const char **)source->pieces, NULL, &code);
+                                                    (const char **)source->pieces, nullptr, &code);
     if (ulna_cl_check(code, "making a program", &made->failure) != ULNA_OK) {
         return;
     }
@@ -121,10 +122,10 @@ static void compile(const ulna_device *device, const ulna_cl_source *source, pro
 
 /* With the program's lock held. */
 static void make(const ulna_device *device, const ulna_cl_source *source, program *made) {
-    if (made->handle == NULL) {
+    if (made->handle == nullptr) {
         made->handle = load(device, made->key);
     }
-    if (made->handle == NULL) {
+    if (made->handle == nullptr) {
         compile(device, source, made);
     }
 }
@@ -138,7 +139,7 @@ static void prepare(const void *job, size_t task, size_t thread) {
     (void)thread;
     const batch *all = job;
     program *found = find_or_add(all->device, ulna_cl_source_key(&all->sources[task]));
-    if (found != NULL && pthread_mutex_trylock(&found->lock) == 0) {
+    if (found != nullptr && pthread_mutex_trylock(&found->lock) == 0) {
         if (found->failure.status == ULNA_OK) {
             make(all->device, &all->sources[task], found);
         }
@@ -158,13 +159,13 @@ void ulna_cl_prepare_programs(ulna_device *device, const ulna_cl_source *sources
 ulna_status ulna_cl_create_kernel(ulna_device *device, const ulna_cl_source *source,
                                   cl_kernel *kernel, ulna_error *error) {
     program *found = find_or_add(device, ulna_cl_source_key(source));
-    if (found == NULL) {
+    if (found == nullptr) {
         return ulna_fail_memory(error);
     }
     pthread_mutex_lock(&found->lock);
     make(device, source, found);
     ulna_status status = found->failure.status;
-    if (found->handle == NULL) {
+    if (found->handle == nullptr) {
         ulna_error_set(error, status, "%s", found->failure.message);
     } else {
         int32_t code = CL_SUCCESS;
@@ -176,10 +177,10 @@ ulna_status ulna_cl_create_kernel(ulna_device *device, const ulna_cl_source *sou
 }
 
 void ulna_cl_release_programs(ulna_device *device) {
-    while (device->programs != NULL) {
+    while (device->programs != nullptr) {
         program *freed = device->programs;
         device->programs = freed->next;
-        if (freed->handle != NULL) {
+        if (freed->handle != nullptr) {
             (void)device->api->release_program(freed->handle);
         }
         pthread_mutex_destroy(&freed->lock);

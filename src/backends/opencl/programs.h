@@ -8,7 +8,7 @@
 
 enum { ULNA_CL_MOST_PIECES = 12 };
 
-/* A program whose one kernel is named `run`. Its text is the pieces up to the first NULL. */
+/* A program whose one kernel is named `run`. Its text is the pieces up to the first null. */
 typedef struct ulna_cl_source {
     const char *pieces[ULNA_CL_MOST_PIECES];
 } ulna_cl_source;

@@ -17,19 +17,20 @@ static bool is_weights(size_t input) {
 
 const char *ulna_cl_recurrence_refuses(const ulna_node *node) {
     const bool is_integer = node->op == ULNA_OP_INTEGER_LSTM;
-    if (is_integer && ulna_input(node, ULNA_RECURRENCE_NORM_SCALE) != NULL) {
+    if (is_integer && ulna_input(node, ULNA_RECURRENCE_NORM_SCALE) != nullptr) {
         return "opencl has no integer LSTM with layer normalisation";
     }
     for (size_t input = 0; input < node->input_count; input++) {
         const ulna_tensor *tensor = ulna_input(node, input);
-        const bool must_be_plain = input == ULNA_RECURRENCE_LENGTHS ||
-                                   (is_weights(input) && tensor != NULL && tensor->data == NULL);
-        if (tensor != NULL && must_be_plain &&
+        const bool must_be_plain =
+            input == ULNA_RECURRENCE_LENGTHS ||
+            (is_weights(input) && tensor != nullptr && tensor->data == nullptr);
+        if (tensor != nullptr && must_be_plain &&
             (!ulna_cl_can_store(tensor) || (is_integer && is_weights(input)))) {
             return "opencl takes quantised recurrent weights only as constants";
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 typedef struct transposer {
@@ -92,7 +93,7 @@ static ulna_cl_operand operand_of(ulna_cl_compiler *compiler, size_t input) {
                   &(ulna_packing){value, .size = ulna_tensor_size(tensor), .job = tensor->data},
                   false)
             : ulna_cl_input(compiler, value);
-    operand.encoding.quantization = (ulna_quantization){0};
+    operand.encoding.quantization = (ulna_quantization){};
     return operand;
 }
 
@@ -144,8 +145,8 @@ static void define_floats(ulna_cl_compiler *compiler) {
     ulna_cl_float(compiler, "CELL_CLIP", recurrence->cell_clip);
     ulna_cl_float(compiler, "PROJECTION_CLIP", recurrence->projection_clip);
     for (size_t index = 0; index < ULNA_COUNT(FUNCTIONS); index++) {
-        ulna_cl_chain chain =
-            ulna_cl_chain_begin(compiler, FUNCTIONS[index][0], FUNCTIONS[index][1], &FLOATS, NULL);
+        ulna_cl_chain chain = ulna_cl_chain_begin(compiler, FUNCTIONS[index][0],
+                                                  FUNCTIONS[index][1], &FLOATS, nullptr);
         ulna_cl_chain_unary(compiler, &chain, &recurrence->activations[index]);
         ulna_cl_chain_end(compiler, &chain, &FLOATS);
     }
@@ -157,22 +158,22 @@ void ulna_cl_compile_recurrence(ulna_cl_compiler *compiler) {
     const ulna_recurrence_attributes *recurrence = &node->attributes.recurrence;
     const ulna_recurrence_sizes sizes = ulna_recurrence_sizes_of(node);
     const bool is_integer = node->op == ULNA_OP_INTEGER_LSTM;
-    ulna_cl_operand operands[ULNA_RECURRENCE_INPUT_COUNT] = {0};
+    ulna_cl_operand operands[ULNA_RECURRENCE_INPUT_COUNT] = {};
     for (size_t input = 0; input < node->input_count; input++) {
         const bool is_unused =
             input == ULNA_RECURRENCE_CELL && node->output_count <= ULNA_LAST_CELL;
-        operands[input] = node->inputs[input] == NULL || is_unused ? operands[input]
-                                                                   : operand_of(compiler, input);
+        operands[input] = node->inputs[input] == nullptr || is_unused ? operands[input]
+                                                                      : operand_of(compiler, input);
     }
     ulna_cl_begin(compiler, is_integer ? "integer_lstm" : "recurrence", 1);
     for (size_t input = 0; input < ULNA_RECURRENCE_INPUT_COUNT; input++) {
         ulna_stream_print(&compiler->macros, "#define HAS_%s %d\n", INPUTS[input],
-                          operands[input].tensor != NULL);
-        if (operands[input].tensor != NULL) {
+                          operands[input].tensor != nullptr);
+        if (operands[input].tensor != nullptr) {
             ulna_cl_read(compiler, INPUTS[input], operands[input]);
         }
     }
-    if (operands[ULNA_RECURRENCE_LENGTHS].tensor != NULL) {
+    if (operands[ULNA_RECURRENCE_LENGTHS].tensor != nullptr) {
         ulna_cl_use_shared(compiler, "a length is outside 0 to the number of steps");
     }
     for (size_t output = 0; output < node->output_count && output < ULNA_COUNT(OUTPUTS); output++) {
@@ -200,5 +201,5 @@ void ulna_cl_compile_recurrence(ulna_cl_compiler *compiler) {
     ulna_cl_end(compiler, (const char *[]){ulna_cl_sequences_source,
                                            is_integer ? ulna_cl_integer_lstm_source
                                                       : ulna_cl_recurrence_source,
-                                           NULL});
+                                           nullptr});
 }

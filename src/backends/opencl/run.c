@@ -11,8 +11,8 @@ ulna_cl_location ulna_cl_locate(const ulna_cl_partition *partition, const ulna_c
     if (tensor->place == ULNA_CL_SHARED) {
         return (ulna_cl_location){partition->session->shared, 0};
     }
-    return tensor->lent != NULL ? (ulna_cl_location){tensor->lent, 0}
-                                : (ulna_cl_location){partition->session->arena, tensor->offset};
+    return tensor->lent != nullptr ? (ulna_cl_location){tensor->lent, 0}
+                                   : (ulna_cl_location){partition->session->arena, tensor->offset};
 }
 
 ulna_status ulna_cl_set_arguments(const ulna_cl_partition *partition, ulna_cl_launch *launch,
@@ -39,7 +39,7 @@ ulna_status ulna_cl_set_arguments(const ulna_cl_partition *partition, ulna_cl_la
 static ulna_status enqueue(const ulna_cl_partition *partition, cl_command_queue queue,
                            const ulna_cl_launch *launch, cl_event *event, ulna_error *error) {
     const int32_t code = partition->device->api->launch(
-        queue, launch->kernel, 2, NULL, launch->global, launch->local, 0, NULL, event);
+        queue, launch->kernel, 2, nullptr, launch->global, launch->local, 0, nullptr, event);
     const ulna_status status = ulna_cl_check(code, "launching its kernel", error);
     if (status != ULNA_OK) {
         ulna_error_locate(error, launch->node);
@@ -53,18 +53,18 @@ ulna_status ulna_cl_time_launch(const ulna_cl_partition *partition, const ulna_c
     const ulna_cl_api *api = device->api;
     cl_command_queue *queue = &partition->session->timed_queue;
     int32_t code = CL_SUCCESS;
-    if (*queue == NULL) {
+    if (*queue == nullptr) {
         *queue = api->create_queue(device->handle, device->id, CL_QUEUE_PROFILING_ENABLE, &code);
         ULNA_TRY(ulna_cl_check(code, "making a command queue", error));
     }
-    cl_event event = NULL;
+    cl_event event = nullptr;
     ULNA_TRY(enqueue(partition, *queue, launch, &event, error));
     code = api->finish(*queue);
-    uint64_t times[2] = {0};
+    uint64_t times[2] = {};
     for (uint32_t side = 0; side < 2 && code == CL_SUCCESS; side++) {
         code = api->get_event_time(
             event, side == 0 ? CL_PROFILING_COMMAND_START : CL_PROFILING_COMMAND_END,
-            sizeof times[side], &times[side], NULL);
+            sizeof times[side], &times[side], nullptr);
     }
     (void)api->release_event(event);
     *nanoseconds = times[1] - times[0];
@@ -75,14 +75,14 @@ static ulna_status read_fault(ulna_cl_partition *partition, bool waits, ulna_err
     const ulna_cl_session *session = partition->session;
     return ulna_cl_check(partition->device->api->read(session->queue, session->shared, waits, 0,
                                                       sizeof partition->fault_code,
-                                                      &partition->fault_code, 0, NULL, NULL),
+                                                      &partition->fault_code, 0, nullptr, nullptr),
                          "reading from the device", error);
 }
 
 static ulna_status report_fault(ulna_cl_partition *partition, ulna_error *error) {
     for (const ulna_cl_launch *launch = partition->first;
-         partition->fault_code != 0 && launch != NULL; launch = launch->next) {
-        if (launch->fault != NULL && launch->fault_code == partition->fault_code) {
+         partition->fault_code != 0 && launch != nullptr; launch = launch->next) {
+        if (launch->fault != nullptr && launch->fault_code == partition->fault_code) {
             partition->fault_code = 0;
             ULNA_TRY(ulna_cl_clear_shared(partition->session, error));
             ulna_error_set(error, ULNA_INVALID_ARGUMENT, "%s", launch->fault);
@@ -112,24 +112,24 @@ static ulna_status place_edge(const ulna_cl_partition *partition, const ulna_fra
     const ulna_device_buffer *buffer = is_input
                                            ? frame->input_buffers[index]
                                            : frame->output_buffers[index - partition->input_count];
-    if (buffer != NULL && (buffer->device != device || buffer->map_count > 0)) {
+    if (buffer != nullptr && (buffer->device != device || buffer->map_count > 0)) {
         return ulna_fail(frame->error, ULNA_INVALID_ARGUMENT, "the device buffer for '%.200s' %s",
                          edge->value->tensor.name,
                          buffer->device != device ? "is not on the plan's device"
                                                   : "is mapped; unmap it first");
     }
     void *data = host_data(partition, frame, index);
-    cl_mem memory = buffer == NULL ? NULL : buffer->memory;
-    if (buffer == NULL && device->has[ULNA_CL_SHARED_MEMORY] && edge->size >= LEAST_WRAPPED_SIZE &&
-        (uintptr_t)data % device->buffer_alignment == 0) {
+    cl_mem memory = buffer == nullptr ? nullptr : buffer->memory;
+    if (buffer == nullptr && device->has[ULNA_CL_SHARED_MEMORY] &&
+        edge->size >= LEAST_WRAPPED_SIZE && (uintptr_t)data % device->buffer_alignment == 0) {
         const unsigned flags =
             CL_MEM_USE_HOST_PTR | (is_input ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE);
-        memory = device->api->create_buffer(device->handle, flags, edge->size, data, NULL);
-        edge->is_wrapped = memory != NULL;
+        memory = device->api->create_buffer(device->handle, flags, edge->size, data, nullptr);
+        edge->is_wrapped = memory != nullptr;
     }
     /* A handle that was freed can come back as another buffer's, so lent memory always counts as
      * new. */
-    edge->has_moved |= memory != NULL || edge->lent != NULL;
+    edge->has_moved |= memory != nullptr || edge->lent != nullptr;
     edge->lent = memory;
     return ULNA_OK;
 }
@@ -141,7 +141,7 @@ static ulna_status bind(ulna_cl_partition *partition, const ulna_frame *frame) {
         ULNA_TRY(place_edge(partition, frame, index));
         has_any_moved |= partition->edges[index]->has_moved;
     }
-    for (ulna_cl_launch *launch = partition->first; has_any_moved && launch != NULL;
+    for (ulna_cl_launch *launch = partition->first; has_any_moved && launch != nullptr;
          launch = launch->next) {
         bool has_moved = partition->generation != partition->session->generation;
         for (size_t index = 0; index < launch->use_count; index++) {
@@ -167,16 +167,17 @@ static ulna_status transfer(const ulna_cl_partition *partition, const ulna_frame
     const bool is_input = index < partition->input_count;
     void *data = host_data(partition, frame, index);
     int32_t code = CL_SUCCESS;
-    if (edge->lent == NULL) {
+    if (edge->lent == nullptr) {
         code = is_input ? api->write(session->queue, session->arena, false, edge->offset,
-                                     edge->size, data, 0, NULL, NULL)
+                                     edge->size, data, 0, nullptr, nullptr)
                         : api->read(session->queue, session->arena, false, edge->offset, edge->size,
-                                    data, 0, NULL, NULL);
+                                    data, 0, nullptr, nullptr);
     } else if (edge->is_wrapped && !is_input) {
         void *mapped = api->map(session->queue, edge->lent, false, CL_MAP_READ, 0, edge->size, 0,
-                                NULL, NULL, &code);
-        code = code == CL_SUCCESS ? api->unmap(session->queue, edge->lent, mapped, 0, NULL, NULL)
-                                  : code;
+                                nullptr, nullptr, &code);
+        code = code == CL_SUCCESS
+                   ? api->unmap(session->queue, edge->lent, mapped, 0, nullptr, nullptr)
+                   : code;
     }
     return ulna_cl_check(
         code, is_input ? "copying an input to the device" : "copying an output from the device",
@@ -188,12 +189,12 @@ static ulna_status enqueue_all(ulna_cl_partition *partition, const ulna_frame *f
     for (size_t index = 0; index < partition->input_count; index++) {
         ULNA_TRY(transfer(partition, frame, index));
     }
-    if (frame->watcher != NULL) {
+    if (frame->watcher != nullptr) {
         ULNA_TRY(ulna_cl_run_watched(partition, frame));
     }
-    for (const ulna_cl_launch *launch = partition->first; frame->watcher == NULL && launch != NULL;
-         launch = launch->next) {
-        ULNA_TRY(enqueue(partition, partition->session->queue, launch, NULL, frame->error));
+    for (const ulna_cl_launch *launch = partition->first;
+         frame->watcher == nullptr && launch != nullptr; launch = launch->next) {
+        ULNA_TRY(enqueue(partition, partition->session->queue, launch, nullptr, frame->error));
     }
     for (size_t index = partition->input_count; index < partition->edge_count; index++) {
         ULNA_TRY(transfer(partition, frame, index));
@@ -215,15 +216,16 @@ ulna_status ulna_cl_run(const ulna_workload *workload, const ulna_frame *frame) 
         }
     }
     if (status != ULNA_OK || code != CL_SUCCESS) {
-        (void)ulna_cl_clear_shared(partition->session, NULL);
+        (void)ulna_cl_clear_shared(partition->session, nullptr);
         return status != ULNA_OK ? status : ulna_cl_check(code, "running the model", frame->error);
     }
     return report_fault(partition, frame->error);
 }
 
 void ulna_cl_release_partition(ulna_cl_partition *partition) {
-    for (const ulna_cl_launch *launch = partition->first; launch != NULL; launch = launch->next) {
-        if (launch->kernel != NULL) {
+    for (const ulna_cl_launch *launch = partition->first; launch != nullptr;
+         launch = launch->next) {
+        if (launch->kernel != nullptr) {
             (void)partition->device->api->release_kernel(launch->kernel);
         }
     }

@@ -7,22 +7,22 @@
 enum { TEXEL_ELEMENTS = 4 };
 
 static bool is_inside(const ulna_cl_compiler *compiler, const ulna_node *node) {
-    return node != NULL &&
+    return node != nullptr &&
            ulna_position_of(compiler->compilation, node) < compiler->compilation->node_count;
 }
 
 bool ulna_cl_is_ready(const ulna_cl_compiler *compiler, const ulna_value *value) {
     const ulna_value *root = ulna_origin_of(value);
-    return compiler->tensors[root->id] != NULL || !is_inside(compiler, root->producer);
+    return compiler->tensors[root->id] != nullptr || !is_inside(compiler, root->producer);
 }
 
 static ulna_cl_operand add_tensor(ulna_cl_compiler *compiler, ulna_cl_tensor tensor,
                                   ulna_tensor encoding) {
     tensor.type = encoding.type;
     tensor.next = compiler->first_tensor;
-    encoding.data = NULL;
+    encoding.data = nullptr;
     ulna_cl_tensor *added = ulna_region_copy(compiler->compilation->region, &tensor, sizeof tensor);
-    if (added == NULL) {
+    if (added == nullptr) {
         ulna_cl_note(compiler, ulna_fail_memory(compiler->compilation->error));
         return (ulna_cl_operand){&compiler->spare, encoding};
     }
@@ -38,11 +38,11 @@ ulna_cl_operand ulna_cl_scratch(ulna_cl_compiler *compiler, ulna_type type, size
 
 static ulna_status upload(const ulna_device *device, const ulna_packing *packing, cl_mem *memory,
                           ulna_error *error) {
-    if (packing->pack == NULL) {
+    if (packing->pack == nullptr) {
         return ulna_cl_allocate(device, packing->size, packing->job, memory, error);
     }
     void *packed = ulna_allocate_zeroed(&device->context->allocator, packing->size, 1);
-    if (packed == NULL) {
+    if (packed == nullptr) {
         return ulna_fail_memory(error);
     }
     packing->pack(packing->job, packed);
@@ -61,20 +61,20 @@ static ulna_status make_image(const ulna_device *device, ulna_cl_constant *const
                                        .buffer = constant->memory};
     int32_t code = CL_SUCCESS;
     constant->image = device->api->create_image(device->handle, CL_MEM_READ_ONLY, &format,
-                                                &description, NULL, &code);
+                                                &description, nullptr, &code);
     return ulna_cl_check(code, "making an image of weights", error);
 }
 
 static void leave_blank(const void *job, void *constant) {
     (void)job;
-    *(ulna_cl_constant *)constant = (ulna_cl_constant){0};
+    *(ulna_cl_constant *)constant = (ulna_cl_constant){};
 }
 
 /* The plan's cache holds only the record of a constant, under the key of its packing. */
 static ulna_cl_constant *find_record(const ulna_cl_compiler *compiler, ulna_type type,
                                      const ulna_packing *packing) {
     const ulna_compilation *compilation = compiler->compilation;
-    if (packing->source == NULL) {
+    if (packing->source == nullptr) {
         return ulna_region_array(compilation->region, 1, sizeof(ulna_cl_constant));
     }
     ulna_packing key = {packing->source,
@@ -95,20 +95,21 @@ ulna_cl_operand ulna_cl_packed(ulna_cl_compiler *compiler, ulna_type type,
                                const ulna_packing *packing, bool as_image) {
     ulna_error *error = compiler->compilation->error;
     ulna_cl_plan *plan = compiler->partition->session->plan;
-    ulna_cl_constant *constant = packing->job == NULL ? NULL : find_record(compiler, type, packing);
-    if (constant == NULL) {
+    ulna_cl_constant *constant =
+        packing->job == nullptr ? nullptr : find_record(compiler, type, packing);
+    if (constant == nullptr) {
         ulna_cl_note(compiler, ulna_fail_memory(error));
     }
-    if (constant != NULL && compiler->status == ULNA_OK) {
-        const bool is_plans = packing->source != NULL && packing->source->is_lasting;
+    if (constant != nullptr && compiler->status == ULNA_OK) {
+        const bool is_plans = packing->source != nullptr && packing->source->is_lasting;
         ulna_cl_constant **first = is_plans ? &plan->constants : &compiler->partition->constants;
         pthread_mutex_lock(&plan->lock);
-        if (constant->memory == NULL &&
+        if (constant->memory == nullptr &&
             ulna_cl_note(compiler, upload(plan->device, packing, &constant->memory, error))) {
             constant->next = *first;
             *first = constant;
         }
-        if (as_image && constant->memory != NULL && constant->image == NULL) {
+        if (as_image && constant->memory != nullptr && constant->image == nullptr) {
             ulna_cl_note(compiler, make_image(plan->device, constant, type, packing->size, error));
         }
         pthread_mutex_unlock(&plan->lock);
@@ -145,10 +146,10 @@ static ulna_cl_operand constant_of(ulna_cl_compiler *compiler, const ulna_value 
     const ulna_packing packing = {root,
                                   {tensor.type},
                                   ulna_shape_count(&tensor.shape) * ulna_type_size(type),
-                                  is_kept ? NULL : pack_wider,
+                                  is_kept ? nullptr : pack_wider,
                                   is_kept ? tensor.data : &tensor};
     ulna_cl_operand operand = ulna_cl_packed(compiler, type, &packing, false);
-    operand.encoding.quantization = is_kept ? tensor.quantization : (ulna_quantization){0};
+    operand.encoding.quantization = is_kept ? tensor.quantization : (ulna_quantization){};
     return operand;
 }
 
@@ -158,7 +159,7 @@ ulna_cl_operand ulna_cl_input(ulna_cl_compiler *compiler, ulna_value *value) {
         return constant_of(compiler, value, root);
     }
     ulna_cl_tensor **tensor = &compiler->tensors[root->id];
-    if (*tensor == NULL) {
+    if (*tensor == nullptr) {
         *tensor = add_tensor(compiler,
                              (ulna_cl_tensor){ULNA_CL_INPUT, root,
                                               .size = ulna_tensor_size(&root->tensor)},
@@ -178,7 +179,7 @@ typedef struct readers {
 
 static void find_readers(const ulna_cl_compiler *compiler, const ulna_value *value,
                          readers *found) {
-    for (const ulna_use *use = value->uses; use != NULL; use = use->next) {
+    for (const ulna_use *use = value->uses; use != nullptr; use = use->next) {
         const ulna_node *node = use->node;
         if (node != &value->graph->results && ulna_is_alias(node)) {
             found->reinterpret |= node->op == ULNA_OP_REINTERPRET;
@@ -190,7 +191,7 @@ static void find_readers(const ulna_cl_compiler *compiler, const ulna_value *val
 }
 
 ulna_cl_operand ulna_cl_output(ulna_cl_compiler *compiler, ulna_value *value) {
-    readers found = {0};
+    readers found = {};
     find_readers(compiler, value, &found);
     ulna_tensor stored = value->tensor;
     if (stored.type == ULNA_FLOAT32 && compiler->compilation->precision == ULNA_PRECISION_FP16 &&

@@ -32,7 +32,7 @@ static bool choose_core(const ulna_cl_compiler *compiler, const ulna_cl_product 
     *core = input == ULNA_INT8 ? ULNA_CL_SIGNED_BYTES : ULNA_CL_UNSIGNED_BYTES;
     return product->kind == ULNA_PRODUCT_INTEGER && !product->is_wide &&
            ulna_type_size(input) == 1 && ulna_traits(weights->type)->bits <= 8 &&
-           weights->data != NULL && (bias == NULL || bias->data != NULL) &&
+           weights->data != nullptr && (bias == nullptr || bias->data != nullptr) &&
            (product->channel_set_step != 0 || product->sets == 1);
 }
 
@@ -42,25 +42,25 @@ static const ulna_node *find_depthwise(const ulna_cl_compiler *compiler,
     const ulna_node *node = product->node;
     const ulna_node *next =
         ulna_free_reader(compiler->compilation, compiler->is_claimed, node->outputs[0]);
-    *between = next != NULL && next->op == ULNA_OP_UNARY ? next : NULL;
-    const ulna_value *middle = (*between != NULL ? *between : node)->outputs[0];
+    *between = next != nullptr && next->op == ULNA_OP_UNARY ? next : nullptr;
+    const ulna_value *middle = (*between != nullptr ? *between : node)->outputs[0];
     next = ulna_free_reader(compiler->compilation, compiler->is_claimed, middle);
-    if (next == NULL || !ulna_cl_is_depthwise(next) || next->inputs[0] != middle ||
+    if (next == nullptr || !ulna_cl_is_depthwise(next) || next->inputs[0] != middle ||
         node->op != ULNA_OP_CONVOLUTION || product->kind != ULNA_PRODUCT_REAL ||
         ulna_product_kind_of(next) != ULNA_PRODUCT_REAL || product->sets > 1 ||
         middle->tensor.type != ULNA_FLOAT32 || middle->tensor.shape.rank != 4 ||
         product->columns % LANE_COLUMNS != 0 ||
         product->taps * product->depth > MOST_EXPANDED_DEPTH ||
-        !ulna_cl_fits_patches(compiler->device) || ulna_input(next, ULNA_PRODUCT_BIAS) == NULL ||
+        !ulna_cl_fits_patches(compiler->device) || ulna_input(next, ULNA_PRODUCT_BIAS) == nullptr ||
         !ulna_is_constant(next->inputs[ULNA_PRODUCT_BIAS])) {
-        return NULL;
+        return nullptr;
     }
     const ulna_geometry geometry = ulna_node_geometry(next);
     const ulna_window_axis *y = &geometry.axes[ULNA_HEIGHT];
     const ulna_window_axis *x = &geometry.axes[ULNA_WIDTH];
     const bool is_usual = y->size == FILTER_SIZE && x->size == FILTER_SIZE && y->dilation == 1 &&
                           x->dilation == 1 && y->stride == x->stride && x->stride <= 2;
-    return is_usual ? next : NULL;
+    return is_usual ? next : nullptr;
 }
 
 static void define_depthwise(ulna_cl_compiler *compiler, const ulna_cl_tiling *tiling,
@@ -68,7 +68,7 @@ static void define_depthwise(ulna_cl_compiler *compiler, const ulna_cl_tiling *t
     const ulna_tensor middle = {.type = TYPES[tiling->core]};
     ulna_value *first = tiling->product->node->outputs[0];
     ulna_cl_chain chain = ulna_cl_chain_begin(compiler, "between", "RESULT", &first->tensor, first);
-    if (between != NULL) {
+    if (between != nullptr) {
         ulna_cl_claim(compiler, between);
         ulna_cl_chain_add(compiler, &chain, between);
     }
@@ -105,7 +105,7 @@ static bool define_weights(ulna_cl_compiler *compiler, const ulna_cl_tiling *til
     const ulna_cl_layout layout = {TYPES[tiling->core],
                                    {product->columns * padded, padded, 1},
                                    weights->tensor.type == ULNA_UINT8 ? -INT8_MIN : 0};
-    ulna_cl_read_weights(compiler, product, ulna_is_constant(weights) ? &layout : NULL);
+    ulna_cl_read_weights(compiler, product, ulna_is_constant(weights) ? &layout : nullptr);
     ulna_cl_macro(compiler, "HAS_ZEROS",
                   product->kind == ULNA_PRODUCT_INTEGER &&
                       ulna_cl_read_zero_points(compiler, product, layout.shift));
@@ -125,37 +125,37 @@ bool ulna_cl_emit_tiled(ulna_cl_compiler *compiler, const ulna_cl_product *produ
     const bool gathers_input =
         !ulna_cl_reads_vectors(product, CHUNK_SIZE / tiling.element_size) ||
         (!is_integer && product->input_rows.operand.encoding.type != TYPES[tiling.core]);
-    const ulna_node *between = NULL;
+    const ulna_node *between = nullptr;
     const ulna_node *depthwise = find_depthwise(compiler, product, &between);
     const bool is_half = tiling.core == ULNA_CL_HALVES;
     ulna_cl_begin(
-        compiler, depthwise != NULL ? "expansion" : "tiled",
+        compiler, depthwise != nullptr ? "expansion" : "tiled",
         ulna_cl_width(product->columns, is_half || is_integer ? ULNA_FLOAT16 : ULNA_FLOAT32));
     ulna_cl_macro(compiler, "CORE", tiling.core);
-    ulna_cl_macro(compiler, "HAS_DEPTHWISE", depthwise != NULL);
+    ulna_cl_macro(compiler, "HAS_DEPTHWISE", depthwise != nullptr);
     const ulna_cl_operand offsets =
-        is_integer ? ulna_cl_pack_offsets(compiler, product) : (ulna_cl_operand){0};
-    ulna_cl_define_sums(compiler, product, is_integer ? &offsets : NULL);
+        is_integer ? ulna_cl_pack_offsets(compiler, product) : (ulna_cl_operand){};
+    ulna_cl_define_sums(compiler, product, is_integer ? &offsets : nullptr);
     ulna_cl_define_rows(compiler, product);
     const bool gathers_weights = define_weights(compiler, &tiling);
     ulna_cl_macro(compiler, "GATHERS_INPUT", gathers_input);
     ulna_cl_macro(compiler, "GATHERS_WEIGHTS", gathers_weights);
     tiling.gathers = gathers_input || gathers_weights;
     ulna_geometry geometry;
-    if (depthwise != NULL) {
+    if (depthwise != nullptr) {
         geometry = ulna_node_geometry(depthwise);
         tiling.depthwise = &geometry;
         define_depthwise(compiler, &tiling, between, depthwise);
     } else {
-        ulna_cl_use_shared(compiler, NULL);
+        ulna_cl_use_shared(compiler, nullptr);
         ulna_cl_macro(compiler, "FIRST_COUNTER", ULNA_CL_FIRST_COUNTER);
         ulna_cl_macro(compiler, "FIRST_SHARE", ULNA_CL_FIRST_SHARE);
         ulna_cl_finish(compiler, product->node->outputs[0]);
     }
     ulna_cl_offer_tiles(compiler, &tiling);
-    ulna_cl_end(compiler,
-                (const char *[]){ulna_cl_products_source, ulna_cl_rows_source,
-                                 ulna_cl_fragments_source, ulna_cl_tiled_source,
-                                 depthwise != NULL ? ulna_cl_expansion_source : NULL, NULL});
+    ulna_cl_end(compiler, (const char *[]){
+                              ulna_cl_products_source, ulna_cl_rows_source,
+                              ulna_cl_fragments_source, ulna_cl_tiled_source,
+                              depthwise != nullptr ? ulna_cl_expansion_source : nullptr, nullptr});
     return true;
 }

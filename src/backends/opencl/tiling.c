@@ -63,7 +63,7 @@ typedef struct plan {
 
 static size_t count_bands(const ulna_cl_tiling *tiling, const plan *planned) {
     const ulna_geometry *geometry = tiling->depthwise;
-    if (geometry == NULL) {
+    if (geometry == nullptr) {
         return (size_t)tiling->product->sets *
                ulna_divide_up((size_t)tiling->product->rows, planned->rows);
     }
@@ -90,7 +90,7 @@ static plan plan_tile(const ulna_cl_tiling *tiling, tile shape) {
     const size_t area = planned.rows * planned.columns;
     const size_t stages = (planned.rows + planned.columns) *
                           (size_t)(shape.chunks * planned.tile.stages) * CHUNK_SIZE;
-    const size_t results = tiling->depthwise != NULL
+    const size_t results = tiling->depthwise != nullptr
                                ? area * (size_t)tiling->element_size
                                : area * (size_t)(shape.slices - 1) * sizeof(float);
     planned.memory_size = ulna_max_size(stages, results);
@@ -171,7 +171,7 @@ static double guess_time(const ulna_cl_compiler *compiler, const ulna_cl_tiling 
     const double rounds = ceil(each / count_residents(rate, planned));
     const double own = planned->tile.lane_rows * planned->tile.lane_columns;
     const double stride =
-        tiling->depthwise == NULL ? 0 : (double)tiling->depthwise->axes[ULNA_WIDTH].stride;
+        tiling->depthwise == nullptr ? 0 : (double)tiling->depthwise->axes[ULNA_WIDTH].stride;
     const double results =
         each / rounds * (double)(planned->rows * planned->columns) / 1e3 * (stride > 0 ? 3 : 1);
     const double ending =
@@ -203,7 +203,7 @@ static void offer(ulna_cl_compiler *compiler, const ulna_cl_tiling *tiling, cons
 /* Splitting the depth is for products whose tiles are too few to fill the device. */
 static bool can_split(const ulna_cl_compiler *compiler, const ulna_cl_tiling *tiling,
                       const plan *planned) {
-    return compiler->device->has[ULNA_CL_TENSOR_CORES] && tiling->depthwise == NULL &&
+    return compiler->device->has[ULNA_CL_TENSOR_CORES] && tiling->depthwise == nullptr &&
            planned->splits <= MOST_SPLITS && planned->turns >= 2 * planned->splits &&
            planned->tile.lane_rows * planned->tile.lane_columns <= 64 &&
            planned->tiles * planned->splits <= 5 * compiler->device->info->compute_units &&
@@ -215,11 +215,12 @@ static bool can_split(const ulna_cl_compiler *compiler, const ulna_cl_tiling *ti
 void ulna_cl_offer_tiles(ulna_cl_compiler *compiler, const ulna_cl_tiling *tiling) {
     static const char *const NAMES[] = {"WARPS_DOWN",   "WARPS_ACROSS", "SLICES",   "LANE_ROWS",
                                         "LANE_COLUMNS", "CHUNKS",       "STAGES",   "PATCH_Y",
-                                        "PATCH_X",      "LOCAL_CHUNKS", "IS_SPLIT", NULL};
+                                        "PATCH_X",      "LOCAL_CHUNKS", "IS_SPLIT", nullptr};
     compiler->launch.setting_names = NAMES;
-    const tile *shapes = tiling->depthwise != NULL ? PATCHES : TILES;
+    const tile *shapes = tiling->depthwise != nullptr ? PATCHES : TILES;
     for (size_t index = 0;
-         index < (tiling->depthwise != NULL ? ULNA_COUNT(PATCHES) : ULNA_COUNT(TILES)); index++) {
+         index < (tiling->depthwise != nullptr ? ULNA_COUNT(PATCHES) : ULNA_COUNT(TILES));
+         index++) {
         plan planned = plan_tile(tiling, shapes[index]);
         /* Gathering leaves no registers for so many sums. */
         if (shapes[index].lane_rows * shapes[index].lane_columns > 64 && tiling->gathers) {

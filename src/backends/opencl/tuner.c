@@ -73,7 +73,7 @@ static uint64_t key_of(const ulna_cl_launch *launch) {
 /* Puts the choice that was found best first. Returns the level that found it. */
 static ulna_tuning recall(const tuner *self, ulna_cl_launch *launch, uint64_t key) {
     const ulna_buffer entry = ulna_cl_cache_read(self->device, KIND, key);
-    record found = {0};
+    record found = {};
     if (entry.size == sizeof found) {
         memcpy(&found, entry.data, sizeof found);
     }
@@ -95,23 +95,23 @@ static ulna_status source_of(const tuner *self, const ulna_cl_launch *launch, si
     int length = snprintf(macros, sizeof macros, "#define GROUP %zu\n",
                           launch->adapts_to_group ? 0 : choice->group_size);
     for (size_t setting = 0;
-         launch->setting_names != NULL && launch->setting_names[setting] != NULL; setting++) {
+         launch->setting_names != nullptr && launch->setting_names[setting] != nullptr; setting++) {
         length +=
             snprintf(macros + length, sizeof macros - (size_t)length, "#define %s %" PRId32 "\n",
                      launch->setting_names[setting], choice->settings[setting]);
     }
     *source = launch->source;
     source->pieces[0] = ulna_region_text(self->workspace, macros, (size_t)length);
-    return source->pieces[0] == NULL ? ulna_fail_memory(self->error) : ULNA_OK;
+    return source->pieces[0] == nullptr ? ulna_fail_memory(self->error) : ULNA_OK;
 }
 
 /* Gives the launch the kernel and grid of one choice. */
 static ulna_status adopt(const tuner *self, ulna_cl_launch *launch, size_t index) {
     const ulna_cl_api *api = self->device->api;
     const ulna_cl_choice *choice = &launch->choices[index];
-    if (launch->kernel != NULL) {
+    if (launch->kernel != nullptr) {
         (void)api->release_kernel(launch->kernel);
-        launch->kernel = NULL;
+        launch->kernel = nullptr;
     }
     ulna_cl_source source;
     ULNA_TRY(source_of(self, launch, index, &source));
@@ -119,7 +119,7 @@ static ulna_status adopt(const tuner *self, ulna_cl_launch *launch, size_t index
     size_t most = 0;
     ULNA_TRY(
         ulna_cl_check(api->get_kernel_info(launch->kernel, self->device->id,
-                                           CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL),
+                                           CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, nullptr),
                       "asking about a kernel", self->error));
     most = ulna_max_size(ulna_min_size(most, self->device->most_group_size), 1);
     if (choice->group_size > most && !launch->adapts_to_group) {
@@ -158,7 +158,7 @@ static ulna_status adopt_first_taken(const tuner *self, ulna_cl_launch *launch) 
 
 static ulna_status prepare_choices(const tuner *self, const ulna_cl_launch *launch, size_t count) {
     ulna_cl_source *sources = ulna_region_array(self->workspace, count, sizeof *sources);
-    if (sources == NULL) {
+    if (sources == nullptr) {
         return ulna_fail_memory(self->error);
     }
     for (size_t index = 0; index < count; index++) {
@@ -207,7 +207,7 @@ static ulna_status tune(const tuner *self, ulna_cl_launch *launch, uint64_t key)
 
 static void show_progress(const tuner *self, size_t done, size_t total) {
     const ulna_device_options *options = &self->device->options;
-    if (options->on_progress != NULL && total > 0) {
+    if (options->on_progress != nullptr && total > 0) {
         options->on_progress(options->user, done, total);
     }
 }
@@ -233,7 +233,8 @@ static void prefer_built(tuner *self, ulna_cl_launch *launch) {
 static ulna_status tune_all(tuner *self) {
     const ulna_tuning level = self->device->options.tuning;
     size_t total = 0;
-    for (ulna_cl_launch *launch = self->partition->first; launch != NULL; launch = launch->next) {
+    for (ulna_cl_launch *launch = self->partition->first; launch != nullptr;
+         launch = launch->next) {
         qsort(launch->choices, launch->choice_count, sizeof *launch->choices, compare_costs);
         const ulna_tuning known = launch->choice_count > 1 ? recall(self, launch, key_of(launch))
                                                            : ULNA_TUNING_EXHAUSTIVE;
@@ -244,7 +245,8 @@ static ulna_status tune_all(tuner *self) {
         total += launch->is_untuned;
     }
     size_t done = 0;
-    for (ulna_cl_launch *launch = self->partition->first; launch != NULL; launch = launch->next) {
+    for (ulna_cl_launch *launch = self->partition->first; launch != nullptr;
+         launch = launch->next) {
         if (launch->is_untuned) {
             show_progress(self, done++, total);
             /* A like layer may have been tuned meanwhile. */
@@ -260,17 +262,18 @@ ulna_status ulna_cl_choose_kernels(ulna_cl_partition *partition, ulna_region *wo
                                    ulna_error *error) {
     tuner self = {partition, partition->session->plan->device, workspace, error};
     ULNA_TRY(tune_all(&self));
-    ulna_cl_source *sources = NULL;
+    ulna_cl_source *sources = nullptr;
     size_t count = 0;
-    for (const ulna_cl_launch *launch = partition->first; launch != NULL; launch = launch->next) {
+    for (const ulna_cl_launch *launch = partition->first; launch != nullptr;
+         launch = launch->next) {
         sources = ulna_region_grow(workspace, sources, count, sizeof *sources);
-        if (sources == NULL) {
+        if (sources == nullptr) {
             return ulna_fail_memory(error);
         }
         ULNA_TRY(source_of(&self, launch, 0, &sources[count++]));
     }
     ulna_cl_prepare_programs(self.device, sources, count);
-    for (ulna_cl_launch *launch = partition->first; launch != NULL; launch = launch->next) {
+    for (ulna_cl_launch *launch = partition->first; launch != nullptr; launch = launch->next) {
         ULNA_TRY(adopt_first_taken(&self, launch));
     }
     return ULNA_OK;

@@ -27,7 +27,7 @@ static void list_gather(const ulna_node *node, ulna_copy_sink *sink) {
     const ulna_tensor *x = ulna_input(node, 0);
     const ulna_tensor *indices = ulna_input(node, 1);
     const int32_t axis = ulna_axis(node->attributes.gather.axis, x->shape.rank);
-    if (indices->data == NULL || ulna_shape_count(&indices->shape) != 1 ||
+    if (indices->data == nullptr || ulna_shape_count(&indices->shape) != 1 ||
         !ulna_same_encoding(x, ulna_output(node, 0))) {
         return;
     }
@@ -47,7 +47,7 @@ bool ulna_cl_is_one_copy(const ulna_node *node, ulna_copy *copy) {
     collector self = {{collect}, 0, copy};
     if (node->op == ULNA_OP_GATHER) {
         list_gather(node, &self.sink);
-    } else if (ulna_primitive_of(node->op)->list_copies != NULL) {
+    } else if (ulna_primitive_of(node->op)->list_copies != nullptr) {
         ulna_primitive_of(node->op)->list_copies(node, &self.sink);
     }
     return self.count == 1 && copy->source == 0;
@@ -86,35 +86,35 @@ static bool compose(ulna_cl_view *view, const ulna_copy *copy) {
     return true;
 }
 
-/* The input that the node only multiplies by a constant, or NULL. */
+/* The input that the node only multiplies by a constant, or null. */
 static ulna_value *scaled_input(const ulna_node *node, float *factor) {
     const bool multiplies =
         node->op == ULNA_OP_BINARY && node->attributes.binary.function == ULNA_MULTIPLY;
     for (size_t side = 0; multiplies && side < 2; side++) {
         const ulna_tensor *constant = ulna_input(node, side);
-        if (constant->data != NULL && ulna_shape_count(&constant->shape) == 1) {
+        if (constant->data != nullptr && ulna_shape_count(&constant->shape) == 1) {
             *factor = (float)ulna_tensor_get(constant, 0);
             return node->inputs[1 - side];
         }
     }
-    return NULL;
+    return nullptr;
 }
 
-/* The value that the view reads after one step back, or NULL if it cannot take one. */
+/* The value that the view reads after one step back, or null if it cannot take one. */
 static ulna_value *step_back(const ulna_cl_compiler *compiler, const ulna_value *value,
                              ulna_cl_view *view, float *factor) {
     const ulna_node *node = value->producer;
-    if (node == NULL || ulna_is_alias(node)) {
-        return node == NULL ? NULL : node->inputs[0];
+    if (node == nullptr || ulna_is_alias(node)) {
+        return node == nullptr ? nullptr : node->inputs[0];
     }
     if (ulna_position_of(compiler->compilation, node) == compiler->compilation->node_count) {
-        return NULL;
+        return nullptr;
     }
     ulna_copy copy;
     if (ulna_cl_is_one_copy(node, &copy)) {
-        return compose(view, &copy) ? node->inputs[0] : NULL;
+        return compose(view, &copy) ? node->inputs[0] : nullptr;
     }
-    return factor == NULL ? NULL : scaled_input(node, factor);
+    return factor == nullptr ? nullptr : scaled_input(node, factor);
 }
 
 static ulna_cl_view resolve(ulna_cl_compiler *compiler, ulna_value *value, ulna_cl_view view,
@@ -125,21 +125,21 @@ static ulna_cl_view resolve(ulna_cl_compiler *compiler, ulna_value *value, ulna_
     float taken = 1;
     for (size_t step = 0; compiler->compilation->may_fuse && step < MOST_STEPS_BACK; step++) {
         float own = 1;
-        source = step_back(compiler, source, &trial, rules.factor == NULL ? NULL : &own);
-        if (source == NULL || !ulna_same_encoding(&source->tensor, &value->tensor)) {
+        source = step_back(compiler, source, &trial, rules.factor == nullptr ? nullptr : &own);
+        if (source == nullptr || !ulna_same_encoding(&source->tensor, &value->tensor)) {
             break;
         }
         factor *= own;
         const ulna_copy_axis *dense =
-            rules.dense_axis == 0 ? NULL : &trial.axes[trial.rank + rules.dense_axis];
+            rules.dense_axis == 0 ? nullptr : &trial.axes[trial.rank + rules.dense_axis];
         if (ulna_cl_is_ready(compiler, source) &&
-            (dense == NULL || dense->size == 1 || dense->source_stride == 1)) {
+            (dense == nullptr || dense->size == 1 || dense->source_stride == 1)) {
             view = trial;
             value = source;
             taken = factor;
         }
     }
-    if (rules.factor != NULL) {
+    if (rules.factor != nullptr) {
         *rules.factor *= taken;
     }
     view.operand = ulna_cl_input(compiler, value);
@@ -163,8 +163,9 @@ ulna_cl_view ulna_cl_view_of(ulna_cl_compiler *compiler, ulna_value *value,
 
 ulna_cl_view ulna_cl_view_of_copy(ulna_cl_compiler *compiler, ulna_value *source,
                                   const ulna_copy *copy) {
-    return source == NULL ? view_of_copy(copy)
-                          : resolve(compiler, source, view_of_copy(copy), (ulna_cl_view_rules){0});
+    return source == nullptr
+               ? view_of_copy(copy)
+               : resolve(compiler, source, view_of_copy(copy), (ulna_cl_view_rules){});
 }
 
 ulna_cl_view ulna_cl_broadcast(ulna_cl_compiler *compiler, ulna_value *value,

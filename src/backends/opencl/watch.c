@@ -18,7 +18,7 @@ static void show(shown *list, const ulna_cl_tensor *tensor) {
             return;
         }
     }
-    if (tensor->value != NULL && list->count < MOST_SHOWN) {
+    if (tensor->value != nullptr && list->count < MOST_SHOWN) {
         list->sources[list->count] = tensor;
         list->tensors[list->count++] = tensor->value->tensor;
     }
@@ -34,7 +34,7 @@ static ulna_status copy(const ulna_cl_partition *partition, const ulna_cl_tensor
     stored.type = tensor->type;
     const bool is_converted = stored.type != host->type;
     stored.data = is_converted ? ulna_region_bytes(region, tensor->size) : host->data;
-    if (stored.data == NULL || host->data == NULL) {
+    if (stored.data == nullptr || host->data == nullptr) {
         return ulna_fail_memory(error);
     }
     const size_t count = ulna_shape_count(&host->shape);
@@ -43,9 +43,9 @@ static ulna_status copy(const ulna_cl_partition *partition, const ulna_cl_tensor
         ulna_convert_elements((ulna_element){host, 0}, (ulna_element){&stored, 0}, count);
     }
     const int32_t code = is_upload ? api->write(queue, at.memory, true, at.offset, tensor->size,
-                                                stored.data, 0, NULL, NULL)
+                                                stored.data, 0, nullptr, nullptr)
                                    : api->read(queue, at.memory, true, at.offset, tensor->size,
-                                               stored.data, 0, NULL, NULL);
+                                               stored.data, 0, nullptr, nullptr);
     ULNA_TRY(ulna_cl_check(code == CL_SUCCESS ? api->finish(queue) : code,
                            "copying a layer's tensor", error));
     if (!is_upload && is_converted) {
@@ -67,14 +67,14 @@ static ulna_status copy_all(const ulna_cl_partition *partition, shown *list, boo
 static ulna_status run_layer(ulna_cl_partition *partition, const ulna_frame *frame,
                              const ulna_cl_launch **next, ulna_region *region) {
     shown *inputs = ulna_region_array(region, 2, sizeof *inputs);
-    if (inputs == NULL) {
+    if (inputs == nullptr) {
         return ulna_fail_memory(frame->error);
     }
     shown *outputs = inputs + 1;
     const ulna_node *node = (*next)->node;
     ulna_layer layer = {.backend = ulna_opencl_backend.name};
     const ulna_cl_launch *end = *next;
-    for (; end != NULL && end->node == node; end = end->next) {
+    for (; end != nullptr && end->node == node; end = end->next) {
         for (const ulna_cl_use *use = end->uses; use < end->uses + end->use_count; use++) {
             show(use->is_written ? outputs : inputs, use->tensor);
         }
@@ -83,7 +83,8 @@ static ulna_status run_layer(ulna_cl_partition *partition, const ulna_frame *fra
     for (; *next != end; *next = (*next)->next) {
         uint64_t nanoseconds = 0;
         ULNA_TRY(ulna_cl_time_launch(partition, *next, &nanoseconds, frame->error));
-        ULNA_TRY((*next)->fault == NULL ? ULNA_OK : ulna_cl_check_fault(partition, frame->error));
+        ULNA_TRY((*next)->fault == nullptr ? ULNA_OK
+                                           : ulna_cl_check_fault(partition, frame->error));
         layer.nanoseconds += nanoseconds;
         layer.multiply_adds += (*next)->fused_multiply_adds;
         layer.kernel = (*next)->name;
@@ -100,7 +101,7 @@ static ulna_status run_layer(ulna_cl_partition *partition, const ulna_frame *fra
 ulna_status ulna_cl_run_watched(ulna_cl_partition *partition, const ulna_frame *frame) {
     ulna_status status = ulna_cl_check(partition->device->api->finish(partition->session->queue),
                                        "copying the inputs to the device", frame->error);
-    for (const ulna_cl_launch *next = partition->first; status == ULNA_OK && next != NULL;) {
+    for (const ulna_cl_launch *next = partition->first; status == ULNA_OK && next != nullptr;) {
         ulna_region region = {.allocator = &frame->context->allocator};
         status = run_layer(partition, frame, &next, &region);
         ulna_region_clear(&region);

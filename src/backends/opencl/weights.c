@@ -128,7 +128,7 @@ bool ulna_cl_fits_image(const ulna_cl_compiler *compiler, int64_t count, ulna_ty
 
 void ulna_cl_read_weights(ulna_cl_compiler *compiler, const ulna_cl_product *product,
                           const ulna_cl_layout *layout) {
-    const ulna_cl_weight_steps steps = layout == NULL ? product->steps : layout->steps;
+    const ulna_cl_weight_steps steps = layout == nullptr ? product->steps : layout->steps;
     ulna_cl_view sets = product->weight_sets;
     for (int32_t axis = 0; axis < sets.rank; axis++) {
         sets.axes[axis].source_stride *= steps.set;
@@ -137,7 +137,7 @@ void ulna_cl_read_weights(ulna_cl_compiler *compiler, const ulna_cl_product *pro
     (steps.column == 1 ? ulna_cl_macro : ulna_cl_integer)(compiler, "WEIGHT_COLUMN_STEP",
                                                           steps.column);
     ulna_cl_integer(compiler, "WEIGHT_DEPTH_STEP", steps.depth);
-    if (layout == NULL) {
+    if (layout == nullptr) {
         ulna_cl_read(compiler, "WEIGHTS",
                      ulna_cl_input(compiler, product->node->inputs[ULNA_PRODUCT_WEIGHTS]));
     } else {
@@ -151,7 +151,7 @@ bool ulna_cl_read_zero_points(ulna_cl_compiler *compiler, const ulna_cl_product 
     const size_t count = channel_count(product);
     int32_t *zeros = ulna_cl_temporary(compiler, count, sizeof *zeros);
     bool has_any = false;
-    for (size_t channel = 0; zeros != NULL && channel < count; channel++) {
+    for (size_t channel = 0; zeros != nullptr && channel < count; channel++) {
         zeros[channel] = ulna_zero_point(weights_of(product), channel) - (int32_t)shift;
         has_any |= zeros[channel] != 0;
     }
@@ -174,17 +174,17 @@ static void pack_offsets(const void *job, void *memory) {
                    ulna_zero_point(weights, channel);
         }
         ((int32_t *)memory)[channel] =
-            (int32_t)((bias == NULL ? 0 : ulna_get_integer(bias, channel)) - input_zero * sum);
+            (int32_t)((bias == nullptr ? 0 : ulna_get_integer(bias, channel)) - input_zero * sum);
     }
 }
 
 ulna_cl_operand ulna_cl_pack_offsets(ulna_cl_compiler *compiler, const ulna_cl_product *product) {
     const ulna_node *node = product->node;
     const ulna_value *bias =
-        node->input_count > ULNA_PRODUCT_BIAS ? node->inputs[ULNA_PRODUCT_BIAS] : NULL;
+        node->input_count > ULNA_PRODUCT_BIAS ? node->inputs[ULNA_PRODUCT_BIAS] : nullptr;
     const ulna_packing packing = {
-        bias == NULL || bias->is_lasting ? node->inputs[ULNA_PRODUCT_WEIGHTS] : NULL,
-        {(int64_t)(uintptr_t)(bias == NULL ? NULL : bias->tensor.data),
+        bias == nullptr || bias->is_lasting ? node->inputs[ULNA_PRODUCT_WEIGHTS] : nullptr,
+        {(int64_t)(uintptr_t)(bias == nullptr ? nullptr : bias->tensor.data),
          ulna_zero_point(ulna_input(node, ULNA_PRODUCT_INPUT), 0), product->steps.column,
          product->steps.depth},
         channel_count(product) * sizeof(int32_t),

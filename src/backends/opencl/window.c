@@ -16,7 +16,7 @@ bool ulna_cl_is_depthwise(const ulna_node *node) {
 }
 
 static void end_window(ulna_cl_compiler *compiler, const ulna_geometry *geometry) {
-    static const char *const NAMES[] = {"PIXELS", NULL};
+    static const char *const NAMES[] = {"PIXELS", nullptr};
     const ulna_window_axis *x = &geometry->axes[ULNA_WIDTH];
     const bool is_fixed = x->size <= MOST_FIXED_SIZE &&
                           geometry->axes[ULNA_HEIGHT].size <= MOST_FIXED_SIZE && x->dilation == 1 &&
@@ -40,7 +40,8 @@ static void end_window(ulna_cl_compiler *compiler, const ulna_geometry *geometry
             (ulna_cl_choice){{pixels}, 0, {items}, loads * (double)ulna_max_size(items, capacity)},
             0);
     }
-    ulna_cl_end(compiler, (const char *[]){ulna_cl_products_source, ulna_cl_window_source, NULL});
+    ulna_cl_end(compiler,
+                (const char *[]){ulna_cl_products_source, ulna_cl_window_source, nullptr});
 }
 
 void ulna_cl_emit_depthwise(ulna_cl_compiler *compiler, const ulna_cl_product *product) {
@@ -48,7 +49,7 @@ void ulna_cl_emit_depthwise(ulna_cl_compiler *compiler, const ulna_cl_product *p
     ulna_cl_begin(compiler, "depthwise",
                   ulna_cl_width(product->sets, input == ULNA_FLOAT16 ? input : ULNA_FLOAT32));
     ulna_cl_macro(compiler, "WINDOW", DEPTHWISE);
-    ulna_cl_define_sums(compiler, product, NULL);
+    ulna_cl_define_sums(compiler, product, nullptr);
     ulna_cl_layout layout = {
         ulna_cl_weight_type(compiler, product), {1, 1, product->sets}, .takes_zero_points = true};
     layout.is_image = compiler->width >= 4 &&
@@ -66,7 +67,7 @@ static ulna_cl_operand list_divisors(ulna_cl_compiler *compiler, const ulna_geom
     float *divisors = ulna_cl_temporary(compiler, count, sizeof *divisors);
     float *next = divisors;
     for (const ulna_window_axis *axis = axes;
-         divisors != NULL && axis < axes + ULNA_MAX_SPATIAL_RANK; axis++) {
+         divisors != nullptr && axis < axes + ULNA_MAX_SPATIAL_RANK; axis++) {
         for (int64_t place = 0; place < axis->output; place++) {
             *next++ = ulna_pool_divisor(axis, place, false) == 0
                           ? 0

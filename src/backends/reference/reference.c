@@ -3,7 +3,7 @@
 
 static const char *refuses(const ulna_node *node) {
     (void)node;
-    return NULL;
+    return nullptr;
 }
 
 static ulna_status compile(ulna_compilation *compilation) {

@@ -54,10 +54,10 @@ bool ulna_armnn_spend(ulna_armnn_file *file, uint64_t work) {
 
 void *ulna_armnn_scratch(ulna_armnn_file *file, size_t count, size_t size) {
     if (!ulna_armnn_spend(file, (uint64_t)count * size)) {
-        return NULL;
+        return nullptr;
     }
     void *memory = ulna_region_array(&file->scratch, count, size);
-    if (memory == NULL) {
+    if (memory == nullptr) {
         ulna_builder_fail(file->builder, ULNA_OUT_OF_MEMORY, "out of memory");
     }
     return memory;
@@ -68,8 +68,8 @@ const char *ulna_armnn_name(ulna_armnn_file *file, const ulna_armnn_node *node) 
     const char *name =
         stored.count > 0 && ulna_armnn_spend(file, stored.count)
             ? ulna_builder_text(file->builder, (const char *)stored.data, stored.count)
-            : NULL;
-    return name == NULL ? "" : name;
+            : nullptr;
+    return name == nullptr ? "" : name;
 }
 
 /* ---- Finding nodes by number ---- */
@@ -87,7 +87,7 @@ static int64_t index_of(const ulna_armnn_node *node) {
 /* The nodes of one kind by their binding ids or, with kind 0, all of them by their indices. */
 static ulna_armnn_index make_index(ulna_armnn_file *file, uint8_t kind) {
     ulna_armnn_index index = {0, ulna_armnn_scratch(file, file->node_count, sizeof *index.keys)};
-    if (index.keys == NULL) {
+    if (index.keys == nullptr) {
         return index;
     }
     for (ulna_armnn_node *node = file->nodes; node < file->nodes + file->node_count; node++) {
@@ -108,10 +108,10 @@ static ulna_armnn_index make_index(ulna_armnn_file *file, uint8_t kind) {
 
 static ulna_armnn_node *find_node(ulna_armnn_index index, int64_t number) {
     const struct ulna_armnn_key *key = index.count == 0
-                                           ? NULL
+                                           ? nullptr
                                            : bsearch(&(struct ulna_armnn_key){number}, index.keys,
                                                      index.count, sizeof *index.keys, compare_keys);
-    return key == NULL ? NULL : key->node;
+    return key == nullptr ? nullptr : key->node;
 }
 
 ulna_armnn_source ulna_armnn_source_of(ulna_armnn_file *file, const ulna_armnn_node *node,
@@ -126,10 +126,10 @@ ulna_armnn_source ulna_armnn_source_of(ulna_armnn_file *file, const ulna_armnn_n
     ulna_armnn_source source = {
         find_node(file->by_index, ulna_flat_integer_at(connection, SOURCE_LAYER)),
         (size_t)ulna_flat_unsigned_at(connection, SOURCE_SLOT)};
-    if (stored.count == 0 || source.node == NULL || source.slot >= source.node->outputs.count) {
+    if (stored.count == 0 || source.node == nullptr || source.slot >= source.node->outputs.count) {
         ulna_armnn_refuse(file, "input %zu of layer '%.200s' is connected to nothing", input,
                           ulna_armnn_name(file, node));
-        return (ulna_armnn_source){0};
+        return (ulna_armnn_source){};
     }
     if (ulna_flat_integer(table, INPUT_IS_OVERRIDDEN, 1, 0) != 0) {
         source.override = ulna_flat_child(table, INPUT_OVERRIDE);
@@ -142,7 +142,7 @@ ulna_tensor ulna_armnn_result(ulna_armnn_file *file, const ulna_armnn_node *node
         file, ulna_flat_child(ulna_flat_table_at(node->outputs, slot), OUTPUT_INFO));
     /* Only a constant, such as a bias, has a scale on its wide integers. */
     if (ulna_type_size(result.type) >= sizeof(int32_t) && node->kind != ULNA_ARMNN_CONSTANT) {
-        result.quantization = (ulna_quantization){0};
+        result.quantization = (ulna_quantization){};
     }
     return result;
 }
@@ -180,10 +180,10 @@ static void read_ports(ulna_armnn_file *file, ulna_direction direction, ulna_fla
     const char *noun = direction == ULNA_INWARD ? "input" : "output";
     const ulna_armnn_index index = are_binding_ids ? make_index(file, kind) : file->by_index;
     ulna_armnn_port *ports = ulna_armnn_scratch(file, ids.count, sizeof *ports);
-    for (size_t place = 0; ports != NULL && place < ids.count; place++) {
+    for (size_t place = 0; ports != nullptr && place < ids.count; place++) {
         const int64_t id = ulna_flat_integer_at(ids, place);
         ulna_armnn_node *node = find_node(index, id);
-        if (node == NULL || node->kind != kind ||
+        if (node == nullptr || node->kind != kind ||
             (direction == ULNA_INWARD ? node->outputs : node->inputs).count != 1) {
             ulna_armnn_refuse(file, "the file lists %s %" PRId64 ", but has no such layer", noun,
                               id);
@@ -225,7 +225,7 @@ ulna_status ulna_armnn_open(ulna_armnn_file *file, ulna_model *model, const void
 
     const ulna_flat_tables layers = ulna_flat_children(root, GRAPH_LAYERS);
     file->nodes = ulna_armnn_scratch(file, layers.count, sizeof *file->nodes);
-    while (file->nodes != NULL && file->node_count < layers.count) {
+    while (file->nodes != nullptr && file->node_count < layers.count) {
         read_node(file, ulna_flat_table_at(layers, file->node_count),
                   &file->nodes[file->node_count]);
         file->node_count++;

@@ -12,12 +12,12 @@ typedef struct ulna_armnn_row ulna_armnn_row;
 typedef struct ulna_armnn_slot {
     bool is_read;
     ulna_value *value;
-    ulna_value *is_live; /* downstream of a Switch, whether its branch is taken; else NULL */
+    ulna_value *is_live; /* downstream of a Switch, whether its branch is taken; else null */
 } ulna_armnn_slot;
 
 typedef struct ulna_armnn_node {
     uint8_t kind;              /* its place in the schema's union of layers */
-    const ulna_armnn_row *row; /* NULL for a kind that is newer than Ulna */
+    const ulna_armnn_row *row; /* null for a kind that is newer than Ulna */
     ulna_flat_table table;
     ulna_flat_table base;
     int64_t binding; /* of an Input or an Output */
@@ -32,7 +32,7 @@ typedef struct ulna_armnn_index {
     struct ulna_armnn_key {
         int64_t number;
         ulna_armnn_node *node;
-    } * keys;
+    } *keys;
 } ulna_armnn_index;
 
 typedef struct ulna_armnn_port {
@@ -69,14 +69,14 @@ ulna_status ulna_armnn_open(ulna_armnn_file *file, ulna_model *model, const void
 /* Gives `status`, unless the file has proved damaged. */
 ulna_status ulna_armnn_close(ulna_armnn_file *file, ulna_status status, ulna_error *error);
 
-/* Each gives false or NULL once the builder has failed. */
+/* Each gives false or null once the builder has failed. */
 bool ulna_armnn_spend(ulna_armnn_file *file, uint64_t work);
 void *ulna_armnn_scratch(ulna_armnn_file *file, size_t count, size_t size);
 
-/* It lives as long as the model, and is never NULL. */
+/* It lives as long as the model, and is never null. */
 const char *ulna_armnn_name(ulna_armnn_file *file, const ulna_armnn_node *node);
 
-/* The output slot that feeds one of a node's inputs. On failure its node is NULL. */
+/* The output slot that feeds one of a node's inputs. On failure its node is null. */
 typedef struct ulna_armnn_source {
     ulna_armnn_node *node;
     size_t slot;

@@ -15,7 +15,7 @@ typedef struct ordering {
         enum { UNSEEN, OPEN, PLACED } state;
         size_t next_input;
         ulna_armnn_node *reader; /* that the search came from */
-    } * visits;
+    } *visits;
     size_t count;
     ulna_armnn_node **nodes;
 } ordering;
@@ -23,7 +23,7 @@ typedef struct ordering {
 /* Appends a node after all that it depends on. Files need not list their layers in order. */
 static void place_after_sources(ordering *order, ulna_armnn_node *node) {
     ulna_armnn_file *file = order->file;
-    while (node != NULL && ulna_armnn_spend(file, WORK_FOR_EACH_VALUE)) {
+    while (node != nullptr && ulna_armnn_spend(file, WORK_FOR_EACH_VALUE)) {
         struct visit *visit = &order->visits[node - file->nodes];
         if (visit->next_input == node->inputs.count) {
             if (visit->state != PLACED) {
@@ -35,7 +35,7 @@ static void place_after_sources(ordering *order, ulna_armnn_node *node) {
         }
         visit->state = OPEN;
         const ulna_armnn_source source = ulna_armnn_source_of(file, node, visit->next_input++);
-        if (source.node == NULL) {
+        if (source.node == nullptr) {
             return;
         }
         source.node->slots[source.slot].is_read = true;
@@ -54,8 +54,8 @@ static void place_after_sources(ordering *order, ulna_armnn_node *node) {
 static ordering order_nodes(ulna_armnn_file *file) {
     ordering order = {file, ulna_armnn_scratch(file, file->node_count, sizeof *order.visits), 0,
                       ulna_armnn_scratch(file, file->node_count, sizeof(ulna_armnn_node *))};
-    for (size_t place = 0;
-         order.visits != NULL && order.nodes != NULL && place < file->port_counts[ULNA_OUTWARD];
+    for (size_t place = 0; order.visits != nullptr && order.nodes != nullptr &&
+                           place < file->port_counts[ULNA_OUTWARD];
          place++) {
         place_after_sources(&order, file->ports[ULNA_OUTWARD][place].node);
     }
@@ -87,7 +87,7 @@ static void refuse_unsupported(const ordering *order) {
 static ulna_value *read_input(ulna_armnn_file *file, ulna_armnn_source source) {
     ulna_builder *builder = file->builder;
     ulna_value *value = source.node->slots[source.slot].value;
-    if (value == NULL) {
+    if (value == nullptr) {
         return ulna_armnn_refuse(file, "it reads an input that the file does not list");
     }
     if (source.override.position == 0) {
@@ -101,7 +101,7 @@ static ulna_value *read_input(ulna_armnn_file *file, ulna_armnn_source source) {
 }
 
 static ulna_shape without_ones(const ulna_shape *shape) {
-    ulna_shape rest = {0};
+    ulna_shape rest = {};
     for (int32_t axis = 0; axis < shape->rank; axis++) {
         if (shape->dims[axis] != 1) {
             rest.dims[rest.rank++] = shape->dims[axis];
@@ -135,7 +135,7 @@ static ulna_value *as_result(const ulna_armnn_layer *layer, size_t slot) {
     ulna_builder *builder = layer->builder;
     ulna_value *value = layer->outputs[slot];
     const ulna_tensor *result = &layer->results[slot];
-    if (value == NULL) {
+    if (value == nullptr) {
         return ulna_armnn_refuse(layer, "it has no output %zu to give", slot);
     }
     value = layer->row->keeps_bytes && value->tensor.type == result->type
@@ -150,11 +150,12 @@ static ulna_value *as_result(const ulna_armnn_layer *layer, size_t slot) {
 
 /* A layer runs only where all of its inputs do. */
 static ulna_value *all_live(const ulna_armnn_layer *layer) {
-    ulna_value *all = NULL;
+    ulna_value *all = nullptr;
     for (size_t input = 0; input < layer->input_count; input++) {
         ulna_value *one = layer->live_inputs[input];
-        if (one != NULL && one != all) {
-            all = all == NULL ? one : ulna_emit_binary(layer->builder, ULNA_AND, all, one, NULL);
+        if (one != nullptr && one != all) {
+            all = all == nullptr ? one
+                                 : ulna_emit_binary(layer->builder, ULNA_AND, all, one, nullptr);
         }
     }
     return all;
@@ -215,7 +216,7 @@ static void import_layer(ulna_armnn_file *file, const ulna_armnn_node *node) {
         }
     }
     ulna_armnn_spend(file, WORK_FOR_EACH_VALUE * (builder->graph->value_count - earlier_values));
-    ulna_builder_label(builder, NULL, NULL);
+    ulna_builder_label(builder, nullptr, nullptr);
 }
 
 /* ---- The whole graph ---- */
@@ -241,7 +242,7 @@ static void add_outputs(ulna_armnn_file *file) {
 static const char *const *keys_of(const ulna_armnn_file *file, ulna_direction direction) {
     const size_t count = file->port_counts[direction];
     const char **keys = ulna_builder_array(file->builder, count, sizeof *keys);
-    for (size_t place = 0; keys != NULL && place < count; place++) {
+    for (size_t place = 0; keys != nullptr && place < count; place++) {
         keys[place] = file->ports[direction][place].key;
     }
     return keys;
@@ -252,7 +253,7 @@ static ulna_status import_graph(ulna_armnn_file *file, ulna_error *error) {
     refuse_unsupported(&order);
     add_inputs(file);
     for (size_t place = 0; place < order.count && !ulna_builder_failed(file->builder); place++) {
-        if (order.nodes[place]->row->lower != NULL) {
+        if (order.nodes[place]->row->lower != nullptr) {
             import_layer(file, order.nodes[place]);
         }
     }

@@ -27,7 +27,7 @@ static ulna_value *lower_unary(const ulna_armnn_layer *layer) {
 /* Early files declare a comparison's result as bytes. */
 static ulna_value *combine(const ulna_armnn_layer *layer, ulna_binary_function function) {
     return ulna_emit_binary(layer->builder, function, layer->inputs[0], layer->inputs[1],
-                            function >= ULNA_EQUAL ? NULL : layer->results);
+                            function >= ULNA_EQUAL ? nullptr : layer->results);
 }
 
 static ulna_value *lower_binary(const ulna_armnn_layer *layer) {
@@ -126,12 +126,13 @@ static ulna_value *lower_switch(const ulna_armnn_layer *layer) {
     branches[IF_TRUE] = ulna_emit_reshape(
         builder, ulna_emit_cast(builder, layer->inputs[1], ULNA_BOOL), ulna_emit_list(builder, 1));
     branches[IF_FALSE] =
-        ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_NOT}, branches[IF_TRUE], NULL);
+        ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_NOT}, branches[IF_TRUE], nullptr);
     for (size_t branch = 0; branch < BRANCH_COUNT; branch++) {
         ulna_value *outer = layer->live_outputs[branch];
         layer->live_outputs[branch] =
-            outer == NULL ? branches[branch]
-                          : ulna_emit_binary(builder, ULNA_AND, outer, branches[branch], NULL);
+            outer == nullptr
+                ? branches[branch]
+                : ulna_emit_binary(builder, ULNA_AND, outer, branches[branch], nullptr);
     }
     layer->outputs[IF_TRUE] = layer->inputs[0];
     return layer->inputs[0];
@@ -140,13 +141,13 @@ static ulna_value *lower_switch(const ulna_armnn_layer *layer) {
 static ulna_value *lower_merge(const ulna_armnn_layer *layer) {
     ulna_builder *builder = layer->builder;
     ulna_value *const *live = layer->live_inputs;
-    layer->live_outputs[0] = live[0] == NULL || live[1] == NULL
-                                 ? NULL
-                                 : ulna_emit_binary(builder, ULNA_OR, live[0], live[1], NULL);
-    if (live[0] == NULL) {
+    layer->live_outputs[0] = live[0] == nullptr || live[1] == nullptr
+                                 ? nullptr
+                                 : ulna_emit_binary(builder, ULNA_OR, live[0], live[1], nullptr);
+    if (live[0] == nullptr) {
         return layer->inputs[0];
     }
-    return ulna_emit(builder, ULNA_OP_SELECT, NULL,
+    return ulna_emit(builder, ULNA_OP_SELECT, nullptr,
                      ULNA_VALUES(live[0], layer->inputs[0], layer->inputs[1]), layer->results);
 }
 
@@ -178,5 +179,5 @@ const ulna_armnn_row ULNA_ARMNN_ELEMENTWISE[] = {
     {61, "Reduce", lower_reduce, 1},
     {62, "Cast", lower_cast, 1, .keeps_bytes = true},
     {70, "ElementwiseBinary", lower_binary, 2, FROM_DESCRIPTOR},
-    {0},
+    {},
 };

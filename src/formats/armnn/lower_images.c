@@ -172,7 +172,7 @@ static ulna_value *lower_detection(const ulna_armnn_layer *layer) {
                             ulna_armnn_constant(layer, layer->table, ANCHORS)};
     ulna_value *boxes =
         ulna_emit(layer->builder, ULNA_OP_DETECT, &(ulna_attributes){.detect = detect}, inputs,
-                  ULNA_COUNT(inputs), NULL);
+                  ULNA_COUNT(inputs), nullptr);
     for (size_t slot = 1; slot < OUTPUT_COUNT; slot++) {
         layer->outputs[slot] = ulna_value_sibling(layer->builder, boxes, slot);
     }
@@ -193,5 +193,5 @@ const ulna_armnn_row ULNA_ARMNN_IMAGES[] = {
     {50, "DepthToSpace", lower_depth_shuffle, 1, true, .keeps_bytes = true},
     {51, "InstanceNormalization", lower_instance_normalization, 1},
     {67, "Pooling3d", lower_pool, 1, 3},
-    {0},
+    {},
 };

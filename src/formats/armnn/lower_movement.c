@@ -35,8 +35,8 @@ static ulna_value *lower_shape(const ulna_armnn_layer *layer) {
 
 /* For the primitives that take x and one list, which is all that the descriptor holds. */
 static ulna_value *lower_with_list(const ulna_armnn_layer *layer) {
-    return ulna_emit(layer->builder, (ulna_op)layer->row->variant, NULL,
-                     ULNA_VALUES(layer->inputs[0], ulna_armnn_vector(layer, 0)), NULL);
+    return ulna_emit(layer->builder, (ulna_op)layer->row->variant, nullptr,
+                     ULNA_VALUES(layer->inputs[0], ulna_armnn_vector(layer, 0)), nullptr);
 }
 
 /* Its list says where each axis goes, and a transposition's where each comes from. */
@@ -62,14 +62,14 @@ static ulna_value *lower_pad(const ulna_armnn_layer *layer) {
     const ulna_pad_mode mode =
         (ulna_pad_mode)ulna_armnn_choice(layer, MODE, ULNA_PAD_SYMMETRIC + 1);
     ulna_value *x = ulna_emit_convert(builder, layer->inputs[0], layer->results);
-    ulna_value *inputs[] = {x, ulna_armnn_vector(layer, PADS), NULL};
+    ulna_value *inputs[] = {x, ulna_armnn_vector(layer, PADS), nullptr};
     if (mode == ULNA_PAD_CONSTANT) {
         ulna_value *stored = ulna_emit_scalar(builder, ulna_armnn_float(layer, VALUE, 0),
                                               &(ulna_tensor){.type = x->tensor.type});
         inputs[2] = ulna_armnn_reinterpret(builder, stored, &x->tensor);
     }
     return ulna_emit(builder, ULNA_OP_PAD, &(ulna_attributes){.pad = {mode}}, inputs,
-                     ULNA_COUNT(inputs), NULL);
+                     ULNA_COUNT(inputs), nullptr);
 }
 
 static ulna_value *lower_slice(const ulna_armnn_layer *layer) {
@@ -110,7 +110,7 @@ static ulna_armnn_list list_at(const ulna_armnn_layer *layer, ulna_flat_tables l
                                size_t index) {
     if (index >= lists.count) {
         ulna_armnn_refuse(layer, "its descriptor has no view %zu", index);
-        return (ulna_armnn_list){0};
+        return (ulna_armnn_list){};
     }
     return ulna_armnn_read_list(layer, ulna_flat_table_at(lists, index), VECTOR_DATA);
 }
@@ -163,17 +163,17 @@ static ulna_value *join_boxes(const ulna_armnn_layer *layer, ulna_flat_tables or
     for (size_t input = 0; input < layer->input_count && !ulna_builder_failed(builder); input++) {
         const ulna_armnn_list origin = list_at(layer, origins, input);
         ulna_value *part = ulna_emit_convert(builder, layer->inputs[input], layer->results);
-        int64_t margins[ULNA_MAX_RANK][2] = {{0}};
+        int64_t margins[ULNA_MAX_RANK][2] = {};
         for (int32_t axis = 0; axis < extent.rank; axis++) {
             margins[axis][0] = (uint32_t)origin.values[axis];
             margins[axis][1] = extent.dims[axis] - margins[axis][0] - part->tensor.shape.dims[axis];
         }
         ulna_value *pads = ulna_emit_integers(builder, margins[0], 2 * (size_t)extent.rank);
         ulna_value *inside = ulna_add_fill(builder, ulna_emit_shape(builder, part), yes);
-        inside = ulna_emit(builder, ULNA_OP_PAD, NULL, ULNA_VALUES(inside, pads), NULL);
-        part = ulna_emit(builder, ULNA_OP_PAD, NULL, ULNA_VALUES(part, pads), NULL);
+        inside = ulna_emit(builder, ULNA_OP_PAD, nullptr, ULNA_VALUES(inside, pads), nullptr);
+        part = ulna_emit(builder, ULNA_OP_PAD, nullptr, ULNA_VALUES(part, pads), nullptr);
         whole = input == 0 ? part
-                           : ulna_emit(builder, ULNA_OP_SELECT, NULL,
+                           : ulna_emit(builder, ULNA_OP_SELECT, nullptr,
                                        ULNA_VALUES(inside, part, whole), layer->results);
     }
     return whole;
@@ -222,7 +222,7 @@ static ulna_value *lower_gather(const ulna_armnn_layer *layer) {
     const ulna_attributes gather = {.gather.axis = ulna_armnn_integer(layer, AXIS, 0)};
     return ulna_emit(
         layer->builder, (ulna_op)layer->row->variant, &gather,
-        ULNA_VALUES(layer->inputs[0], ulna_armnn_raw(layer->builder, layer->inputs[1])), NULL);
+        ULNA_VALUES(layer->inputs[0], ulna_armnn_raw(layer->builder, layer->inputs[1])), nullptr);
 }
 
 /* Without an input to start from, the first holds the shape of one that is all zeros. */
@@ -245,7 +245,7 @@ static ulna_value *lower_scatter(const ulna_armnn_layer *layer) {
                             ulna_emit_convert(builder, layer->inputs[2], layer->results)};
     const ulna_attributes scatter = {
         .scatter = {.combines = function != UPDATE, .function = FUNCTIONS[function]}};
-    return ulna_emit(builder, ULNA_OP_SCATTER_ND, &scatter, inputs, ULNA_COUNT(inputs), NULL);
+    return ulna_emit(builder, ULNA_OP_SCATTER_ND, &scatter, inputs, ULNA_COUNT(inputs), nullptr);
 }
 
 const ulna_armnn_row ULNA_ARMNN_MOVEMENT[] = {
@@ -269,5 +269,5 @@ const ulna_armnn_row ULNA_ARMNN_MOVEMENT[] = {
     {71, "ReverseV2", lower_reverse, 2},
     {72, "Tile", lower_with_list, 1, ULNA_OP_TILE},
     {73, "ScatterNd", lower_scatter, 3},
-    {0},
+    {},
 };

@@ -7,11 +7,11 @@ enum { INPUT_WEIGHTS = 1, INPUT_BIASES = 2 };
 
 static ulna_value *operand(const ulna_armnn_layer *layer, size_t field, size_t input) {
     ulna_value *value = ulna_armnn_constant(layer, layer->table, field);
-    if (value == NULL && input >= layer->input_count) {
+    if (value == nullptr && input >= layer->input_count) {
         return ulna_armnn_refuse(layer, "its %s are missing",
                                  input == INPUT_WEIGHTS ? "weights" : "biases");
     }
-    return ulna_armnn_weights(layer, value == NULL ? layer->inputs[input] : value);
+    return ulna_armnn_weights(layer, value == nullptr ? layer->inputs[input] : value);
 }
 
 static ulna_value *weights_of(const ulna_armnn_layer *layer) {
@@ -20,7 +20,7 @@ static ulna_value *weights_of(const ulna_armnn_layer *layer) {
 
 static ulna_value *bias_of(const ulna_armnn_layer *layer, size_t flag_field) {
     if (!ulna_armnn_flag(layer, flag_field, false)) {
-        return NULL;
+        return nullptr;
     }
     ulna_value *bias = operand(layer, LAYER_BIASES, INPUT_BIASES);
     return bias->tensor.shape.rank == 1
@@ -169,19 +169,19 @@ static ulna_value *adjugate(const ulna_armnn_layer *layer, ulna_value *x) {
     ulna_value *matrix = ulna_emit_cast(builder, x, ULNA_FLOAT64);
     ulna_value *term = ulna_add_fill(builder, ulna_emit_shape(builder, x),
                                      ulna_emit_scalar(builder, 0, &matrix->tensor));
-    term = ulna_emit_binary(builder, ULNA_ADD, term, identity, NULL);
+    term = ulna_emit_binary(builder, ULNA_ADD, term, identity, nullptr);
     for (int64_t step = 1; step < size; step++) {
         ulna_value *product =
-            ulna_emit(builder, ULNA_OP_MATMUL, NULL, ULNA_VALUES(matrix, term), NULL);
-        ulna_value *diagonal = ulna_emit_binary(builder, ULNA_MULTIPLY, product, identity, NULL);
-        ulna_value *trace = ulna_emit(builder, ULNA_OP_REDUCE,
-                                      &(ulna_attributes){.reduce = {ULNA_REDUCE_SUM, true}},
-                                      ULNA_VALUES(diagonal, ulna_emit_list(builder, -2, -1)), NULL);
+            ulna_emit(builder, ULNA_OP_MATMUL, nullptr, ULNA_VALUES(matrix, term), nullptr);
+        ulna_value *diagonal = ulna_emit_binary(builder, ULNA_MULTIPLY, product, identity, nullptr);
+        ulna_value *trace = ulna_emit(
+            builder, ULNA_OP_REDUCE, &(ulna_attributes){.reduce = {ULNA_REDUCE_SUM, true}},
+            ULNA_VALUES(diagonal, ulna_emit_list(builder, -2, -1)), nullptr);
         trace = ulna_emit_binary(builder, ULNA_DIVIDE, trace,
-                                 ulna_emit_scalar(builder, (double)step, &matrix->tensor), NULL);
+                                 ulna_emit_scalar(builder, (double)step, &matrix->tensor), nullptr);
         term = ulna_emit_binary(builder, ULNA_SUBTRACT,
-                                ulna_emit_binary(builder, ULNA_MULTIPLY, trace, identity, NULL),
-                                product, NULL);
+                                ulna_emit_binary(builder, ULNA_MULTIPLY, trace, identity, nullptr),
+                                product, nullptr);
     }
     return ulna_emit_cast(builder, term, ULNA_FLOAT32);
 }
@@ -217,5 +217,5 @@ const ulna_armnn_row ULNA_ARMNN_PRODUCTS[] = {
     {44, "TransposeConvolution2d", lower_transposed_convolution, 1},
     {66, "Convolution3d", lower_convolution_3d, 2},
     {69, "BatchMatMul", lower_batch_matmul, 2},
-    {0},
+    {},
 };

@@ -133,7 +133,7 @@ static ulna_value *lower_qlstm(const ulna_armnn_layer *layer) {
 static ulna_value *lower_quantized_lstm(const ulna_armnn_layer *layer) {
     enum { X, CELL, HIDDEN };
     ulna_lstm_layer lstm =
-        read_parameters(layer, layer->descriptor, &QUANTIZED_LSTM_PARAMETERS, (features){0});
+        read_parameters(layer, layer->descriptor, &QUANTIZED_LSTM_PARAMETERS, (features){});
     lstm.hidden = layer->inputs[HIDDEN];
     lstm.cell = layer->inputs[CELL];
     const ulna_lstm_outputs made = ulna_add_lstm(layer->builder, layer->inputs[X], &lstm);
@@ -146,5 +146,5 @@ const ulna_armnn_row ULNA_ARMNN_RECURRENT[] = {
     {36, "QuantizedLstm", lower_quantized_lstm, 3},
     {57, "QLstm", lower_qlstm, 3},
     {64, "UnidirectionalSequenceLstm", lower_lstm, 3},
-    {0},
+    {},
 };

@@ -6,7 +6,7 @@
 
 /* A StandIn marks an operator that Arm NN's parser did not know, and keeps nothing of it. */
 static const ulna_armnn_row UNLOWERED[] = {
-    {ULNA_ARMNN_INPUT, "Input"}, {ULNA_ARMNN_OUTPUT, "Output"}, {54, "StandIn"}, {0}};
+    {ULNA_ARMNN_INPUT, "Input"}, {ULNA_ARMNN_OUTPUT, "Output"}, {54, "StandIn"}, {}};
 
 static const ulna_armnn_row *const FAMILIES[] = {ULNA_ARMNN_PRODUCTS,  ULNA_ARMNN_ELEMENTWISE,
                                                  ULNA_ARMNN_MOVEMENT,  ULNA_ARMNN_IMAGES,
@@ -20,19 +20,19 @@ const ulna_armnn_row *ulna_armnn_find_row(uint8_t kind) {
             }
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 bool ulna_armnn_is_supported(uint8_t kind) {
     const ulna_armnn_row *row = ulna_armnn_find_row(kind);
     return kind == ULNA_ARMNN_INPUT || kind == ULNA_ARMNN_OUTPUT ||
-           (row != NULL && row->lower != NULL);
+           (row != nullptr && row->lower != nullptr);
 }
 
 ulna_armnn_kind_name ulna_armnn_name_kind(uint8_t kind) {
     const ulna_armnn_row *row = ulna_armnn_find_row(kind);
     ulna_armnn_kind_name name;
-    if (row == NULL) {
+    if (row == nullptr) {
         (void)snprintf(name.text, sizeof name.text, "unknown kind %d", kind);
     } else {
         (void)snprintf(name.text, sizeof name.text, "%s", row->name);
@@ -89,7 +89,7 @@ ulna_layout ulna_armnn_layout(const ulna_armnn_layer *layer, size_t field, ulna_
 ulna_armnn_list ulna_armnn_read_list(const ulna_armnn_layer *layer, ulna_flat_table table,
                                      size_t field) {
     const ulna_flat_vector stored = ulna_flat_list(table, field, sizeof(int32_t));
-    ulna_armnn_list list = {0};
+    ulna_armnn_list list = {};
     if (stored.count > ULNA_COUNT(list.values)) {
         ulna_armnn_refuse(layer, "its descriptor lists %zu numbers, too many for %d axes",
                           stored.count, ULNA_MAX_RANK);
@@ -108,7 +108,7 @@ ulna_value *ulna_armnn_vector(const ulna_armnn_layer *layer, size_t field) {
 
 ulna_window ulna_armnn_window(const ulna_armnn_layer *layer, const ulna_armnn_axis_fields *fields,
                               size_t axes) {
-    ulna_window window = {0};
+    ulna_window window = {};
     for (size_t axis = 0; axis < axes; axis++) {
         window.before[axis] = ulna_armnn_size(layer, fields[axis].before, 0);
         window.after[axis] = ulna_armnn_size(layer, fields[axis].before + 1, 0);
@@ -122,14 +122,14 @@ ulna_value *ulna_armnn_constant(const ulna_armnn_layer *layer, ulna_flat_table t
                                 size_t field) {
     const ulna_flat_table constant = ulna_flat_child(table, field);
     return constant.position == 0
-               ? NULL
+               ? nullptr
                : ulna_armnn_load_constant(layer->file, constant,
                                           ulna_armnn_describe_constant(layer->file, constant));
 }
 
 ulna_value *ulna_armnn_weights(const ulna_armnn_layer *layer, ulna_value *weights) {
     const ulna_tensor *x = &layer->inputs[0]->tensor;
-    return weights != NULL && ulna_is_float(x) && !ulna_is_float(&weights->tensor)
+    return weights != nullptr && ulna_is_float(x) && !ulna_is_float(&weights->tensor)
                ? ulna_emit_cast(layer->builder, weights, ULNA_FLOAT32)
                : weights;
 }
@@ -141,7 +141,7 @@ ulna_value *ulna_armnn_shape(ulna_builder *builder, const ulna_shape *shape) {
 ulna_value *ulna_armnn_reinterpret(ulna_builder *builder, ulna_value *x, const ulna_tensor *like) {
     return ulna_same_encoding(&x->tensor, like)
                ? x
-               : ulna_emit(builder, ULNA_OP_REINTERPRET, NULL, &x, 1, like);
+               : ulna_emit(builder, ULNA_OP_REINTERPRET, nullptr, &x, 1, like);
 }
 
 ulna_value *ulna_armnn_raw(ulna_builder *builder, ulna_value *x) {

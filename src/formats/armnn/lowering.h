@@ -53,7 +53,7 @@ typedef struct ulna_armnn_kind_name {
     char text[sizeof "UnidirectionalSequenceLstm"];
 } ulna_armnn_kind_name;
 
-/* NULL for a kind that is newer than Ulna. */
+/* null for a kind that is newer than Ulna. */
 const ulna_armnn_row *ulna_armnn_find_row(uint8_t kind);
 bool ulna_armnn_is_supported(uint8_t kind);
 ulna_armnn_kind_name ulna_armnn_name_kind(uint8_t kind);
@@ -99,11 +99,11 @@ ulna_window ulna_armnn_window(const ulna_armnn_layer *layer, const ulna_armnn_ax
 
 /* ---- For lowerings: values ---- */
 
-/* The ConstTensor in a field of a table, or NULL if it is absent. */
+/* The ConstTensor in a field of a table, or null if it is absent. */
 ulna_value *ulna_armnn_constant(const ulna_armnn_layer *layer, ulna_flat_table table, size_t field);
 
-/* Weights as a product with the first input reads them: Arm NN decodes a float layer's. NULL stays
- * NULL. */
+/* Weights as a product with the first input reads them: Arm NN decodes a float layer's. null stays
+ * null. */
 ulna_value *ulna_armnn_weights(const ulna_armnn_layer *layer, ulna_value *weights);
 
 /* A known shape as a constant int64 vector. */

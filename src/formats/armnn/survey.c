@@ -3,7 +3,7 @@
 #include "formats/armnn/lowering.h"
 
 static void survey_layers(ulna_surveyor *surveyor, const ulna_armnn_file *file) {
-    size_t counts[UINT8_MAX + 1] = {0};
+    size_t counts[UINT8_MAX + 1] = {};
     for (size_t index = 0; index < file->node_count; index++) {
         counts[file->nodes[index].kind]++;
     }
@@ -23,12 +23,12 @@ static void survey_ports(ulna_surveyor *surveyor, ulna_armnn_file *file, ulna_di
         const ulna_armnn_source source = direction == ULNA_INWARD
                                              ? (ulna_armnn_source){port->node, 0}
                                              : ulna_armnn_source_of(file, port->node, 0);
-        if (source.node == NULL) {
+        if (source.node == nullptr) {
             return;
         }
         ulna_tensor declared = ulna_armnn_result(file, source.node, source.slot);
         declared.name = port->name;
-        ulna_port checked = {0};
+        ulna_port checked = {};
         if (ulna_builder_adopt(file->builder, &declared, &checked.tensor)) {
             ulna_survey_port(surveyor, direction, checked);
         }

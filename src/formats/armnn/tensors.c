@@ -29,7 +29,7 @@ static ulna_shape read_shape(ulna_armnn_file *file, ulna_flat_table info) {
     const int64_t kind =
         ulna_flat_integer(info, INFO_DIMENSIONALITY, sizeof(uint32_t), RANK_SPECIFIED);
     if (kind == RANK_OF_SCALAR) {
-        return (ulna_shape){0};
+        return (ulna_shape){};
     }
     if (dims.count > ULNA_MAX_RANK) {
         ulna_builder_fail(file->builder, ULNA_UNSUPPORTED,
@@ -60,12 +60,12 @@ static ulna_quantization read_quantization(ulna_armnn_file *file, ulna_flat_tabl
     const bool is_wide = ulna_type_size(tensor->type) >= sizeof(int32_t);
     if (ulna_is_float(tensor) || tensor->type == ULNA_BOOL ||
         (count == 1 && (first == 0 || (is_wide && first == 1)))) {
-        return (ulna_quantization){0};
+        return (ulna_quantization){};
     }
     float *scales = ulna_armnn_scratch(file, count, sizeof *scales);
     int32_t *zero_points = ulna_armnn_scratch(file, count, sizeof *zero_points);
-    if (scales == NULL || zero_points == NULL) {
-        return (ulna_quantization){0};
+    if (scales == nullptr || zero_points == nullptr) {
+        return (ulna_quantization){};
     }
     for (size_t slice = 0; slice < count; slice++) {
         scales[slice] = (float)(slice == 0 ? first : ulna_flat_float_at(steps, slice));

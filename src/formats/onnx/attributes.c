@@ -32,21 +32,21 @@ static const ulna_onnx_attribute *find_among(const ulna_onnx_attributes *attribu
             return &attributes->items[index];
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 const ulna_onnx_attribute *ulna_onnx_find(const ulna_onnx_call *call, const char *name) {
     const ulna_onnx_attribute *attribute = find_among(&call->node->attributes, name);
-    if (attribute == NULL || attribute->reference[0] == '\0') {
+    if (attribute == nullptr || attribute->reference[0] == '\0') {
         return attribute;
     }
     const ulna_onnx_call *caller = call->scope->caller;
-    if (caller == NULL) {
-        return NULL;
+    if (caller == nullptr) {
+        return nullptr;
     }
     const ulna_onnx_attribute *given = ulna_onnx_find(caller, attribute->reference);
-    return given != NULL ? given
-                         : find_among(&caller->node->function->defaults, attribute->reference);
+    return given != nullptr ? given
+                            : find_among(&caller->node->function->defaults, attribute->reference);
 }
 
 static bool is_single(ulna_onnx_call *call, const char *name, size_t count, const char *kind) {
@@ -58,29 +58,29 @@ static bool is_single(ulna_onnx_call *call, const char *name, size_t count, cons
 
 int64_t ulna_onnx_long(ulna_onnx_call *call, const char *name, int64_t absent) {
     const ulna_onnx_attribute *attribute = ulna_onnx_find(call, name);
-    return attribute != NULL && is_single(call, name, attribute->integers.count, "an integer")
+    return attribute != nullptr && is_single(call, name, attribute->integers.count, "an integer")
                ? attribute->integers.items[0]
                : absent;
 }
 
 float ulna_onnx_real(ulna_onnx_call *call, const char *name, float absent) {
     const ulna_onnx_attribute *attribute = ulna_onnx_find(call, name);
-    return attribute != NULL && is_single(call, name, attribute->reals.count, "a float")
+    return attribute != nullptr && is_single(call, name, attribute->reals.count, "a float")
                ? attribute->reals.items[0]
                : absent;
 }
 
 const char *ulna_onnx_text(ulna_onnx_call *call, const char *name, const char *absent) {
     const ulna_onnx_attribute *attribute = ulna_onnx_find(call, name);
-    return attribute != NULL && is_single(call, name, attribute->texts.count, "a string")
+    return attribute != nullptr && is_single(call, name, attribute->texts.count, "a string")
                ? attribute->texts.items[0]
                : absent;
 }
 
 ulna_onnx_integers ulna_onnx_list(ulna_onnx_call *call, const char *name) {
     const ulna_onnx_attribute *attribute = ulna_onnx_find(call, name);
-    if (attribute == NULL) {
-        return (ulna_onnx_integers){0};
+    if (attribute == nullptr) {
+        return (ulna_onnx_integers){};
     }
     if (attribute->reals.count > 0 || attribute->texts.count > 0) {
         invalid(call, "attribute '%s' must be a list of integers", name);
@@ -112,9 +112,9 @@ ulna_type ulna_onnx_named_type(ulna_onnx_call *call, const char *name, ulna_type
 }
 
 const ulna_onnx_graph *ulna_onnx_subgraph(ulna_onnx_call *call, const char *name) {
-    static const ulna_onnx_graph empty = {0};
+    static const ulna_onnx_graph empty = {};
     const ulna_onnx_attribute *attribute = ulna_onnx_find(call, name);
-    if (attribute == NULL || attribute->graph == NULL) {
+    if (attribute == nullptr || attribute->graph == nullptr) {
         invalid(call, "attribute '%s' must be a graph", name);
         return &empty;
     }
@@ -122,20 +122,20 @@ const ulna_onnx_graph *ulna_onnx_subgraph(ulna_onnx_call *call, const char *name
 }
 
 ulna_value *ulna_onnx_listed(ulna_onnx_call *call, const char *name) {
-    if (ulna_onnx_find(call, name) == NULL) {
-        return NULL;
+    if (ulna_onnx_find(call, name) == nullptr) {
+        return nullptr;
     }
     const ulna_onnx_integers integers = ulna_onnx_list(call, name);
     return ulna_emit_integers(call->builder, integers.items, integers.count);
 }
 
 ulna_value *ulna_onnx_argument(ulna_onnx_call *call, size_t index, const char *name) {
-    return input(call, index) != NULL ? input(call, index) : ulna_onnx_listed(call, name);
+    return input(call, index) != nullptr ? input(call, index) : ulna_onnx_listed(call, name);
 }
 
 int ulna_onnx_choose(ulna_onnx_call *call, const char *name, const ulna_onnx_choice *choices) {
     const char *text = ulna_onnx_text(call, name, choices->text);
-    for (const ulna_onnx_choice *choice = choices; choice->text != NULL; choice++) {
+    for (const ulna_onnx_choice *choice = choices; choice->text != nullptr; choice++) {
         if (strcmp(choice->text, text) == 0) {
             return choice->meaning;
         }

@@ -23,16 +23,16 @@ typedef struct ulna_onnx_dynamic {
 
 /* Marks count only in the main graph, whose scope outlives every call. */
 static const dynamic *marked(const ulna_onnx_call *call, size_t index, role wanted) {
-    const dynamic *mark = index < call->input_count ? call->inputs[index].dynamic : NULL;
-    return mark != NULL && mark->is == wanted && mark->scope == call->scope &&
-                   call->scope->outer == NULL && call->scope->caller == NULL
+    const dynamic *mark = index < call->input_count ? call->inputs[index].dynamic : nullptr;
+    return mark != nullptr && mark->is == wanted && mark->scope == call->scope &&
+                   call->scope->outer == nullptr && call->scope->caller == nullptr
                ? mark
-               : NULL;
+               : nullptr;
 }
 
 static void mark_output(ulna_onnx_call *call, size_t index, dynamic mark) {
     dynamic *kept = ulna_onnx_array(call->scope, 1, sizeof *kept);
-    if (kept != NULL && index < call->output_count) {
+    if (kept != nullptr && index < call->output_count) {
         *kept = mark;
         kept->scope = call->scope;
         call->outputs[index].dynamic = kept;
@@ -43,7 +43,7 @@ static bool is(const ulna_onnx_call *call, const char *name) {
     return strcmp(call->node->row->name, name) == 0;
 }
 
-/* NULL unless the weights' scale and zero point are constants that make an encoding. */
+/* null unless the weights' scale and zero point are constants that make an encoding. */
 static ulna_value *emit_product(ulna_onnx_call product, ulna_value *x, ulna_value *scale) {
     const bool is_convolution = is(&product, "ConvInteger");
     ulna_value *weights = input(&product, 1);
@@ -53,10 +53,10 @@ static ulna_value *emit_product(ulna_onnx_call product, ulna_value *x, ulna_valu
     const bool fits = rank_of(scale) <= 1 && rank_of(weights) >= 2 && ulna_is_constant(weights) &&
                       ulna_type_size(type_of(weights)) == 1 &&
                       (!is_convolution || ulna_shape_count(&scale->tensor.shape) == 1) &&
-                      (parameters.zero_point == NULL || rank_of(parameters.zero_point) <= 1);
+                      (parameters.zero_point == nullptr || rank_of(parameters.zero_point) <= 1);
     ulna_tensor encoding;
     if (!fits || !ulna_onnx_encoding(&product, &parameters, weights, &encoding)) {
-        return NULL;
+        return nullptr;
     }
     weights = ulna_onnx_encoded(&product, weights, &encoding);
     if (!is_convolution) {
@@ -67,7 +67,7 @@ static ulna_value *emit_product(ulna_onnx_call product, ulna_value *x, ulna_valu
     ulna_onnx_window window = ulna_onnx_convolution_window(&product, weights);
     window.shares_range = true;
     return ulna_onnx_slide(&product, &window, ULNA_OP_CONVOLUTION,
-                           (ulna_value *[]){x, weights, NULL},
+                           (ulna_value *[]){x, weights, nullptr},
                            &(ulna_tensor){.type = ULNA_FLOAT32});
 }
 
@@ -75,14 +75,14 @@ static void follow_multiplication(ulna_onnx_call *call, size_t side) {
     const dynamic *scale = marked(call, side, SCALE);
     const dynamic *sums = marked(call, side, REAL_SUMS);
     const dynamic *scales = marked(call, 1 - side, BOTH_SCALES);
-    if (scale != NULL) {
+    if (scale != nullptr) {
         mark_output(call, 0, (dynamic){BOTH_SCALES, scale->x, input(call, 1 - side)});
-    } else if (sums != NULL && scales != NULL && sums->x == scales->x) {
+    } else if (sums != nullptr && scales != nullptr && sums->x == scales->x) {
         ulna_builder_label(call->builder, sums->product.node->name,
                            sums->product.node->operator_name);
 
         ulna_value *product = emit_product(sums->product, sums->x, scales->weight_scale);
-        if (product != NULL) {
+        if (product != nullptr) {
             set_output(call, 0, product);
         }
     }
@@ -99,10 +99,10 @@ void ulna_onnx_follow_dynamic_products(ulna_onnx_call *call) {
         for (role output = STEPS; output <= ZERO_POINT; output++) {
             mark_output(call, output, (dynamic){output, input(call, 0)});
         }
-    } else if (steps != NULL && zero_point != NULL && steps->x == zero_point->x &&
+    } else if (steps != nullptr && zero_point != nullptr && steps->x == zero_point->x &&
                (is(call, "MatMulInteger") || is(call, "ConvInteger"))) {
         mark_output(call, 0, (dynamic){SUMS, steps->x, .product = *call});
-    } else if (sums != NULL && is(call, "Cast") &&
+    } else if (sums != nullptr && is(call, "Cast") &&
                type_of(call->outputs[0].value) == ULNA_FLOAT32) {
         mark_output(call, 0, (dynamic){REAL_SUMS, sums->x, .product = sums->product});
     } else if (is(call, "Mul")) {

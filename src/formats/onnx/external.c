@@ -10,7 +10,7 @@
 /* The length of a path's folder, with its last slash. */
 static int folder_length(const char *path) {
     const char *slash = strrchr(path, '/');
-    return slash == NULL ? 0 : (int)(slash - path) + 1;
+    return slash == nullptr ? 0 : (int)(slash - path) + 1;
 }
 
 /* The real path of something named relative to the folder of `model_path`. */
@@ -22,7 +22,7 @@ static bool resolve_beside(const char *model_path, const char *location, char *r
         errno = ENAMETOOLONG;
         return false;
     }
-    return realpath(joined, resolved) != NULL;
+    return realpath(joined, resolved) != nullptr;
 }
 
 static bool lies_beside(const char *model_path, const char *resolved) {
@@ -39,17 +39,17 @@ static bool lies_beside(const char *model_path, const char *resolved) {
 static bool is_confined(const char *model_path, const char *resolved) {
     char real_model[PATH_MAX];
     return lies_beside(model_path, resolved) ||
-           (realpath(model_path, real_model) != NULL && lies_beside(real_model, resolved));
+           (realpath(model_path, real_model) != nullptr && lies_beside(real_model, resolved));
 }
 
 static bool climbs_out(const char *location) {
     return location[0] == '/' || strncmp(location, "../", 3) == 0 ||
-           strstr(location, "/../") != NULL;
+           strstr(location, "/../") != nullptr;
 }
 
 static bool locate(ulna_onnx_scope *scope, const char *location, char *resolved) {
     const char *model_path = scope->importer->path;
-    if (model_path == NULL) {
+    if (model_path == nullptr) {
         ulna_builder_fail(scope->builder, ULNA_INVALID_ARGUMENT,
                           "the model keeps data in '%.200s', so it must be loaded by its path",
                           location);
@@ -67,18 +67,18 @@ static bool locate(ulna_onnx_scope *scope, const char *location, char *resolved)
 static const ulna_mapped_file *map_once(ulna_onnx_scope *scope, const char *location) {
     ulna_onnx_importer *importer = scope->importer;
     ulna_mapped_file *file = ulna_names_find(&importer->external_files, location);
-    if (file != NULL) {
+    if (file != nullptr) {
         return file;
     }
     char resolved[PATH_MAX];
     ulna_error cause;
     file = ulna_onnx_array(scope, 1, sizeof *file);
     if (!locate(scope, location, resolved)) {
-        return NULL;
+        return nullptr;
     }
     if (ulna_model_map_file(importer->model, resolved, file, &cause) != ULNA_OK) {
         ulna_builder_fail(scope->builder, cause.status, "%s", cause.message);
-        return NULL;
+        return nullptr;
     }
     ulna_onnx_remember(scope, &importer->external_files, location, file);
     return file;
@@ -89,14 +89,14 @@ static unsigned long long parse_size(const char *text, size_t absent) {
     if (text[0] == '\0') {
         return absent;
     }
-    return text[strspn(text, "0123456789")] == '\0' ? strtoull(text, NULL, 10) : ULLONG_MAX;
+    return text[strspn(text, "0123456789")] == '\0' ? strtoull(text, nullptr, 10) : ULLONG_MAX;
 }
 
 const void *ulna_onnx_external_data(ulna_onnx_scope *scope, const ulna_onnx_tensor *tensor,
                                     size_t size) {
     const ulna_mapped_file *file = map_once(scope, tensor->location);
-    if (file == NULL) {
-        return NULL;
+    if (file == nullptr) {
+        return nullptr;
     }
     const unsigned long long offset = parse_size(tensor->offset, 0);
     if (parse_size(tensor->length, size) != size || offset > file->size ||
@@ -105,7 +105,7 @@ const void *ulna_onnx_external_data(ulna_onnx_scope *scope, const ulna_onnx_tens
                           "tensor '%.200s' takes %zu bytes, which do not fit its offset and length "
                           "in '%.200s' (%zu bytes)",
                           tensor->name, size, tensor->location, file->size);
-        return NULL;
+        return nullptr;
     }
-    return size == 0 ? NULL : (const unsigned char *)file->data + offset;
+    return size == 0 ? nullptr : (const unsigned char *)file->data + offset;
 }

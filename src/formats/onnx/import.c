@@ -8,7 +8,7 @@ enum { WORK_OF_EXPANSION = 1 << 20, BYTES_PER_WORK = 2 };
 
 static void add_input(ulna_onnx_scope *scope, const ulna_onnx_input *input) {
     ulna_builder *builder = scope->builder;
-    if (input->kind != NULL) {
+    if (input->kind != nullptr) {
         ulna_builder_fail(builder, ULNA_UNSUPPORTED,
                           "input '%.200s' is %s; a model's inputs must be tensors", input->name,
                           input->kind);
@@ -20,7 +20,7 @@ static void add_input(ulna_onnx_scope *scope, const ulna_onnx_input *input) {
         description.shape = ulna_onnx_shape(builder, input->dims);
     }
     ulna_onnx_define(scope, input->name, (ulna_onnx_item){ulna_add_input(builder, &description)});
-    ulna_builder_label(builder, NULL, NULL);
+    ulna_builder_label(builder, nullptr, nullptr);
 }
 
 static void add_output(ulna_onnx_scope *scope, const char *name) {
@@ -36,12 +36,12 @@ static void lower_main_graph(ulna_onnx_scope *scope, const ulna_onnx_graph *grap
     ulna_onnx_add_initializers(scope, graph);
     for (size_t index = 0; index < graph->input_count; index++) {
         /* Older files list their weights among the inputs. */
-        if (ulna_names_find(&scope->items, graph->inputs[index].name) == NULL) {
+        if (ulna_names_find(&scope->items, graph->inputs[index].name) == nullptr) {
             add_input(scope, &graph->inputs[index]);
         }
     }
     ulna_onnx_lower_nodes(scope, graph);
-    ulna_builder_label(scope->builder, NULL, NULL);
+    ulna_builder_label(scope->builder, nullptr, nullptr);
     for (size_t index = 0; index < graph->outputs.count; index++) {
         add_output(scope, graph->outputs.items[index]);
     }
@@ -57,11 +57,11 @@ static ulna_status read_message(ulna_onnx_importer *importer, ulna_protobuf mess
     ulna_onnx_scope scope = {.importer = importer, .opset = file.opset};
     ULNA_TRY(ulna_builder_open(importer->model, &scope.builder, error));
     ulna_onnx_link(&scope, &file);
-    if (importer->surveyor != NULL) {
+    if (importer->surveyor != nullptr) {
         return ulna_onnx_survey_file(&scope, &file, error);
     }
     lower_main_graph(&scope, file.graph);
-    return ulna_builder_close(scope.builder, "main", NULL, NULL, error);
+    return ulna_builder_close(scope.builder, "main", nullptr, nullptr, error);
 }
 
 static ulna_status read_bytes(ulna_onnx_importer importer, const void *bytes, size_t size,

@@ -16,7 +16,7 @@ enum { ULNA_ONNX_OLDEST_OPSET = 7, ULNA_ONNX_NEWEST_OPSET = 29 };
 
 typedef struct ulna_onnx_importer {
     ulna_model *model;
-    ulna_surveyor *surveyor; /* NULL unless the file is only surveyed */
+    ulna_surveyor *surveyor; /* null unless the file is only surveyed */
     const char *path;
     ulna_region scratch; /* freed when the import ends */
     ulna_names external_files;
@@ -71,7 +71,7 @@ enum {
     ULNA_ONNX_TAKES_SEQUENCES = 2,
 };
 
-/* A row of an operator table. The lowering returns the first output, or NULL if it has set that
+/* A row of an operator table. The lowering returns the first output, or null if it has set that
  * itself. Its first `required_inputs` inputs are present. */
 typedef struct ulna_onnx_operator {
     const char *name; /* with any domain but the standard's before it, as in "com.microsoft.Gelu" */
@@ -93,7 +93,7 @@ ulna_status ulna_onnx_survey_file(ulna_onnx_scope *scope, const ulna_onnx_file *
 
 /* ---- scope.c ---- */
 
-/* Zeroed memory for the length of the import; NULL, with a failure recorded, if there is none. */
+/* Zeroed memory for the length of the import; null, with a failure recorded, if there is none. */
 void *ulna_onnx_array(ulna_onnx_scope *scope, size_t count, size_t size);
 
 /* Enters a name in a table, or records a failure. */
@@ -113,7 +113,7 @@ ulna_value *ulna_onnx_hand_over(ulna_onnx_scope *scope, ulna_value *value);
 /* The same for a value that never changes, so that a constant can stay one. */
 ulna_value *ulna_onnx_capture(ulna_onnx_scope *scope, ulna_value *value);
 
-/* A scope inside `outer`, for one of the bodies or, if they are NULL, for a sub-graph inlined. */
+/* A scope inside `outer`, for one of the bodies or, if they are null, for a sub-graph inlined. */
 ulna_onnx_scope ulna_onnx_inner_scope(ulna_onnx_scope *outer, ulna_onnx_bodies *bodies,
                                       size_t index);
 
@@ -130,7 +130,7 @@ void ulna_onnx_add_initializers(ulna_onnx_scope *scope, const ulna_onnx_graph *g
 void ulna_onnx_lower_nodes(ulna_onnx_scope *scope, const ulna_onnx_graph *graph);
 
 /* Lowers a sub-graph or function body on these inputs, in a fresh scope. Returns its outputs, or
- * NULL on failure. */
+ * null on failure. */
 ulna_onnx_item *ulna_onnx_apply(ulna_onnx_scope *scope, const ulna_onnx_graph *graph,
                                 const ulna_onnx_item *inputs, size_t input_count);
 
@@ -151,7 +151,7 @@ void ulna_onnx_fold(ulna_onnx_scope *scope, const ulna_node *last_settled);
 /* The type for a TensorProto.DataType. One that Ulna lacks is a failure. */
 ulna_type ulna_onnx_type(ulna_builder *builder, int64_t code);
 
-/* The name of a TensorProto.DataType that Ulna lacks, or else NULL. */
+/* The name of a TensorProto.DataType that Ulna lacks, or else null. */
 const char *ulna_onnx_foreign_type(int64_t code);
 
 /* A negative dimension becomes ULNA_UNKNOWN. */
@@ -159,7 +159,7 @@ ulna_shape ulna_onnx_shape(ulna_builder *builder, ulna_onnx_integers dims);
 
 ulna_value *ulna_onnx_constant(ulna_onnx_scope *scope, const ulna_onnx_tensor *tensor);
 
-/* The `size` bytes of a tensor that is kept in another file, or NULL on failure. */
+/* The `size` bytes of a tensor that is kept in another file, or null on failure. */
 const void *ulna_onnx_external_data(ulna_onnx_scope *scope, const ulna_onnx_tensor *tensor,
                                     size_t size);
 

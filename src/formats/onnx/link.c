@@ -42,7 +42,7 @@ static const char *full_name(linker *state, const char *domain, const char *name
                              const char *overload) {
     const size_t size = strlen(domain) + strlen(name) + strlen(overload) + sizeof ".:";
     char *text = ulna_onnx_array(state->scope, size, 1);
-    if (text == NULL) {
+    if (text == nullptr) {
         return "";
     }
     (void)snprintf(text, size, "%s%s%s%s%s", domain, domain[0] == '\0' ? "" : ".", name,
@@ -60,7 +60,7 @@ static const char *note_on(const char *name) {
 }
 
 static void list_missing(linker *state, const char *name) {
-    if (ulna_names_find(&state->missing, name) != NULL) {
+    if (ulna_names_find(&state->missing, name) != nullptr) {
         return;
     }
     ulna_onnx_remember(state->scope, &state->missing, name, state);
@@ -91,7 +91,7 @@ static void link_attributes(linker *state, const ulna_onnx_attributes *attribute
                           "a node or function has more than %d attributes", MOST_ATTRIBUTES);
     }
     for (size_t index = 0; index < attributes->count; index++) {
-        if (attributes->items[index].graph != NULL) {
+        if (attributes->items[index].graph != nullptr) {
             link_graph(state, attributes->items[index].graph, opset);
         }
     }
@@ -101,15 +101,15 @@ static void link_node(linker *state, ulna_onnx_node *node, int64_t opset) {
     const char *name = full_name(state, node->domain, node->operator_name, node->overload);
     node->function = ulna_names_find(&state->functions, name);
     node->row = ulna_names_find(&state->operators, name);
-    if (state->scope->importer->surveyor != NULL) {
+    if (state->scope->importer->surveyor != nullptr) {
         ulna_onnx_survey_node(state->scope->importer->surveyor, node, name);
     }
-    if (node->function != NULL && !node->function->is_linked) {
+    if (node->function != nullptr && !node->function->is_linked) {
         node->function->is_linked = true;
         state->reached[state->reached_count++] = node->function;
-    } else if (node->function == NULL && node->row == NULL) {
+    } else if (node->function == nullptr && node->row == nullptr) {
         list_missing(state, name);
-    } else if (node->function == NULL && node->domain[0] == '\0') {
+    } else if (node->function == nullptr && node->domain[0] == '\0') {
         check_opset(state, opset);
     }
     link_attributes(state, &node->attributes, opset);
@@ -123,7 +123,7 @@ static void link_graph(linker *state, const ulna_onnx_graph *graph, int64_t opse
 
 static void enter_callees(linker *state, ulna_onnx_file *file) {
     for (size_t table = 0; table < ULNA_COUNT(tables); table++) {
-        for (const ulna_onnx_operator *row = tables[table]; row->name != NULL; row++) {
+        for (const ulna_onnx_operator *row = tables[table]; row->name != nullptr; row++) {
             ulna_onnx_remember(state->scope, &state->operators, row->name, (void *)row);
         }
     }
@@ -138,7 +138,7 @@ static void enter_callees(linker *state, ulna_onnx_file *file) {
 void ulna_onnx_link(ulna_onnx_scope *scope, ulna_onnx_file *file) {
     linker state = {.scope = scope};
     state.reached = ulna_onnx_array(scope, file->function_count, sizeof(ulna_onnx_function *));
-    if (state.reached == NULL) {
+    if (state.reached == nullptr) {
         return;
     }
     enter_callees(&state, file);

@@ -21,17 +21,17 @@ ulna_value *ulna_onnx_loop_scan(ulna_onnx_loop *loop, ulna_value *x, int32_t axi
 
 void ulna_onnx_loop_proceed(ulna_onnx_loop *loop, ulna_value *condition) {
     ulna_onnx_call *inner = &loop->inner;
-    ulna_onnx_loop_yield(loop, condition == NULL ? truth(inner) : as_scalar(inner, condition));
+    ulna_onnx_loop_yield(loop, condition == nullptr ? truth(inner) : as_scalar(inner, condition));
 }
 
 void ulna_onnx_loop_yield(ulna_onnx_loop *loop, ulna_value *result) {
-    ulna_add_output(loop->inner.builder, result, NULL);
+    ulna_add_output(loop->inner.builder, result, nullptr);
 }
 
 ulna_value *ulna_onnx_loop_close(ulna_onnx_loop *loop, ulna_value *limit, ulna_value *condition) {
     ulna_onnx_call *call = loop->outer;
-    ulna_value *const controls[] = {limit == NULL ? NULL : as_scalar(call, limit),
-                                    condition == NULL ? NULL : as_scalar(call, condition)};
+    ulna_value *const controls[] = {limit == nullptr ? nullptr : as_scalar(call, limit),
+                                    condition == nullptr ? nullptr : as_scalar(call, condition)};
     return ulna_onnx_add_control(call->scope, &loop->bodies,
                                  (ulna_node_description){.op = ULNA_OP_LOOP,
                                                          .attributes.loop = {loop->carried_count},

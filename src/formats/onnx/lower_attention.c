@@ -41,7 +41,7 @@ static ulna_value *scale_scores(ulna_onnx_call *call, ulna_value *scores, ulna_v
 
 static ulna_value *score(ulna_onnx_call *call, ulna_value *query, ulna_value *key) {
     ulna_value *products = matmul_transposed(call, query, key);
-    return scale_scores(call, products, query, ulna_onnx_find(call, "scale") != NULL);
+    return scale_scores(call, products, query, ulna_onnx_find(call, "scale") != nullptr);
 }
 
 static ulna_value *weigh(ulna_onnx_call *call, ulna_value *weights, ulna_value *value) {
@@ -52,23 +52,23 @@ static ulna_value *weigh(ulna_onnx_call *call, ulna_value *weights, ulna_value *
 
 enum { SCORES_OUTPUT = 3, BLOCK_ROWS = 256, MOST_ROWS_AT_ONCE = 1024 };
 
-/* A NULL bias stands for zeros. */
+/* A null bias stands for zeros. */
 static ulna_value *restrict_bias(ulna_onnx_call *call, ulna_value *bias, ulna_value *is_allowed) {
     ulna_value *like = input(call, QUERY);
-    return where(call, is_allowed, bias == NULL ? number(call, 0, like) : bias,
+    return where(call, is_allowed, bias == nullptr ? number(call, 0, like) : bias,
                  number(call, -INFINITY, like));
 }
 
 static ulna_value *given_bias(ulna_onnx_call *call, ulna_value *key, ulna_value *rows) {
     ulna_value *mask = input(call, MASK);
-    if (mask == NULL) {
-        return NULL;
+    if (mask == nullptr) {
+        return nullptr;
     }
-    if (rows != NULL && rank_of(mask) >= 2) {
+    if (rows != nullptr && rank_of(mask) >= 2) {
         ulna_value *last = with_number(call, ULNA_SUBTRACT, dimension(call, mask, -2), 1);
         mask = gather(call, mask, -2, binary(call, ULNA_MINIMUM, rows, last));
     }
-    mask = type_of(mask) == ULNA_BOOL ? restrict_bias(call, NULL, mask)
+    mask = type_of(mask) == ULNA_BOOL ? restrict_bias(call, nullptr, mask)
                                       : cast(call, mask, type_of(input(call, QUERY)));
     if (call->scope->opset < 24) {
         return mask;
@@ -93,16 +93,16 @@ static int32_t right_reach(ulna_onnx_call *call) {
                : ulna_onnx_integer(call, "right_window_size", -1);
 }
 
-/* What is added to those rows of the scores, or with NULL rows to all. NULL stands for zeros. */
+/* What is added to those rows of the scores, or with null rows to all. null stands for zeros. */
 static ulna_value *attention_bias(ulna_onnx_call *call, ulna_value *rows) {
     ulna_value *query = input(call, QUERY);
     ulna_value *key = input(call, KEY);
     ulna_value *bias = given_bias(call, key, rows);
     ulna_value *keys = places(call, key, 2);
-    ulna_value *queries = unsqueeze(call, rows != NULL ? rows : places(call, query, 2), 1);
-    if (input(call, PAST_KEY) != NULL) {
+    ulna_value *queries = unsqueeze(call, rows != nullptr ? rows : places(call, query, 2), 1);
+    if (input(call, PAST_KEY) != nullptr) {
         queries = add(call, queries, dimension(call, input(call, PAST_KEY), 2));
-    } else if (input(call, KEY_LENGTHS) != NULL) {
+    } else if (input(call, KEY_LENGTHS) != nullptr) {
         ulna_value *lengths = reshape(call, input(call, KEY_LENGTHS), list(call, -1, 1, 1, 1));
         queries = add(call, queries, subtract(call, lengths, dimension(call, query, 2)));
         bias = restrict_bias(call, bias, binary(call, ULNA_LESS, keys, lengths));
@@ -122,7 +122,8 @@ static ulna_value *attention_bias(ulna_onnx_call *call, ulna_value *rows) {
 
 /* A query that may see no key gives zeros, where softmax gave NaN. */
 static ulna_value *silence_blind_queries(ulna_onnx_call *call, ulna_value *x, ulna_value *bias) {
-    if (input(call, MASK) == NULL && input(call, KEY_LENGTHS) == NULL && left_reach(call) < 0) {
+    if (input(call, MASK) == nullptr && input(call, KEY_LENGTHS) == nullptr &&
+        left_reach(call) < 0) {
         return x;
     }
     ulna_value *largest = reduce(call, ULNA_REDUCE_MAXIMUM, bias, list(call, -1), true);
@@ -138,7 +139,7 @@ static ulna_value *attention_operand(ulna_onnx_call *call, size_t index, bool is
             ulna_onnx_positive(call, index == QUERY ? "q_num_heads" : "kv_num_heads");
         x = swap_time_and_heads(call, split_heads(call, x, heads));
     }
-    return past == NULL ? x : join(call, 2, past, x);
+    return past == nullptr ? x : join(call, 2, past, x);
 }
 
 static bool has_packed_heads(ulna_onnx_call *call, const char *count_name) {
@@ -146,17 +147,17 @@ static bool has_packed_heads(ulna_onnx_call *call, const char *count_name) {
     return rank == ULNA_UNKNOWN ? ulna_onnx_flag(call, count_name, false) : rank == 3;
 }
 
-/* For those queries, or with NULL rows for all. */
+/* For those queries, or with null rows for all. */
 static ulna_value *attend(ulna_onnx_call *call, ulna_value *rows) {
     enum { SCORED, CAPPED, BIASED, NORMALIZED, STAGE_COUNT };
     ulna_value *query = input(call, QUERY);
-    query = rows == NULL ? query : gather(call, query, 2, rows);
+    query = rows == nullptr ? query : gather(call, query, 2, rows);
     ulna_value *bias = attention_bias(call, rows);
     const float cap = ulna_onnx_real(call, "softcap", 0);
     ulna_value *stages[STAGE_COUNT] = {score(call, query, input(call, KEY))};
     stages[CAPPED] = cap > 0 ? shaped_unary(call, ULNA_SCALED_TANH, stages[SCORED], cap, 1 / cap)
                              : stages[SCORED];
-    stages[BIASED] = bias == NULL ? stages[CAPPED] : add(call, stages[CAPPED], bias);
+    stages[BIASED] = bias == nullptr ? stages[CAPPED] : add(call, stages[CAPPED], bias);
     stages[NORMALIZED] = softmax(call, stages[BIASED], -1, false);
     ulna_value *result = matmul(call, stages[NORMALIZED], input(call, VALUE));
     if (wants_output(call, SCORES_OUTPUT)) {
@@ -176,7 +177,7 @@ static ulna_onnx_call call_within(const ulna_onnx_call *call, ulna_onnx_scope *s
     inner.scope = scope;
     inner.builder = scope->builder;
     inner.inputs = ulna_onnx_array(scope, call->input_count, sizeof *inner.inputs);
-    inner.input_count = inner.inputs == NULL ? 0 : call->input_count;
+    inner.input_count = inner.inputs == nullptr ? 0 : call->input_count;
     for (size_t index = 0; index < inner.input_count; index++) {
         inner.inputs[index].value = ulna_onnx_capture(scope, input(call, index));
     }
@@ -192,21 +193,21 @@ static ulna_value *attend_in_blocks(ulna_onnx_call *call) {
     ulna_onnx_loop_open(&loop, call);
     ulna_onnx_call inner = call_within(call, &loop.scope);
     if (failed(call)) {
-        return NULL;
+        return nullptr;
     }
     ulna_value *rows = add(&inner, count_to(&inner, list(&inner, BLOCK_ROWS)),
                            scaled(&inner, loop.turn, BLOCK_ROWS));
     ulna_value *last =
         with_number(&inner, ULNA_SUBTRACT, dimension(&inner, input(&inner, QUERY), 2), 1);
-    ulna_onnx_loop_proceed(&loop, NULL);
+    ulna_onnx_loop_proceed(&loop, nullptr);
     ulna_onnx_loop_yield(&loop, attend(&inner, binary(&inner, ULNA_MINIMUM, rows, last)));
     ulna_value *blocks =
-        transpose(call, ulna_onnx_loop_close(&loop, turns, NULL), list(call, 1, 2, 0, 3, 4));
+        transpose(call, ulna_onnx_loop_close(&loop, turns, nullptr), list(call, 1, 2, 0, 3, 4));
     ulna_value *whole =
         reshape(call, blocks,
                 join(call, 0, dimensions(call, input(call, QUERY), 0, 2),
                      scaled(call, turns, BLOCK_ROWS), dimension(call, input(call, VALUE), 3)));
-    return emit(call, ULNA_OP_SLICE, NULL, whole, list(call, 0), length, list(call, 2));
+    return emit(call, ULNA_OP_SLICE, nullptr, whole, list(call, 0), length, list(call, 2));
 }
 
 /* A causal or sliding mask grows with the square of the length, so a long sequence has it made for
@@ -217,10 +218,10 @@ static ulna_value *attend_by_length(ulna_onnx_call *call) {
         ulna_onnx_scope scope = ulna_onnx_inner_scope(call->scope, &bodies, branch);
         ulna_onnx_call inner = call_within(call, &scope);
         if (failed(call)) {
-            return NULL;
+            return nullptr;
         }
         ulna_add_output(inner.builder,
-                        branch == 0 ? attend_in_blocks(&inner) : attend(&inner, NULL), NULL);
+                        branch == 0 ? attend_in_blocks(&inner) : attend(&inner, nullptr), nullptr);
     }
     ulna_value *length = as_scalar(call, dimension(call, input(call, QUERY), 2));
     ulna_value *is_long = with_number(call, ULNA_GREATER, length, MOST_ROWS_AT_ONCE);
@@ -230,7 +231,7 @@ static ulna_value *attend_by_length(ulna_onnx_call *call) {
 
 static ulna_value *lower_attention(ulna_onnx_call *call) {
     const bool is_packed = has_packed_heads(call, "q_num_heads");
-    ulna_value *query = attention_operand(call, QUERY, is_packed, NULL);
+    ulna_value *query = attention_operand(call, QUERY, is_packed, nullptr);
     ulna_value *key = attention_operand(call, KEY, is_packed, input(call, PAST_KEY));
     ulna_value *value = attention_operand(call, VALUE, is_packed, input(call, PAST_VALUE));
     set_output(call, 1, key);
@@ -240,21 +241,21 @@ static ulna_value *lower_attention(ulna_onnx_call *call) {
     call->inputs[VALUE].value = share_heads(call, cast(call, value, type_of(query)), query);
     const bool can_split =
         !wants_output(call, SCORES_OUTPUT) &&
-        (input(call, MASK) == NULL || rank_of(input(call, MASK)) != ULNA_UNKNOWN);
+        (input(call, MASK) == nullptr || rank_of(input(call, MASK)) != ULNA_UNKNOWN);
     ulna_value *result = can_split && (left_reach(call) >= 0 || right_reach(call) >= 0)
                              ? attend_by_length(call)
-                             : attend(call, NULL);
+                             : attend(call, nullptr);
     return is_packed ? merge_heads(call, swap_time_and_heads(call, result)) : result;
 }
 
 static ulna_value *modified(ulna_onnx_call *call, const char *name, ulna_value *x) {
-    if (ulna_onnx_find(call, name) == NULL) {
+    if (ulna_onnx_find(call, name) == nullptr) {
         return x;
     }
     const ulna_onnx_graph *graph = ulna_onnx_subgraph(call, name);
-    ulna_onnx_scope scope = ulna_onnx_inner_scope(call->scope, NULL, 0);
+    ulna_onnx_scope scope = ulna_onnx_inner_scope(call->scope, nullptr, 0);
     const ulna_onnx_item *results = ulna_onnx_apply(&scope, graph, &(ulna_onnx_item){x}, 1);
-    return results != NULL && graph->outputs.count == 1 && results->value != NULL
+    return results != nullptr && graph->outputs.count == 1 && results->value != nullptr
                ? results->value
                : invalid(call, "%s must give one tensor", name);
 }
@@ -293,11 +294,11 @@ static ulna_value *update_state(ulna_onnx_loop *loop, ulna_value *state, int32_t
     ulna_onnx_call *call = &loop->inner;
     ulna_value *value = scan_heads(loop, VALUE, heads);
     ulna_value *key = share_heads(call, scan_heads(loop, KEY, key_heads), value);
-    if (input(call, DECAY) != NULL) {
+    if (input(call, DECAY) != nullptr) {
         ulna_value *decay = as_columns(call, scan_heads(loop, DECAY, heads));
         state = multiply(call, state, unary(call, ULNA_EXP, decay));
     }
-    if (input(call, RATE) != NULL) {
+    if (input(call, RATE) != nullptr) {
         ulna_value *rate =
             regroup(call, scan_floats(loop, input(call, RATE)), list(call, 0, 0, 1, 1));
         value = multiply(call, rate, subtract(call, value, matmul(call, key, state)));
@@ -307,7 +308,7 @@ static ulna_value *update_state(ulna_onnx_loop *loop, ulna_value *state, int32_t
 
 static ulna_value *first_state(ulna_onnx_call *call, int32_t key_heads, int32_t heads) {
     ulna_value *query = input(call, QUERY);
-    if (input(call, PAST_STATE) != NULL) {
+    if (input(call, PAST_STATE) != nullptr) {
         return input(call, PAST_STATE);
     }
     ulna_value *widths =
@@ -338,13 +339,13 @@ static ulna_value *lower_linear_attention(ulna_onnx_call *call) {
     query = widens_heads ? share_heads(inner, query, state) : query;
     ulna_value *read = scale_scores(inner, weigh(inner, query, state), query,
                                     ulna_onnx_real(call, "scale", 0) != 0);
-    ulna_onnx_loop_proceed(&loop, NULL);
+    ulna_onnx_loop_proceed(&loop, nullptr);
     ulna_onnx_loop_yield(&loop, state);
     ulna_onnx_loop_yield(&loop, cast(inner, squeeze(inner, read, 2), type_of(input(call, QUERY))));
     if (wants_output(call, 2)) {
         ulna_onnx_loop_yield(&loop, cast(inner, state, type_of(first)));
     }
-    ulna_value *last = ulna_onnx_loop_close(&loop, dimension(call, input(call, QUERY), 1), NULL);
+    ulna_value *last = ulna_onnx_loop_close(&loop, dimension(call, input(call, QUERY), 1), nullptr);
     set_output(call, 1, cast(call, last, type_of(first)));
     if (wants_output(call, 2)) {
         set_output(call, 2, by_batch(call, sibling(call, last, 2), dimensions(call, last, 1, 4)));
@@ -376,7 +377,8 @@ static ulna_value *rotate(ulna_onnx_call *call, ulna_value *x, ulna_value *cosin
 static ulna_value *angles_for(ulna_onnx_call *call, size_t index, int32_t head_axis) {
     enum { POSITIONS = 3 };
     ulna_value *table = input(call, index);
-    table = input(call, POSITIONS) == NULL ? table : gather(call, table, 0, input(call, POSITIONS));
+    table =
+        input(call, POSITIONS) == nullptr ? table : gather(call, table, 0, input(call, POSITIONS));
     return unsqueeze(call, table, head_axis);
 }
 
@@ -399,5 +401,5 @@ const ulna_onnx_operator ULNA_ONNX_ATTENTION[] = {
     {"LinearAttention", lower_linear_attention, 3},
     {"RotaryEmbedding", lower_rotary_embedding, 3, .traits = ULNA_ONNX_WIDENS},
     {"ai.onnx.preview.FlexAttention", lower_flex_attention, 3, .traits = ULNA_ONNX_WIDENS},
-    {0},
+    {},
 };

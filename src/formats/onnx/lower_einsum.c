@@ -46,10 +46,10 @@ static void add_labels(ulna_onnx_call *call, term *operand, label_set set) {
 }
 
 static term parse_term(ulna_onnx_call *call, const char *text, size_t length, label_set ellipsis) {
-    term parsed = {0};
+    term parsed = {};
     for (size_t index = 0; index < length && !failed(call); index++) {
         const char *letter = strchr(LETTERS, text[index]);
-        if (letter != NULL) {
+        if (letter != nullptr) {
             add_label(call, &parsed, FIRST_LETTER + (int)(letter - LETTERS));
         } else if (strncmp(text + index, "...", 3) == 0) {
             add_labels(call, &parsed, ellipsis);
@@ -63,11 +63,11 @@ static term parse_term(ulna_onnx_call *call, const char *text, size_t length, la
 
 static term parse_operand(ulna_onnx_call *call, const char *text, size_t length,
                           ulna_value *value) {
-    const int32_t rank = value == NULL ? 0 : ulna_onnx_needed_rank(call, value);
+    const int32_t rank = value == nullptr ? 0 : ulna_onnx_needed_rank(call, value);
     const int64_t unnamed = ulna_max(rank - parse_term(call, text, length, 0).rank, 0);
     term operand = parse_term(call, text, length, ELLIPSIS & ~(ELLIPSIS >> unnamed));
     operand.value = value;
-    if (value == NULL || operand.rank != rank) {
+    if (value == nullptr || operand.rank != rank) {
         invalid(call, "the equation does not fit its inputs' ranks");
     }
     return operand;
@@ -122,7 +122,7 @@ static ulna_value *axes_in_order(ulna_onnx_call *call, const term *operand, cons
 }
 
 static term in_order(ulna_onnx_call *call, label_set first, label_set second, label_set third) {
-    term order = {0};
+    term order = {};
     add_labels(call, &order, first);
     add_labels(call, &order, second);
     add_labels(call, &order, third);
@@ -180,7 +180,7 @@ static term parse_equation(ulna_onnx_call *call, const char *text, term *operand
     }
     if (strncmp(text, "->", 2) != 0) {
         invalid(call, "the equation has more operands than the node has inputs");
-        return (term){0};
+        return (term){};
     }
     return parse_term(call, text + 2, strlen(text + 2), seen & ELLIPSIS);
 }
@@ -192,11 +192,11 @@ static ulna_value *lower_einsum(ulna_onnx_call *call) {
     /* The labels that the result, and the operands after each one, still use. */
     label_set *needed = ulna_onnx_array(call->scope, count, sizeof *needed);
     if (!ulna_onnx_spend(call->scope, strlen(equation) / ULNA_MAX_RANK)) {
-        return NULL;
+        return nullptr;
     }
     const term wanted = parse_equation(call, equation, operands);
     if (failed(call)) {
-        return NULL;
+        return nullptr;
     }
     needed[count - 1] = labels_of(&wanted);
     for (size_t index = count - 1; index > 0; index--) {
@@ -212,5 +212,5 @@ static ulna_value *lower_einsum(ulna_onnx_call *call) {
 
 const ulna_onnx_operator ULNA_ONNX_EINSUM[] = {
     {"Einsum", lower_einsum, 1},
-    {0},
+    {},
 };

@@ -42,7 +42,7 @@ static ulna_value *lower_mod(ulna_onnx_call *call) {
 
 static ulna_value *lower_bit_shift(ulna_onnx_call *call) {
     static const ulna_onnx_choice directions[] = {
-        {"LEFT", ULNA_SHIFT_LEFT}, {"RIGHT", ULNA_SHIFT_RIGHT}, {0}};
+        {"LEFT", ULNA_SHIFT_LEFT}, {"RIGHT", ULNA_SHIFT_RIGHT}, {}};
     return binary(call, (ulna_binary_function)ulna_onnx_choose(call, "direction", directions),
                   input(call, 0), input(call, 1));
 }
@@ -79,12 +79,12 @@ static ulna_value *lower_bit_cast(ulna_onnx_call *call) {
         return invalid(call, "%s and %s differ in width", ulna_type_name(type_of(x)),
                        ulna_type_name(result.type));
     }
-    return ulna_emit(call->builder, ULNA_OP_REINTERPRET, NULL, &x, 1, &result);
+    return ulna_emit(call->builder, ULNA_OP_REINTERPRET, nullptr, &x, 1, &result);
 }
 
 static ulna_value *lower_dropout(ulna_onnx_call *call) {
     double is_training = 0;
-    if (input(call, 2) != NULL &&
+    if (input(call, 2) != nullptr &&
         (!ulna_onnx_known_number(input(call, 2), &is_training) || is_training != 0)) {
         return unsupported(call, "training is out of scope; export the model in evaluation mode");
     }
@@ -105,7 +105,7 @@ static ulna_value *lower_relu(ulna_onnx_call *call) {
 /* Whether a bound is absent, or a constant that a float holds exactly. */
 static bool is_plain_bound(const ulna_value *value, float *bound) {
     double known = *bound;
-    if (value != NULL && !ulna_onnx_known_number(value, &known)) {
+    if (value != nullptr && !ulna_onnx_known_number(value, &known)) {
         return false;
     }
     *bound = (float)known;
@@ -126,8 +126,8 @@ static ulna_value *lower_clip(ulna_onnx_call *call) {
         least = number(call, low, x);
         most = number(call, high, x);
     }
-    x = least == NULL ? x : binary(call, ULNA_MAXIMUM, x, as_scalar(call, least));
-    return most == NULL ? x : binary(call, ULNA_MINIMUM, x, as_scalar(call, most));
+    x = least == nullptr ? x : binary(call, ULNA_MAXIMUM, x, as_scalar(call, least));
+    return most == nullptr ? x : binary(call, ULNA_MINIMUM, x, as_scalar(call, most));
 }
 
 static ulna_value *lower_leaky_relu(ulna_onnx_call *call) {
@@ -186,7 +186,7 @@ static ulna_value *lower_mish(ulna_onnx_call *call) {
 }
 
 static ulna_value *lower_gelu(ulna_onnx_call *call) {
-    static const ulna_onnx_choice forms[] = {{"none", ULNA_GELU}, {"tanh", ULNA_GELU_TANH}, {0}};
+    static const ulna_onnx_choice forms[] = {{"none", ULNA_GELU}, {"tanh", ULNA_GELU_TANH}, {}};
     return unary(call, (ulna_unary_function)ulna_onnx_choose(call, "approximate", forms),
                  input(call, 0));
 }
@@ -194,7 +194,7 @@ static ulna_value *lower_gelu(ulna_onnx_call *call) {
 static ulna_value *lower_biased_gelu(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
     return unary(call, (ulna_unary_function)call->variant,
-                 input(call, 1) == NULL ? x : add(call, x, input(call, 1)));
+                 input(call, 1) == nullptr ? x : add(call, x, input(call, 1)));
 }
 
 static ulna_value *lower_swish(ulna_onnx_call *call) {
@@ -291,5 +291,5 @@ const ulna_onnx_operator ULNA_ONNX_ELEMENTWISE[] = {
     {"com.microsoft.BiasGelu", lower_biased_gelu, 2, ULNA_GELU},
     {"com.microsoft.FastGelu", lower_biased_gelu, 1, ULNA_GELU_TANH},
     {"com.microsoft.Gelu", lower_unary, 1, ULNA_GELU},
-    {0},
+    {},
 };

@@ -4,12 +4,12 @@
 
 #include "formats/onnx/lowering.h"
 
-/* NULL if the node lacks the attribute. */
+/* null if the node lacks the attribute. */
 static ulna_value *listed_constant(ulna_onnx_call *call, const char *name, ulna_type type,
                                    int32_t rank) {
     const ulna_onnx_attribute *attribute = ulna_onnx_find(call, name);
-    if (attribute == NULL) {
-        return NULL;
+    if (attribute == nullptr) {
+        return nullptr;
     }
     const bool is_float = type == ULNA_FLOAT32;
     const size_t count = is_float ? attribute->reals.count : attribute->integers.count;
@@ -23,14 +23,14 @@ static ulna_value *listed_constant(ulna_onnx_call *call, const char *name, ulna_
     return ulna_add_constant(call->builder, &tensor);
 }
 
-/* NULL if the node lacks the attribute. */
+/* null if the node lacks the attribute. */
 static ulna_value *tensor_constant(ulna_onnx_call *call, const char *name) {
     const ulna_onnx_attribute *attribute = ulna_onnx_find(call, name);
-    if (attribute == NULL) {
-        return NULL;
+    if (attribute == nullptr) {
+        return nullptr;
     }
-    return attribute->tensor == NULL ? invalid(call, "attribute '%s' must be a tensor", name)
-                                     : ulna_onnx_constant(call->scope, attribute->tensor);
+    return attribute->tensor == nullptr ? invalid(call, "attribute '%s' must be a tensor", name)
+                                        : ulna_onnx_constant(call->scope, attribute->tensor);
 }
 
 static ulna_value *lower_constant(ulna_onnx_call *call) {
@@ -43,7 +43,7 @@ static ulna_value *lower_constant(ulna_onnx_call *call) {
         listed_constant(call, "value_ints", ULNA_INT64, 1),
     };
     for (size_t index = 0; index < ULNA_COUNT(spellings); index++) {
-        if (spellings[index] != NULL) {
+        if (spellings[index] != nullptr) {
             return spellings[index];
         }
     }
@@ -52,7 +52,7 @@ static ulna_value *lower_constant(ulna_onnx_call *call) {
 
 static ulna_value *lower_constant_of_shape(ulna_onnx_call *call) {
     ulna_value *value = tensor_constant(call, "value");
-    value = value != NULL
+    value = value != nullptr
                 ? as_scalar(call, value)
                 : ulna_emit_scalar(call->builder, 0, &(ulna_tensor){.type = ULNA_FLOAT32});
     return ulna_add_fill(call->builder, input(call, 0), value);
@@ -61,7 +61,7 @@ static ulna_value *lower_constant_of_shape(ulna_onnx_call *call) {
 static ulna_value *lower_range(ulna_onnx_call *call) {
     ulna_value *start = as_scalar(call, input(call, 0));
     ulna_value *limit = as_scalar(call, input(call, 1));
-    return emit(call, ULNA_OP_RANGE, NULL, start, limit, as_scalar(call, input(call, 2)));
+    return emit(call, ULNA_OP_RANGE, nullptr, start, limit, as_scalar(call, input(call, 2)));
 }
 
 static ulna_value *lower_eye_like(ulna_onnx_call *call) {
@@ -103,12 +103,12 @@ static ulna_value *uniform_noise(ulna_onnx_call *call, ulna_value *shape) {
 
 static ulna_value *noise_shape(ulna_onnx_call *call) {
     const ulna_onnx_integers dims = ulna_onnx_list(call, "shape");
-    return input(call, 0) != NULL ? shape_of(call, input(call, 0))
-                                  : ulna_emit_integers(call->builder, dims.items, dims.count);
+    return input(call, 0) != nullptr ? shape_of(call, input(call, 0))
+                                     : ulna_emit_integers(call->builder, dims.items, dims.count);
 }
 
 static ulna_value *in_noise_type(ulna_onnx_call *call, ulna_value *noise) {
-    const ulna_type usual = input(call, 0) != NULL ? type_of(input(call, 0)) : ULNA_FLOAT32;
+    const ulna_type usual = input(call, 0) != nullptr ? type_of(input(call, 0)) : ULNA_FLOAT32;
     return cast(call, noise, ulna_onnx_named_type(call, "dtype", usual));
 }
 
@@ -160,5 +160,5 @@ const ulna_onnx_operator ULNA_ONNX_GENERATORS[] = {
     {"RandomUniform", lower_random_uniform, 0},
     {"RandomUniformLike", lower_random_uniform, 1},
     {"Range", lower_range, 3, .traits = ULNA_ONNX_WIDENS},
-    {0},
+    {},
 };

@@ -40,19 +40,19 @@ static ulna_value *lower_scatter(ulna_onnx_call *call) {
                                                   {"max", ULNA_MAXIMUM},
                                                   {"min", ULNA_MINIMUM},
                                                   {"mean", AVERAGES},
-                                                  {0}};
+                                                  {}};
     const int reduction = ulna_onnx_choose(call, "reduction", reductions);
     return reduction == AVERAGES ? scatter_means(call, input(call, 0), input(call, 2))
                                  : scatter(call, reduction, input(call, 0), input(call, 2));
 }
 
 static ulna_value *lower_tensor_scatter(ulna_onnx_call *call) {
-    static const ulna_onnx_choice modes[] = {{"linear", false}, {"circular", true}, {0}};
+    static const ulna_onnx_choice modes[] = {{"linear", false}, {"circular", true}, {}};
     const int32_t axis = ulna_onnx_integer(call, "axis", -2);
     ulna_value *cache = input(call, 0);
     ulna_value *update = input(call, 1);
     ulna_value *indices = ulna_onnx_along(call, places(call, update, axis), update, axis);
-    if (input(call, 2) != NULL) {
+    if (input(call, 2) != nullptr) {
         indices = add(call, indices, ulna_onnx_along(call, input(call, 2), update, 0));
     }
     if (ulna_onnx_choose(call, "mode", modes)) {
@@ -81,7 +81,7 @@ static ulna_value *lower_reverse_sequence(ulna_onnx_call *call) {
 static ulna_value *lower_trilu(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
     ulna_value *diagonal = unsqueeze(call, places(call, x, -2), 1);
-    if (input(call, 1) != NULL) {
+    if (input(call, 1) != nullptr) {
         diagonal = add(call, diagonal, input(call, 1));
     }
     const bool is_upper = ulna_onnx_flag(call, "upper", true);
@@ -104,7 +104,7 @@ static ulna_value *lower_one_hot(ulna_onnx_call *call) {
 }
 
 static ulna_value *nonzero_coordinates(ulna_onnx_call *call, ulna_value *x) {
-    return ulna_onnx_found(call, emit(call, ULNA_OP_NONZERO, NULL, x), 0);
+    return ulna_onnx_found(call, emit(call, ULNA_OP_NONZERO, nullptr, x), 0);
 }
 
 static ulna_value *lower_nonzero(ulna_onnx_call *call) {
@@ -112,7 +112,7 @@ static ulna_value *lower_nonzero(ulna_onnx_call *call) {
 }
 
 static ulna_value *lower_compress(ulna_onnx_call *call) {
-    const bool has_axis = ulna_onnx_find(call, "axis") != NULL;
+    const bool has_axis = ulna_onnx_find(call, "axis") != nullptr;
     ulna_value *x = has_axis ? input(call, 0) : as_vector(call, input(call, 0));
     ulna_value *indices = squeeze(call, nonzero_coordinates(call, input(call, 1)), 1);
     return gather(call, x, ulna_onnx_integer(call, "axis", 0), indices);
@@ -130,7 +130,7 @@ static ulna_value *lower_top_k(ulna_onnx_call *call) {
 static ulna_value *lower_unique(ulna_onnx_call *call) {
     enum { VALUES, FIRST_USES, INVERSE, COUNTS };
     const int32_t axis = ulna_onnx_integer(call, "axis", 0);
-    ulna_value *x = ulna_onnx_find(call, "axis") == NULL
+    ulna_value *x = ulna_onnx_find(call, "axis") == nullptr
                         ? as_vector(call, input(call, 0))
                         : ulna_onnx_bring_axis_first(call, input(call, 0), axis);
     const ulna_attributes attributes = {.unique = {ulna_onnx_flag(call, "sorted", true)}};
@@ -144,7 +144,7 @@ static ulna_value *lower_unique(ulna_onnx_call *call) {
 static ulna_value *lower_non_max_suppression(ulna_onnx_call *call) {
     const ulna_attributes attributes = {.suppress.centered =
                                             ulna_onnx_flag(call, "center_point_box", false)};
-    ulna_value *most = input(call, 2) == NULL ? integer(call, 0) : input(call, 2);
+    ulna_value *most = input(call, 2) == nullptr ? integer(call, 0) : input(call, 2);
     ulna_value *search =
         emit(call, ULNA_OP_SUPPRESS, &attributes, input(call, 0), input(call, 1),
              with_number(call, ULNA_MAXIMUM, most, 0), input(call, 3), input(call, 4));
@@ -167,5 +167,5 @@ const ulna_onnx_operator ULNA_ONNX_INDEXING[] = {
     {"TopK", lower_top_k, 1},
     {"Trilu", lower_trilu, 1},
     {"Unique", lower_unique, 1},
-    {0},
+    {},
 };

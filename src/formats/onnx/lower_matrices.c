@@ -18,13 +18,13 @@ static ulna_value *lower_gemm(ulna_onnx_call *call) {
     const float beta = ulna_onnx_real(call, "beta", 1);
     ulna_value *a = input(call, 0);
     ulna_value *b = input(call, 1);
-    ulna_value *c = beta == 0 ? NULL : input(call, 2);
+    ulna_value *c = beta == 0 ? nullptr : input(call, 2);
     const int64_t columns = ulna_onnx_known_size(b, attributes.matmul.transpose_b ? 0 : 1);
-    const bool is_bias = c != NULL && alpha == 1 && beta == 1 && rank_of(c) == 1 &&
+    const bool is_bias = c != nullptr && alpha == 1 && beta == 1 && rank_of(c) == 1 &&
                          columns != ULNA_UNKNOWN && ulna_onnx_known_size(c, 0) == columns;
     ulna_value *result =
-        weighted(call, emit(call, ULNA_OP_MATMUL, &attributes, a, b, is_bias ? c : NULL), alpha);
-    if (c != NULL && !is_bias) {
+        weighted(call, emit(call, ULNA_OP_MATMUL, &attributes, a, b, is_bias ? c : nullptr), alpha);
+    if (c != nullptr && !is_bias) {
         c = weighted(call, c, beta);
         const ulna_type type = type_of(alpha == 1 ? c : result);
         result = add(call, cast(call, result, type), cast(call, c, type));
@@ -36,10 +36,10 @@ static ulna_value *lower_grouped_matmul(ulna_onnx_call *call) {
     enum { ROWS, WEIGHTS, GROUPS, BIAS };
     const ulna_attributes attributes = {.matmul.transpose_b =
                                             ulna_onnx_flag(call, "transB", false)};
-    ulna_value *rows = emit(call, ULNA_OP_UNSQUEEZE, NULL, input(call, ROWS), list(call, 1, 2));
+    ulna_value *rows = emit(call, ULNA_OP_UNSQUEEZE, nullptr, input(call, ROWS), list(call, 1, 2));
     ulna_value *chosen = gather(call, input(call, WEIGHTS), 0, input(call, GROUPS));
     ulna_value *result = squeeze(call, emit(call, ULNA_OP_MATMUL, &attributes, rows, chosen), 2);
-    return input(call, BIAS) == NULL
+    return input(call, BIAS) == nullptr
                ? result
                : add(call, result, gather(call, input(call, BIAS), 0, input(call, GROUPS)));
 }
@@ -83,9 +83,9 @@ static ulna_value *lower_det(ulna_onnx_call *call) {
     ulna_onnx_loop loop;
     ulna_onnx_loop_open(&loop, call);
     ulna_value *product = ulna_onnx_loop_carry(&loop, ones);
-    ulna_onnx_loop_proceed(&loop, NULL);
+    ulna_onnx_loop_proceed(&loop, nullptr);
     eliminate_column(&loop, ulna_onnx_loop_carry(&loop, matrices), product);
-    return reshape(call, ulna_onnx_loop_close(&loop, dimension(call, x, -1), NULL), batches);
+    return reshape(call, ulna_onnx_loop_close(&loop, dimension(call, x, -1), nullptr), batches);
 }
 
 const ulna_onnx_operator ULNA_ONNX_MATRICES[] = {
@@ -93,5 +93,5 @@ const ulna_onnx_operator ULNA_ONNX_MATRICES[] = {
     {"Gemm", lower_gemm, 2},
     {"GroupedMatMul", lower_grouped_matmul, 3},
     {"MatMul", lower_matmul, 2},
-    {0},
+    {},
 };

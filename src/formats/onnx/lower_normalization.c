@@ -10,13 +10,13 @@ static float epsilon_of(ulna_onnx_call *call) {
 /* An input that may be absent, or of another float type than the first. */
 static ulna_value *parameter(ulna_onnx_call *call, size_t index) {
     ulna_value *value = input(call, index);
-    return value == NULL ? NULL : cast(call, value, type_of(input(call, 0)));
+    return value == nullptr ? nullptr : cast(call, value, type_of(input(call, 0)));
 }
 
 static ulna_value *normalize(ulna_onnx_call *call, ulna_normalization normalization, int32_t axis,
                              ulna_value *const *inputs, size_t input_count) {
     const ulna_attributes attributes = {.normalize = {normalization, axis, -1, epsilon_of(call)}};
-    return ulna_emit(call->builder, ULNA_OP_NORMALIZE, &attributes, inputs, input_count, NULL);
+    return ulna_emit(call->builder, ULNA_OP_NORMALIZE, &attributes, inputs, input_count, nullptr);
 }
 
 /* For parameters that already broadcast against x. */
@@ -43,7 +43,7 @@ static ulna_value *lower_batch_normalization(ulna_onnx_call *call) {
     }
     const ulna_normalization_layer layer = {parameters[0], parameters[1],    parameters[2],
                                             parameters[3], epsilon_of(call), ULNA_CHANNELS_FIRST};
-    return suits_layer ? ulna_add_batch_normalization(call->builder, x, &layer, NULL)
+    return suits_layer ? ulna_add_batch_normalization(call->builder, x, &layer, nullptr)
                        : spell_batch_normalization(call, x, &layer);
 }
 
@@ -54,7 +54,7 @@ static ulna_value *lower_instance_normalization(ulna_onnx_call *call) {
                                                 .bias = input(call, 2),
                                                 .epsilon = epsilon_of(call),
                                                 .layout = ULNA_CHANNELS_FIRST};
-        return ulna_add_instance_normalization(call->builder, x, &layer, NULL);
+        return ulna_add_instance_normalization(call->builder, x, &layer, nullptr);
     }
     /* Rank 3 is how exporters spell a group norm, whose rows are better left as they lie. */
     ulna_value *scale = ulna_onnx_along(call, input(call, 1), x, 1);
@@ -115,7 +115,7 @@ static ulna_value *lower_rms_normalization(ulna_onnx_call *call) {
 static ulna_value *lower_mean_variance_normalization(ulna_onnx_call *call) {
     ulna_value *axes = ulna_onnx_listed(call, "axes");
     const moments found =
-        moments_of(call, input(call, 0), axes == NULL ? list(call, 0, 2, 3) : axes);
+        moments_of(call, input(call, 0), axes == nullptr ? list(call, 0, 2, 3) : axes);
     ulna_value *deviation = unary(call, ULNA_SQRT, found.variance);
     return divide(call, found.centered,
                   with_number(call, ULNA_ADD, deviation, ulna_onnx_real(call, "epsilon", 1e-9F)));
@@ -147,7 +147,7 @@ static ulna_value *lower_lrn(ulna_onnx_call *call) {
                                                              (float)size,
                                                     .beta = ulna_onnx_real(call, "beta", 0.75F)};
     return ulna_add_local_normalization(call->builder, input(call, 0), &window, ULNA_CHANNELS_FIRST,
-                                        NULL);
+                                        nullptr);
 }
 
 const ulna_onnx_operator ULNA_ONNX_NORMALIZATION[] = {
@@ -159,5 +159,5 @@ const ulna_onnx_operator ULNA_ONNX_NORMALIZATION[] = {
     {"LpNormalization", lower_lp_normalization, 1, .traits = ULNA_ONNX_WIDENS},
     {"MeanVarianceNormalization", lower_mean_variance_normalization, 1, .traits = ULNA_ONNX_WIDENS},
     {"RMSNormalization", lower_rms_normalization, 2},
-    {0},
+    {},
 };

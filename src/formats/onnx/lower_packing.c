@@ -17,7 +17,7 @@ static packing read_packing(ulna_onnx_call *call) {
     enum { MOST_BITS = 8 };
     grouping digits = {INT64_C(1) << ulna_clamp(ulna_onnx_integer(call, "bits", 0), 0, MOST_BITS),
                        1};
-    if (ulna_onnx_find(call, "bits") == NULL) {
+    if (ulna_onnx_find(call, "bits") == nullptr) {
         digits =
             (grouping){ulna_onnx_positive(call, "radix"), ulna_onnx_positive(call, "group_size")};
     }
@@ -72,8 +72,8 @@ static ulna_value *lower_packing(ulna_onnx_call *call) {
     const bool unpacks = call->variant;
     if (unpacks) {
         rows = compose(call, decompose(call, rows, bits_of(type_of(x))), layout.bits);
-        rows = emit(call, ULNA_OP_SLICE, NULL, decompose(call, rows, layout.digits), list(call, 0),
-                    as_vector(call, input(call, 1)));
+        rows = emit(call, ULNA_OP_SLICE, nullptr, decompose(call, rows, layout.digits),
+                    list(call, 0), as_vector(call, input(call, 1)));
         rows = cast(call, rows, ULNA_UINT8);
     } else {
         const ulna_type word = ulna_onnx_named_type(call, "output_type", ULNA_UINT8);
@@ -87,5 +87,5 @@ static ulna_value *lower_packing(ulna_onnx_call *call) {
 const ulna_onnx_operator ULNA_ONNX_PACKING[] = {
     {"Pack", lower_packing, 1, false},
     {"Unpack", lower_packing, 2, true},
-    {0},
+    {},
 };

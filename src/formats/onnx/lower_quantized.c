@@ -10,9 +10,9 @@ static ulna_onnx_parameters parameters_at(ulna_onnx_call *call, size_t index, ul
     ulna_value *scale = input(call, index);
     ulna_value *zero_point = input(call, index + 1);
     return (ulna_onnx_parameters){
-        .scale = scale != NULL ? scale : invalid(call, "input %zu is missing", index),
+        .scale = scale != nullptr ? scale : invalid(call, "input %zu is missing", index),
         .zero_point = zero_point,
-        .type = zero_point == NULL ? usual : type_of(zero_point),
+        .type = zero_point == nullptr ? usual : type_of(zero_point),
         .axis = axis};
 }
 
@@ -40,9 +40,9 @@ static ulna_value *lower_dequantize_linear(ulna_onnx_call *call) {
 static ulna_value *lower_dynamic_quantize_linear(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
     ulna_value *least =
-        with_number(call, ULNA_MINIMUM, reduce(call, ULNA_REDUCE_MINIMUM, x, NULL, false), 0);
+        with_number(call, ULNA_MINIMUM, reduce(call, ULNA_REDUCE_MINIMUM, x, nullptr, false), 0);
     ulna_value *most =
-        with_number(call, ULNA_MAXIMUM, reduce(call, ULNA_REDUCE_MAXIMUM, x, NULL, false), 0);
+        with_number(call, ULNA_MAXIMUM, reduce(call, ULNA_REDUCE_MAXIMUM, x, nullptr, false), 0);
     ulna_value *width = subtract(call, most, least);
     /* A tensor of zeros gets the scale 1. */
     width = where(call, with_number(call, ULNA_EQUAL, width, 0), number(call, UINT8_MAX, x), width);
@@ -76,17 +76,18 @@ typedef struct qlinear_layout {
 
 static bool read_qlinear(ulna_onnx_call *call, qlinear_layout layout, qlinear *node) {
     node->operands = ulna_onnx_array(call->scope, layout.operand_count, sizeof(ulna_value *));
-    bool is_quantized = input(call, layout.output_scale) != NULL;
+    bool is_quantized = input(call, layout.output_scale) != nullptr;
     for (size_t index = 0; index < layout.operand_count && !failed(call); index++) {
         const size_t place = layout.first_operand + index * OPERAND_STEP;
-        ulna_value *x = input(call, place) != NULL ? input(call, place)
-                                                   : invalid(call, "input %zu is missing", place);
+        ulna_value *x = input(call, place) != nullptr
+                            ? input(call, place)
+                            : invalid(call, "input %zu is missing", place);
         ulna_onnx_parameters parameters =
             parameters_at(call, place + 1, type_of(x), layout.axes[index > 0]);
         parameters.type = type_of(x);
         ulna_tensor encoding;
         const bool is_known =
-            ulna_onnx_encoding(call, &parameters, index == 0 ? NULL : x, &encoding);
+            ulna_onnx_encoding(call, &parameters, index == 0 ? nullptr : x, &encoding);
         node->operands[index] = is_known ? ulna_onnx_encoded(call, x, &encoding)
                                          : ulna_onnx_dequantize(call, x, &parameters, ULNA_FLOAT32);
         is_quantized &= is_known;
@@ -94,12 +95,12 @@ static bool read_qlinear(ulna_onnx_call *call, qlinear_layout layout, qlinear *n
     if (failed(call)) {
         return false;
     }
-    node->output = (ulna_onnx_parameters){0};
-    if (input(call, layout.output_scale) != NULL) {
+    node->output = (ulna_onnx_parameters){};
+    if (input(call, layout.output_scale) != nullptr) {
         node->output =
             parameters_at(call, layout.output_scale, type_of(input(call, layout.first_operand)), 1);
     }
-    if (!is_quantized || !ulna_onnx_encoding(call, &node->output, NULL, &node->result)) {
+    if (!is_quantized || !ulna_onnx_encoding(call, &node->output, nullptr, &node->result)) {
         node->result = (ulna_tensor){.type = ULNA_FLOAT32};
         for (size_t index = 0; index < layout.operand_count; index++) {
             node->operands[index] = cast(call, node->operands[index], ULNA_FLOAT32);
@@ -117,12 +118,12 @@ static ulna_value *finish_qlinear(ulna_onnx_call *call, const qlinear *node, uln
     if (ulna_is_quantized(&node->result)) {
         return ulna_onnx_plain(call, ulna_emit_convert(call->builder, result, &node->result));
     }
-    return node->output.scale == NULL ? result : ulna_onnx_quantize(call, result, &node->output);
+    return node->output.scale == nullptr ? result : ulna_onnx_quantize(call, result, &node->output);
 }
 
 /* A product's bias is in units of its two operands' scales. */
 static ulna_value *product_bias(ulna_onnx_call *call, const qlinear *node, ulna_value *bias) {
-    if (bias == NULL || ulna_is_quantized(&node->result)) {
+    if (bias == nullptr || ulna_is_quantized(&node->result)) {
         return bias;
     }
     ulna_value *unit = multiply(call, input(call, 1), input(call, OPERAND_STEP + 1));
@@ -131,9 +132,9 @@ static ulna_value *product_bias(ulna_onnx_call *call, const qlinear *node, ulna_
 
 static ulna_value *lower_qlinear_conv(ulna_onnx_call *call) {
     enum { OUTPUT_SCALE = 6, BIAS = 8 };
-    qlinear node = {0};
+    qlinear node = {};
     if (!read_qlinear(call, (qlinear_layout){0, 2, OUTPUT_SCALE, {1, 0}}, &node)) {
-        return NULL;
+        return nullptr;
     }
     ulna_value *bias = product_bias(call, &node, input(call, BIAS));
     return finish_qlinear(
@@ -143,39 +144,39 @@ static ulna_value *lower_qlinear_conv(ulna_onnx_call *call) {
 
 static ulna_value *lower_qlinear_matmul(ulna_onnx_call *call) {
     enum { OUTPUT_SCALE = 6 };
-    qlinear node = {0};
+    qlinear node = {};
     if (!read_qlinear(call, (qlinear_layout){0, 2, OUTPUT_SCALE, {-2, -1}}, &node)) {
-        return NULL;
+        return nullptr;
     }
     return finish_qlinear(
         call, &node,
-        ulna_emit(call->builder, ULNA_OP_MATMUL, NULL, node.operands, 2, &node.result));
+        ulna_emit(call->builder, ULNA_OP_MATMUL, nullptr, node.operands, 2, &node.result));
 }
 
 static ulna_value *lower_qgemm(ulna_onnx_call *call) {
     enum { BIAS = 6, OUTPUT_SCALE };
     const ulna_attributes attributes = {
         .matmul = {ulna_onnx_flag(call, "transA", false), ulna_onnx_flag(call, "transB", false)}};
-    qlinear node = {0};
+    qlinear node = {};
     if (!read_qlinear(call,
                       (qlinear_layout){0, 2, OUTPUT_SCALE, {0, !attributes.matmul.transpose_b}},
                       &node)) {
-        return NULL;
+        return nullptr;
     }
     const float alpha = ulna_onnx_real(call, "alpha", 1);
     ulna_value *bias = product_bias(call, &node, input(call, BIAS));
     ulna_value *product =
         ulna_emit(call->builder, ULNA_OP_MATMUL, &attributes,
                   ULNA_VALUES(node.operands[0], node.operands[1],
-                              bias == NULL ? NULL : as_vector(call, bias)),
+                              bias == nullptr ? nullptr : as_vector(call, bias)),
                   alpha == 1 ? &node.result : &(ulna_tensor){.type = ULNA_FLOAT32});
     return finish_qlinear(call, &node, scaled(call, product, alpha));
 }
 
 static ulna_value *lower_qlinear_binary(ulna_onnx_call *call) {
-    qlinear node = {0};
+    qlinear node = {};
     if (!read_qlinear(call, (qlinear_layout){.operand_count = 2, .output_scale = 6}, &node)) {
-        return NULL;
+        return nullptr;
     }
     return finish_qlinear(call, &node,
                           ulna_emit_binary(call->builder, (ulna_binary_function)call->variant,
@@ -185,18 +186,18 @@ static ulna_value *lower_qlinear_binary(ulna_onnx_call *call) {
 static ulna_value *lower_qlinear_unary(ulna_onnx_call *call) {
     const ulna_unary_attributes function = {(ulna_unary_function)call->variant,
                                             ulna_onnx_real(call, "alpha", 0.01F)};
-    qlinear node = {0};
+    qlinear node = {};
     if (!read_one_operand(call, &node)) {
-        return NULL;
+        return nullptr;
     }
     return finish_qlinear(call, &node,
                           ulna_emit_unary(call->builder, function, node.operands[0], &node.result));
 }
 
 static ulna_value *lower_qlinear_softmax(ulna_onnx_call *call) {
-    qlinear node = {0};
+    qlinear node = {};
     if (!read_one_operand(call, &node)) {
-        return NULL;
+        return nullptr;
     }
     return finish_qlinear(call, &node,
                           ulna_onnx_softmax(call, cast(call, node.operands[0], ULNA_FLOAT32),
@@ -204,7 +205,7 @@ static ulna_value *lower_qlinear_softmax(ulna_onnx_call *call) {
 }
 
 static ulna_value *lower_qlinear_pool(ulna_onnx_call *call) {
-    qlinear node = {0};
+    qlinear node = {};
     if (!read_one_operand(call, &node) || ulna_onnx_flag(call, "channels_last", false)) {
         return unsupported(call, "channels_last is not supported; load the model as it was before "
                                  "ONNX Runtime optimised it");
@@ -220,9 +221,9 @@ static ulna_value *lower_qlinear_pool(ulna_onnx_call *call) {
 static ulna_value *lower_qlinear_concat(ulna_onnx_call *call) {
     const qlinear_layout layout = {.first_operand = 2,
                                    .operand_count = call->input_count / OPERAND_STEP};
-    qlinear node = {0};
+    qlinear node = {};
     if (!read_qlinear(call, layout, &node)) {
-        return NULL;
+        return nullptr;
     }
     return finish_qlinear(call, &node,
                           ulna_add_concat(call->builder, node.operands, layout.operand_count,
@@ -230,9 +231,9 @@ static ulna_value *lower_qlinear_concat(ulna_onnx_call *call) {
 }
 
 static ulna_value *lower_qlinear_where(ulna_onnx_call *call) {
-    qlinear node = {0};
+    qlinear node = {};
     if (!read_qlinear(call, (qlinear_layout){1, 2, 7}, &node)) {
-        return NULL;
+        return nullptr;
     }
     ulna_value *if_true = ulna_emit_convert(call->builder, node.operands[0], &node.result);
     ulna_value *if_false = ulna_emit_convert(call->builder, node.operands[1], &node.result);
@@ -249,22 +250,23 @@ static const ulna_tensor EXACT_SUM = {.type = ULNA_INT32};
 
 typedef struct factor {
     ulna_value *encoded;
-    ulna_value *late_zero_point; /* int32; NULL where the encoding has it */
+    ulna_value *late_zero_point; /* int32; null where the encoding has it */
 } factor;
 
 static factor read_factor(ulna_onnx_call *call, size_t index, int32_t axis) {
     ulna_value *x = input(call, index);
     ulna_onnx_parameters parameters = {.scale =
-                                           ulna_emit_scalar(call->builder, 1, &(ulna_tensor){0}),
+                                           ulna_emit_scalar(call->builder, 1, &(ulna_tensor){}),
                                        .zero_point = input(call, index + 2),
                                        .type = type_of(x),
                                        .axis = axis};
-    factor read = {0};
-    ulna_tensor encoding = {0};
-    if (!ulna_onnx_encoding(call, &parameters, index == 0 ? NULL : x, &encoding) && !failed(call)) {
+    factor read = {};
+    ulna_tensor encoding = {};
+    if (!ulna_onnx_encoding(call, &parameters, index == 0 ? nullptr : x, &encoding) &&
+        !failed(call)) {
         read.late_zero_point = cast(call, parameters.zero_point, ULNA_INT32);
-        parameters.zero_point = NULL;
-        ulna_onnx_encoding(call, &parameters, NULL, &encoding);
+        parameters.zero_point = nullptr;
+        ulna_onnx_encoding(call, &parameters, nullptr, &encoding);
     }
     read.encoded = ulna_onnx_encoded(call, x, &encoding);
     return read;
@@ -278,7 +280,7 @@ static ulna_value *exact_sum(ulna_onnx_call *call, ulna_value *x, ulna_value *ax
 /* The second factor in int32, less its zero point. */
 static ulna_value *centered(ulna_onnx_call *call, factor second, int32_t axis) {
     ulna_value *wide = cast(call, second.encoded, ULNA_INT32);
-    return second.late_zero_point == NULL
+    return second.late_zero_point == nullptr
                ? wide
                : subtract(call, wide, ulna_onnx_spread(call, second.late_zero_point, wide, axis));
 }
@@ -293,13 +295,13 @@ static ulna_value *lower_matmul_integer(ulna_onnx_call *call) {
     const factor b = read_factor(call, 1, -1);
     /* A vector loses its axis in the product, and so must the sums. */
     const bool are_matrices = rank_of(a.encoded) != 1 && rank_of(b.encoded) != 1;
-    ulna_value *product = ulna_emit(call->builder, ULNA_OP_MATMUL, NULL,
+    ulna_value *product = ulna_emit(call->builder, ULNA_OP_MATMUL, nullptr,
                                     ULNA_VALUES(a.encoded, b.encoded), &EXACT_SUM);
-    if (b.late_zero_point != NULL) {
+    if (b.late_zero_point != nullptr) {
         product = corrected(call, product, ulna_onnx_spread(call, b.late_zero_point, b.encoded, -1),
                             exact_sum(call, a.encoded, list(call, -1), are_matrices));
     }
-    if (a.late_zero_point != NULL) {
+    if (a.late_zero_point != nullptr) {
         ulna_value *depth_axis = list(call, rank_of(b.encoded) == 1 ? -1 : -2);
         product =
             corrected(call, product,
@@ -339,17 +341,17 @@ static ulna_value *lower_conv_integer(ulna_onnx_call *call) {
     const factor weights = read_factor(call, 1, 0);
     ulna_onnx_window window = ulna_onnx_convolution_window(call, weights.encoded);
     ulna_value *inputs[] = {
-        x.late_zero_point == NULL ? x.encoded : pad_with_zero_point(call, &window, x.encoded),
-        weights.encoded, NULL};
+        x.late_zero_point == nullptr ? x.encoded : pad_with_zero_point(call, &window, x.encoded),
+        weights.encoded, nullptr};
     ulna_value *product = ulna_onnx_slide(call, &window, ULNA_OP_CONVOLUTION, inputs, &EXACT_SUM);
-    if (weights.late_zero_point != NULL) {
+    if (weights.late_zero_point != nullptr) {
         ulna_value *one = ulna_emit_scalar(call->builder, 1, &weights.encoded->tensor);
         inputs[1] = broadcast(call, one, shape_of(call, weights.encoded));
         product =
             corrected(call, product, ulna_onnx_spread(call, weights.late_zero_point, product, 1),
                       ulna_onnx_slide(call, &window, ULNA_OP_CONVOLUTION, inputs, &EXACT_SUM));
     }
-    if (x.late_zero_point != NULL) {
+    if (x.late_zero_point != nullptr) {
         ulna_value *sums =
             exact_sum(call, centered(call, weights, 0), axes_from(call, weights.encoded, 1), false);
         product = corrected(call, product, as_scalar(call, x.late_zero_point),
@@ -378,5 +380,5 @@ const ulna_onnx_operator ULNA_ONNX_QUANTIZED[] = {
     {"com.microsoft.QLinearSoftmax", lower_qlinear_softmax, 2},
     {"com.microsoft.QLinearWhere", lower_qlinear_where, 3},
     {"com.microsoft.QuantizeLinear", lower_quantize_linear, 2},
-    {0},
+    {},
 };

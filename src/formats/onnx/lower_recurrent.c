@@ -18,9 +18,9 @@ typedef struct cell_kind {
 
 /* The file's LSTM gates are input, output, forget and cell; its peepholes are the first three. */
 static const cell_kind cell_kinds[] = {
-    [ULNA_CELL_SIMPLE] = {1, 1, {0}, {0}, 1, {"Tanh"}},
-    [ULNA_CELL_GRU] = {3, 3, {0, 1, 2}, {0}, 2, {"Sigmoid", "Tanh"}},
-    [ULNA_CELL_GRU_RESET_AFTER] = {3, 3, {0, 1, 2}, {0}, 2, {"Sigmoid", "Tanh"}},
+    [ULNA_CELL_SIMPLE] = {1, 1, {}, {}, 1, {"Tanh"}},
+    [ULNA_CELL_GRU] = {3, 3, {0, 1, 2}, {}, 2, {"Sigmoid", "Tanh"}},
+    [ULNA_CELL_GRU_RESET_AFTER] = {3, 3, {0, 1, 2}, {}, 2, {"Sigmoid", "Tanh"}},
     [ULNA_CELL_LSTM] = {4, 4, {0, 2, 3, 1}, {0, 2, 0, 1}, 3, {"Sigmoid", "Tanh", "Tanh"}},
     [ULNA_CELL_COUPLED_LSTM] = {4, 3, {0, 3, 1}, {0, 0, 1}, 3, {"Sigmoid", "Tanh", "Tanh"}},
 };
@@ -55,14 +55,15 @@ typedef struct layer {
 
 static float next_parameter(const layer *self, const char *name, size_t *used, float absent) {
     const ulna_onnx_attribute *given = ulna_onnx_find(self->call, name);
-    return given != NULL && *used < given->reals.count ? given->reals.items[(*used)++] : absent;
+    return given != nullptr && *used < given->reals.count ? given->reals.items[(*used)++] : absent;
 }
 
 static ulna_unary_attributes read_activation(layer *self, size_t role) {
     const ulna_onnx_attribute *given = ulna_onnx_find(self->call, "activations");
     const size_t place = self->direction * self->kind->activation_count + role;
-    const char *name = given != NULL && place < given->texts.count ? given->texts.items[place]
-                                                                   : self->kind->activations[role];
+    const char *name = given != nullptr && place < given->texts.count
+                           ? given->texts.items[place]
+                           : self->kind->activations[role];
     for (size_t index = 0; index < ULNA_COUNT(activation_rows); index++) {
         const activation_row *row = &activation_rows[index];
         ulna_unary_attributes activation = row->defaults;
@@ -80,14 +81,14 @@ static ulna_unary_attributes read_activation(layer *self, size_t role) {
         return activation;
     }
     unsupported(self->call, "the activation '%.60s' is not supported here", name);
-    return (ulna_unary_attributes){0};
+    return (ulna_unary_attributes){};
 }
 
-/* This direction's part of an input, or NULL if it is absent. */
+/* This direction's part of an input, or null if it is absent. */
 static ulna_value *own_part(const layer *self, size_t index, int32_t axis) {
     ulna_onnx_call *call = self->call;
-    return input(call, index) == NULL
-               ? NULL
+    return input(call, index) == nullptr
+               ? nullptr
                : gather(call, input(call, index), axis, integer(call, (int64_t)self->direction));
 }
 
@@ -114,8 +115,8 @@ static ulna_value *order_gates(const layer *self, ulna_value *x) {
  */
 static ulna_value *merge_biases(const layer *self, ulna_value **candidate_bias) {
     ulna_onnx_call *call = self->call;
-    if (input(call, BIAS) == NULL) {
-        return NULL;
+    if (input(call, BIAS) == nullptr) {
+        return nullptr;
     }
     ulna_value *both =
         reshape(call, own_part(self, BIAS, 0), list(call, 2, self->kind->file_gates, -1));
@@ -132,7 +133,7 @@ static ulna_value *merge_biases(const layer *self, ulna_value **candidate_bias) 
 static ulna_value *first_state(const layer *self, size_t index) {
     ulna_onnx_call *call = self->call;
     const bool batch_major = self->attributes.batch_major;
-    if (input(call, index) != NULL) {
+    if (input(call, index) != nullptr) {
         return own_part(self, index, batch_major ? 1 : 0);
     }
     ulna_value *batches = dimension(call, input(call, X), batch_major ? 0 : 1);
@@ -153,22 +154,22 @@ static ulna_value *run_direction(layer *self) {
         self->attributes.activations[0].function != ULNA_SIGMOID) {
         return unsupported(call, "input_forget is supported only with Sigmoid gates");
     }
-    ulna_value *inputs[ULNA_RECURRENCE_INPUT_COUNT] = {0};
+    ulna_value *inputs[ULNA_RECURRENCE_INPUT_COUNT] = {};
     ulna_value *bias = merge_biases(self, &inputs[ULNA_RECURRENCE_CANDIDATE_BIAS]);
     const ulna_attributes attributes = {.matmul = {false, true}};
     inputs[ULNA_RECURRENCE_GATES] = emit(call, ULNA_OP_MATMUL, &attributes, input(call, X),
                                          order_gates(self, own_part(self, WEIGHTS, 0)), bias);
     inputs[ULNA_RECURRENCE_WEIGHTS] = order_gates(self, own_part(self, RECURRENT_WEIGHTS, 0));
     inputs[ULNA_RECURRENCE_HIDDEN] = first_state(self, HIDDEN);
-    inputs[ULNA_RECURRENCE_CELL] = has_cell(self) ? first_state(self, CELL) : NULL;
+    inputs[ULNA_RECURRENCE_CELL] = has_cell(self) ? first_state(self, CELL) : nullptr;
     inputs[ULNA_RECURRENCE_LENGTHS] = input(call, LENGTHS);
-    if (has_cell(self) && input(call, PEEPHOLES) != NULL) {
+    if (has_cell(self) && input(call, PEEPHOLES) != nullptr) {
         inputs[ULNA_RECURRENCE_PEEPHOLES] =
             pick_rows(self, own_part(self, PEEPHOLES, 0), 3, self->kind->peepholes);
     }
     return ulna_emit(call->builder, ULNA_OP_RECURRENCE,
                      &(ulna_attributes){.recurrence = self->attributes}, inputs, ULNA_COUNT(inputs),
-                     NULL);
+                     nullptr);
 }
 
 static ulna_cell cell_of(ulna_onnx_call *call) {
@@ -184,25 +185,26 @@ static ulna_cell cell_of(ulna_onnx_call *call) {
 static ulna_value *lower_recurrence(ulna_onnx_call *call) {
     enum { FORWARD, REVERSE, BOTH };
     static const ulna_onnx_choice directions[] = {
-        {"forward", FORWARD}, {"reverse", REVERSE}, {"bidirectional", BOTH}, {0}};
+        {"forward", FORWARD}, {"reverse", REVERSE}, {"bidirectional", BOTH}, {}};
     const int direction = ulna_onnx_choose(call, "direction", directions);
     layer self = {.call = call,
                   .kind = &cell_kinds[cell_of(call)],
                   .attributes = {.cell = cell_of(call),
                                  .batch_major = ulna_onnx_flag(call, "layout", false),
                                  .gate_clip = ulna_onnx_real(call, "clip", 0)}};
-    ulna_value *outputs[OUTPUT_COUNT] = {0};
+    ulna_value *outputs[OUTPUT_COUNT] = {};
     for (; self.direction < (direction == BOTH ? 2 : 1); self.direction++) {
         self.attributes.reverse = direction == REVERSE || self.direction == 1;
         ulna_value *first = run_direction(&self);
         for (size_t index = 0; index < (has_cell(&self) ? OUTPUT_COUNT : CELL_OUTPUT); index++) {
             const int32_t axis = (index == SEQUENCE_OUTPUT) + self.attributes.batch_major;
             ulna_value *part = unsqueeze(call, sibling(call, first, index), axis);
-            outputs[index] = outputs[index] == NULL ? part : join(call, axis, outputs[index], part);
+            outputs[index] =
+                outputs[index] == nullptr ? part : join(call, axis, outputs[index], part);
             set_output(call, index, outputs[index]);
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /* From 8 bits shaped [directions, inputs, gates], with a scale for each direction or each gate. */
@@ -227,5 +229,5 @@ const ulna_onnx_operator ULNA_ONNX_RECURRENT[] = {
     {"LSTM", lower_recurrence, 3, ULNA_CELL_LSTM, ULNA_ONNX_WIDENS},
     {"RNN", lower_recurrence, 3, ULNA_CELL_SIMPLE, ULNA_ONNX_WIDENS},
     {"com.microsoft.DynamicQuantizeLSTM", lower_quantized_lstm, 3, ULNA_CELL_LSTM},
-    {0},
+    {},
 };

@@ -3,15 +3,16 @@
 
 #include "formats/onnx/lowering.h"
 
-/* As REDUCE takes them: NULL for all. In ONNX an empty list also means all, unless a flag says not.
+/* As REDUCE takes them: null for all. In ONNX an empty list also means all, unless a flag says not.
  */
 static ulna_value *reduced_axes(ulna_onnx_call *call) {
     ulna_value *axes = ulna_onnx_argument(call, 1, "axes");
     if (ulna_onnx_flag(call, "noop_with_empty_axes", false)) {
-        return axes == NULL ? ulna_emit_integers(call->builder, NULL, 0) : as_vector(call, axes);
+        return axes == nullptr ? ulna_emit_integers(call->builder, nullptr, 0)
+                               : as_vector(call, axes);
     }
-    if (axes == NULL || ulna_onnx_known_size(axes, 0) == 0) {
-        return NULL;
+    if (axes == nullptr || ulna_onnx_known_size(axes, 0) == 0) {
+        return nullptr;
     }
     axes = as_vector(call, axes);
     if (ulna_onnx_known_size(axes, 0) != ULNA_UNKNOWN) {
@@ -20,7 +21,7 @@ static ulna_value *reduced_axes(ulna_onnx_call *call) {
     ulna_value *is_empty = with_number(call, ULNA_EQUAL, shape_of(call, axes), 0);
     ulna_value *end = where(call, is_empty, list(call, ULNA_MAX_RANK), list(call, 0));
     ulna_value *all = axes_from(call, input(call, 0), 0);
-    return join(call, 0, axes, emit(call, ULNA_OP_SLICE, NULL, all, list(call, 0), end));
+    return join(call, 0, axes, emit(call, ULNA_OP_SLICE, nullptr, all, list(call, 0), end));
 }
 
 static ulna_value *reduce_as_asked(ulna_onnx_call *call, ulna_reduction reduction, ulna_value *x) {
@@ -90,11 +91,11 @@ static ulna_value *lower_log_cum_sum_exp(ulna_onnx_call *call) {
     ulna_onnx_loop_open(&loop, call);
     ulna_value *total = ulna_onnx_loop_carry(&loop, start);
     total = log_add_exp(&loop.inner, total, ulna_onnx_loop_scan(&loop, x, axis));
-    ulna_onnx_loop_proceed(&loop, NULL);
+    ulna_onnx_loop_proceed(&loop, nullptr);
     ulna_onnx_loop_yield(&loop, total);
     ulna_onnx_loop_yield(&loop, total);
     ulna_value *totals =
-        sibling(call, ulna_onnx_loop_close(&loop, dimension(call, x, axis), NULL), 1);
+        sibling(call, ulna_onnx_loop_close(&loop, dimension(call, x, axis), nullptr), 1);
     return reshape(call, ulna_onnx_move_first_axis(call, totals, axis), shape_of(call, x));
 }
 
@@ -122,18 +123,17 @@ static ulna_value *lower_hardmax(ulna_onnx_call *call) {
 
 static ulna_value *negative_log_likelihood(ulna_onnx_call *call, ulna_value *likelihoods) {
     enum { MEAN, SUM, NONE };
-    static const ulna_onnx_choice reductions[] = {
-        {"mean", MEAN}, {"sum", SUM}, {"none", NONE}, {0}};
+    static const ulna_onnx_choice reductions[] = {{"mean", MEAN}, {"sum", SUM}, {"none", NONE}, {}};
     ulna_value *targets = cast(call, input(call, 1), ULNA_INT64);
     ulna_value *counts = broadcast(call, truth(call), shape_of(call, targets));
-    if (ulna_onnx_find(call, "ignore_index") != NULL) {
+    if (ulna_onnx_find(call, "ignore_index") != nullptr) {
         ulna_value *ignored = integer(call, ulna_onnx_long(call, "ignore_index", 0));
         counts = binary(call, ULNA_NOT_EQUAL, targets, ignored);
         targets = where(call, counts, targets, integer(call, 0));
     }
     ulna_value *zero = number(call, 0, likelihoods);
-    ulna_value *weights = input(call, 2) == NULL ? number(call, 1, likelihoods)
-                                                 : gather(call, input(call, 2), 0, targets);
+    ulna_value *weights = input(call, 2) == nullptr ? number(call, 1, likelihoods)
+                                                    : gather(call, input(call, 2), 0, targets);
     ulna_value *picked = emit(call, ULNA_OP_GATHER_ELEMENTS, &(ulna_attributes){.gather = {1}},
                               likelihoods, unsqueeze(call, targets, 1));
     ulna_value *losses =
@@ -143,11 +143,11 @@ static ulna_value *negative_log_likelihood(ulna_onnx_call *call, ulna_value *lik
     if (reduction == NONE) {
         return losses;
     }
-    ulna_value *sum = reduce(call, ULNA_REDUCE_SUM, losses, NULL, false);
+    ulna_value *sum = reduce(call, ULNA_REDUCE_SUM, losses, nullptr, false);
     weights = where(call, counts, weights, zero);
     return reduction == SUM
                ? sum
-               : divide(call, sum, reduce(call, ULNA_REDUCE_SUM, weights, NULL, false));
+               : divide(call, sum, reduce(call, ULNA_REDUCE_SUM, weights, nullptr, false));
 }
 
 static ulna_value *lower_likelihood_loss(ulna_onnx_call *call) {
@@ -181,5 +181,5 @@ const ulna_onnx_operator ULNA_ONNX_REDUCTION[] = {
     {"ReduceSumSquare", lower_sum_of, 1, ULNA_SQUARE, ULNA_ONNX_WIDENS},
     {"Softmax", lower_softmax, 1, false},
     {"SoftmaxCrossEntropyLoss", lower_cross_entropy_loss, 2, .traits = ULNA_ONNX_WIDENS},
-    {0},
+    {},
 };

@@ -7,8 +7,8 @@ static ulna_interpolation interpolation_of(ulna_onnx_call *call, bool defaults_t
     static const ulna_onnx_choice modes[] = {
         {"nearest", ULNA_INTERPOLATE_NEAREST}, {"linear", ULNA_INTERPOLATE_LINEAR},
         {"bilinear", ULNA_INTERPOLATE_LINEAR}, {"cubic", ULNA_INTERPOLATE_CUBIC},
-        {"bicubic", ULNA_INTERPOLATE_CUBIC},   {0}};
-    return defaults_to_linear && ulna_onnx_find(call, "mode") == NULL
+        {"bicubic", ULNA_INTERPOLATE_CUBIC},   {}};
+    return defaults_to_linear && ulna_onnx_find(call, "mode") == nullptr
                ? ULNA_INTERPOLATE_LINEAR
                : (ulna_interpolation)ulna_onnx_choose(call, "mode", modes);
 }
@@ -18,7 +18,7 @@ static ulna_interpolation interpolation_of(ulna_onnx_call *call, bool defaults_t
 /* One element for each axis. */
 typedef struct target {
     ulna_value *sizes;
-    ulna_value *scales; /* NULL where they follow from the sizes */
+    ulna_value *scales; /* null where they follow from the sizes */
 } target;
 
 static ulna_value *float_shape(ulna_onnx_call *call, ulna_value *x) {
@@ -34,14 +34,14 @@ static ulna_value *resize(ulna_onnx_call *call, ulna_value *x, target goal,
                           ulna_resize_attributes resizing) {
     const ulna_attributes attributes = {.resize = resizing};
     /* Corners are aligned by the whole sizes, whatever scales gave them. */
-    goal.scales = resizing.alignment == ULNA_ALIGN_CORNERS ? NULL : goal.scales;
+    goal.scales = resizing.alignment == ULNA_ALIGN_CORNERS ? nullptr : goal.scales;
     if (rank_of(x) != 4) {
         return emit(call, ULNA_OP_RESIZE, &attributes, x, goal.sizes, goal.scales);
     }
     ulna_value *order = list(call, 0, 2, 3, 1);
     ulna_value *image = transpose(call, x, order);
     ulna_value *sizes = gather(call, goal.sizes, 0, order);
-    ulna_value *scales = goal.scales == NULL ? NULL : gather(call, goal.scales, 0, order);
+    ulna_value *scales = goal.scales == nullptr ? nullptr : gather(call, goal.scales, 0, order);
     return ulna_emit_channels_first(
         call->builder, emit(call, ULNA_OP_RESIZE, &attributes, image, sizes, scales), 4);
 }
@@ -58,8 +58,9 @@ static bool may_shrink(const ulna_value *scales) {
 
 static ulna_value *given_scales(ulna_onnx_call *call) {
     const ulna_onnx_attribute *listed = ulna_onnx_find(call, "scales");
-    if (listed == NULL || listed->reals.count > ULNA_MAX_RANK) {
-        return input(call, 1) != NULL ? input(call, 1) : invalid(call, "it needs a scale an axis");
+    if (listed == nullptr || listed->reals.count > ULNA_MAX_RANK) {
+        return input(call, 1) != nullptr ? input(call, 1)
+                                         : invalid(call, "it needs a scale an axis");
     }
     return ulna_add_constant(call->builder,
                              &(ulna_tensor){.type = ULNA_FLOAT32,
@@ -94,13 +95,13 @@ static target resize_target(ulna_onnx_call *call) {
     static const ulna_onnx_choice policies[] = {{"stretch", STRETCHES},
                                                 {"not_larger", ULNA_REDUCE_MINIMUM},
                                                 {"not_smaller", ULNA_REDUCE_MAXIMUM},
-                                                {0}};
+                                                {}};
     ulna_value *x = input(call, 0);
     ulna_value *axes = ulna_onnx_listed(call, "axes");
     ulna_value *sizes = input(call, SIZES);
-    if (sizes == NULL || ulna_onnx_known_size(sizes, 0) == 0) {
+    if (sizes == nullptr || ulna_onnx_known_size(sizes, 0) == 0) {
         ulna_value *scales = input(call, SCALES);
-        scales = scales != NULL ? scales : invalid(call, "it needs scales or sizes");
+        scales = scales != nullptr ? scales : invalid(call, "it needs scales or sizes");
         return scale_by(call, x, spread_scales(call, axes, scales), 0);
     }
     const int policy = ulna_onnx_choose(call, "keep_aspect_ratio_policy", policies);
@@ -108,9 +109,9 @@ static target resize_target(ulna_onnx_call *call) {
         return (target){ulna_onnx_replace_rows(call, shape_of(call, x), axes, sizes)};
     }
     ulna_value *old =
-        axes == NULL ? float_shape(call, x) : gather(call, float_shape(call, x), 0, axes);
+        axes == nullptr ? float_shape(call, x) : gather(call, float_shape(call, x), 0, axes);
     ulna_value *ratios = divide(call, cast(call, sizes, ULNA_FLOAT32), old);
-    ulna_value *scale = reduce(call, (ulna_reduction)policy, ratios, NULL, true);
+    ulna_value *scale = reduce(call, (ulna_reduction)policy, ratios, nullptr, true);
     return scale_by(call, x,
                     spread_scales(call, axes, broadcast(call, scale, shape_of(call, sizes))), 0.5F);
 }
@@ -152,11 +153,11 @@ static ulna_value *sample_axis(ulna_onnx_call *call, ulna_value *x, int32_t axis
 static ulna_value *crop_and_resize(ulna_onnx_call *call, const ulna_resize_attributes *resizing) {
     enum { REGION = 1, SIZES = 3 };
     if (resizing->interpolation == ULNA_INTERPOLATE_CUBIC || resizing->antialias ||
-        input(call, SIZES) == NULL || ulna_onnx_known_size(input(call, SIZES), 0) == 0) {
+        input(call, SIZES) == nullptr || ulna_onnx_known_size(input(call, SIZES), 0) == 0) {
         return unsupported(call, "tf_crop_and_resize must be nearest or linear, to given sizes, "
                                  "and without antialiasing");
     }
-    if (input(call, REGION) == NULL) {
+    if (input(call, REGION) == nullptr) {
         return invalid(call, "tf_crop_and_resize needs a region");
     }
     ulna_value *x = input(call, 0);
@@ -201,12 +202,12 @@ static ulna_value *lower_resize(ulna_onnx_call *call) {
         {"asymmetric", ULNA_ALIGN_ORIGIN},
         {"tf_half_pixel_for_nn", ULNA_ALIGN_CENTERS_UNSHIFTED},
         {"tf_crop_and_resize", CROPS},
-        {0}};
+        {}};
     static const ulna_onnx_choice roundings[] = {{"round_prefer_floor", ULNA_ROUND_HALF_DOWN},
                                                  {"round_prefer_ceil", ULNA_ROUND_HALF_UP},
                                                  {"floor", ULNA_ROUND_DOWN},
                                                  {"ceil", ULNA_ROUND_UP},
-                                                 {0}};
+                                                 {}};
     if (call->scope->opset < 11) {
         return lower_upsample(call);
     }
@@ -228,7 +229,7 @@ static ulna_value *lower_grid_sample(ulna_onnx_call *call) {
     static const ulna_onnx_choice borders[] = {{"zeros", ULNA_BORDER_ZEROS},
                                                {"border", ULNA_BORDER_EDGE},
                                                {"reflection", ULNA_BORDER_REFLECT},
-                                               {0}};
+                                               {}};
     const ulna_attributes attributes = {
         .grid_sample = {interpolation_of(call, true),
                         (ulna_border)ulna_onnx_choose(call, "padding_mode", borders),
@@ -270,9 +271,9 @@ static ulna_value *lower_affine_grid(ulna_onnx_call *call) {
 }
 
 static ulna_value *lower_roi_align(ulna_onnx_call *call) {
-    static const ulna_onnx_choice modes[] = {{"avg", false}, {"max", true}, {0}};
+    static const ulna_onnx_choice modes[] = {{"avg", false}, {"max", true}, {}};
     static const ulna_onnx_choice shifts[] = {
-        {"half_pixel", true}, {"output_half_pixel", false}, {0}};
+        {"half_pixel", true}, {"output_half_pixel", false}, {}};
     const ulna_attributes attributes = {
         .roi_align = {.height = ulna_onnx_integer(call, "output_height", 1),
                       .width = ulna_onnx_integer(call, "output_width", 1),
@@ -329,11 +330,11 @@ static ulna_value *lower_max_roi_pool(ulna_onnx_call *outer) {
         x = pool_bins(call, x, bins.items[axis], gather(call, corners, 0, integer(call, 2 - axis)),
                       gather(call, corners, 0, integer(call, 4 - axis)));
     }
-    ulna_onnx_loop_proceed(&loop, NULL);
+    ulna_onnx_loop_proceed(&loop, nullptr);
     ulna_onnx_loop_yield(
         &loop, where(call, with_number(call, ULNA_EQUAL, x, -INFINITY), number(call, 0, x), x));
     ulna_value *count = dimension(outer, input(outer, 1), 0);
-    return reshape(outer, ulna_onnx_loop_close(&loop, count, NULL),
+    return reshape(outer, ulna_onnx_loop_close(&loop, count, nullptr),
                    join(outer, 0, count, dimension(outer, input(outer, 0), 1),
                         list(outer, bins.items[0], bins.items[1])));
 }
@@ -345,5 +346,5 @@ const ulna_onnx_operator ULNA_ONNX_SAMPLING[] = {
     {"Resize", lower_resize, 1},
     {"RoiAlign", lower_roi_align, 3},
     {"Upsample", lower_upsample, 1},
-    {0},
+    {},
 };

@@ -9,7 +9,7 @@ static ulna_value *lower_shape(ulna_onnx_call *call) {
 }
 
 static ulna_value *lower_size(ulna_onnx_call *call) {
-    return reduce(call, ULNA_REDUCE_PRODUCT, shape_of(call, input(call, 0)), NULL, false);
+    return reduce(call, ULNA_REDUCE_PRODUCT, shape_of(call, input(call, 0)), nullptr, false);
 }
 
 static ulna_value *lower_reshape(ulna_onnx_call *call) {
@@ -23,33 +23,33 @@ static ulna_value *lower_flatten(ulna_onnx_call *call) {
 
 static ulna_value *lower_squeezing(ulna_onnx_call *call) {
     ulna_value *axes = ulna_onnx_argument(call, 1, "axes");
-    return emit(call, (ulna_op)call->variant, NULL, input(call, 0),
-                axes == NULL ? NULL : as_vector(call, axes));
+    return emit(call, (ulna_op)call->variant, nullptr, input(call, 0),
+                axes == nullptr ? nullptr : as_vector(call, axes));
 }
 
 static ulna_value *lower_transpose(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
     ulna_value *permutation = ulna_onnx_listed(call, "perm");
-    if (permutation == NULL) {
+    if (permutation == nullptr) {
         permutation = ulna_add_reverse(call->builder, axes_from(call, x, 0), list(call, 0));
     }
     return transpose(call, x, permutation);
 }
 
 static ulna_value *lower_repetition(ulna_onnx_call *call) {
-    return emit(call, (ulna_op)call->variant, NULL, input(call, 0), input(call, 1));
+    return emit(call, (ulna_op)call->variant, nullptr, input(call, 0), input(call, 1));
 }
 
 static ulna_value *lower_slice(ulna_onnx_call *call) {
     ulna_value *starts = ulna_onnx_argument(call, 1, "starts");
     ulna_value *ends = ulna_onnx_argument(call, 2, "ends");
     ulna_value *axes = ulna_onnx_argument(call, 3, "axes");
-    return emit(call, ULNA_OP_SLICE, NULL, input(call, 0), starts, ends, axes, input(call, 4));
+    return emit(call, ULNA_OP_SLICE, nullptr, input(call, 0), starts, ends, axes, input(call, 4));
 }
 
 static ulna_value *lower_concat(ulna_onnx_call *call) {
     ulna_value **parts = ulna_onnx_array(call->scope, call->input_count, sizeof(ulna_value *));
-    for (size_t index = 0; parts != NULL && index < call->input_count; index++) {
+    for (size_t index = 0; parts != nullptr && index < call->input_count; index++) {
         parts[index] = input(call, index);
     }
     return ulna_emit_concat(call->builder, ulna_onnx_integer(call, "axis", 1), parts,
@@ -67,18 +67,18 @@ static ulna_value *lower_split(ulna_onnx_call *call) {
     const int32_t axis = ulna_onnx_integer(call, "axis", 0);
     const size_t count = call->output_count;
     ulna_value *sizes = ulna_onnx_argument(call, 1, "split");
-    if (sizes == NULL && call->scope->opset >= 18) {
+    if (sizes == nullptr && call->scope->opset >= 18) {
         sizes = rounded_up_sizes(call, axis, (int64_t)count);
     }
     ulna_value **parts = ulna_onnx_array(call->scope, count, sizeof(ulna_value *));
     if (failed(call)) {
-        return NULL;
+        return nullptr;
     }
     ulna_add_split(call->builder, input(call, 0), axis, sizes, parts, count);
     for (size_t index = 0; index < count; index++) {
         set_output(call, index, parts[index]);
     }
-    return NULL;
+    return nullptr;
 }
 
 static ulna_value *lower_pad(ulna_onnx_call *call) {
@@ -86,14 +86,14 @@ static ulna_value *lower_pad(ulna_onnx_call *call) {
                                              {"reflect", ULNA_PAD_REFLECT},
                                              {"edge", ULNA_PAD_EDGE},
                                              {"wrap", ULNA_PAD_WRAP},
-                                             {0}};
+                                             {}};
     ulna_value *x = input(call, 0);
     ulna_value *halves = reshape(call, ulna_onnx_argument(call, 1, "pads"), list(call, 2, -1));
     ulna_onnx_padding padding = {.value = input(call, 2), .axes = input(call, 3)};
     padding.before = gather(call, halves, 0, integer(call, 0));
     padding.after = gather(call, halves, 0, integer(call, 1));
     padding.mode = (ulna_pad_mode)ulna_onnx_choose(call, "mode", modes);
-    if (ulna_onnx_find(call, "value") != NULL) {
+    if (ulna_onnx_find(call, "value") != nullptr) {
         padding.value = number(call, ulna_onnx_real(call, "value", 0), x);
     }
     return ulna_onnx_pad(call, x, padding);
@@ -103,7 +103,7 @@ static ulna_value *lower_center_crop_pad(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
     ulna_onnx_padding padding = {.axes = ulna_onnx_listed(call, "axes")};
     ulna_value *sizes = shape_of(call, x);
-    sizes = padding.axes == NULL ? sizes : gather(call, sizes, 0, padding.axes);
+    sizes = padding.axes == nullptr ? sizes : gather(call, sizes, 0, padding.axes);
     ulna_value *growth = subtract(call, cast(call, input(call, 1), ULNA_INT64), sizes);
     padding.before = with_number(call, ULNA_DIVIDE, growth, 2);
     padding.after = subtract(call, growth, padding.before);
@@ -111,7 +111,7 @@ static ulna_value *lower_center_crop_pad(ulna_onnx_call *call) {
 }
 
 static ulna_value *lower_depth_shuffle(ulna_onnx_call *call) {
-    static const ulna_onnx_choice orders[] = {{"DCR", false}, {"CRD", true}, {0}};
+    static const ulna_onnx_choice orders[] = {{"DCR", false}, {"CRD", true}, {}};
     const ulna_attributes attributes = {
         .depth_shuffle = {.block = ulna_onnx_positive(call, "blocksize"),
                           .to_space = call->variant,
@@ -138,5 +138,5 @@ const ulna_onnx_operator ULNA_ONNX_SHAPES[] = {
     {"Tile", lower_repetition, 2, ULNA_OP_TILE},
     {"Transpose", lower_transpose, 1},
     {"Unsqueeze", lower_squeezing, 1, ULNA_OP_UNSQUEEZE},
-    {0},
+    {},
 };

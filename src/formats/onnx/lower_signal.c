@@ -7,7 +7,7 @@
  * first and the middle one. */
 static ulna_value *invert_half_spectrum(ulna_onnx_call *call, ulna_value *x, ulna_value *length,
                                         int32_t axis) {
-    if (length == NULL) {
+    if (length == nullptr) {
         length = scaled(call, with_number(call, ULNA_SUBTRACT, dimension(call, x, axis), 1), 2);
     }
     length = cast(call, length, ULNA_INT64);
@@ -35,7 +35,7 @@ static ulna_value *lower_dft(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
     ulna_value *axis = input(call, 2);
     double known = ulna_onnx_integer(call, "axis", call->scope->opset < 20 ? 1 : -2);
-    if (axis == NULL || (ulna_onnx_known_number(axis, &known) && fabs(known) <= ULNA_MAX_RANK)) {
+    if (axis == nullptr || (ulna_onnx_known_number(axis, &known) && fabs(known) <= ULNA_MAX_RANK)) {
         return transform(call, x, (int32_t)known);
     }
     /* An axis that comes with the run trades places with the first. */
@@ -51,16 +51,17 @@ static ulna_value *lower_stft(ulna_onnx_call *call) {
     ulna_value *signal = input(call, SIGNAL);
     signal = rank_of(signal) == 2 ? unsqueeze(call, signal, 2) : signal;
     ulna_value *window = input(call, WINDOW);
-    ulna_value *length = input(call, LENGTH) != NULL ? cast(call, input(call, LENGTH), ULNA_INT64)
-                         : window != NULL            ? dimension(call, window, 0)
-                                                     : dimension(call, signal, 1);
+    ulna_value *length = input(call, LENGTH) != nullptr
+                             ? cast(call, input(call, LENGTH), ULNA_INT64)
+                         : window != nullptr ? dimension(call, window, 0)
+                                             : dimension(call, signal, 1);
     ulna_value *end =
         with_number(call, ULNA_ADD, subtract(call, dimension(call, signal, 1), length), 1);
-    ulna_value *starts = emit(call, ULNA_OP_RANGE, NULL, integer(call, 0), as_scalar(call, end),
+    ulna_value *starts = emit(call, ULNA_OP_RANGE, nullptr, integer(call, 0), as_scalar(call, end),
                               as_scalar(call, cast(call, input(call, STEP), ULNA_INT64)));
     ulna_value *frames =
         gather(call, signal, 1, add(call, unsqueeze(call, starts, 1), count_to(call, length)));
-    frames = window == NULL ? frames : multiply(call, frames, unsqueeze(call, window, 1));
+    frames = window == nullptr ? frames : multiply(call, frames, unsqueeze(call, window, 1));
     const ulna_attributes attributes = {
         .fourier = {2, false, ulna_onnx_flag(call, "onesided", true)}};
     return emit(call, ULNA_OP_FOURIER, &attributes, frames);
@@ -144,5 +145,5 @@ const ulna_onnx_operator ULNA_ONNX_SIGNAL[] = {
     {"HannWindow", lower_hann_window, 1},
     {"MelWeightMatrix", lower_mel_weight_matrix, 5},
     {"STFT", lower_stft, 2, .traits = ULNA_ONNX_WIDENS},
-    {0},
+    {},
 };

@@ -2,7 +2,7 @@
 #include "formats/onnx/windows.h"
 
 static ulna_value *lower_conv(ulna_onnx_call *call) {
-    return ulna_onnx_convolve(call, input(call, 0), input(call, 1), input(call, 2), NULL);
+    return ulna_onnx_convolve(call, input(call, 0), input(call, 1), input(call, 2), nullptr);
 }
 
 /* From [inputs, outputs / groups, window...] to [outputs, inputs / groups, window...]. */
@@ -28,7 +28,7 @@ static ulna_value *fit_transposed(ulna_onnx_call *call, ulna_value *full, ulna_v
     padding.after = unary(call, ULNA_NEGATE, padding.after);
     padding.axes = axes_from(call, full, 2);
     ulna_value *fitted = ulna_onnx_pad(call, full, padding);
-    return input(call, 2) == NULL
+    return input(call, 2) == nullptr
                ? fitted
                : add(call, fitted, ulna_onnx_along(call, input(call, 2), full, 1));
 }
@@ -38,7 +38,7 @@ static ulna_value *lower_conv_transpose(ulna_onnx_call *call) {
     ulna_onnx_window window = ulna_onnx_convolution_window(call, input(call, 1));
     const ulna_padding padding = window.sliding.padding;
     ulna_value *wanted = ulna_onnx_listed(call, "output_shape");
-    if (wanted != NULL) {
+    if (wanted != nullptr) {
         wanted = slice(call, wanted, 0, -window.axis_count, INT64_MAX);
     } else if (padding != ULNA_PADDING_EXPLICIT) {
         wanted = multiply(call, spatial_sizes(call, x), ulna_onnx_strides(call, &window));
@@ -46,7 +46,7 @@ static ulna_value *lower_conv_transpose(ulna_onnx_call *call) {
     const ulna_onnx_integers extra = ulna_onnx_list(call, "output_padding");
     window.sliding.padding = ULNA_PADDING_EXPLICIT;
     for (size_t axis = 0; axis < (size_t)window.axis_count; axis++) {
-        if (wanted != NULL) {
+        if (wanted != nullptr) {
             window.sliding.before[axis] = 0;
             window.sliding.after[axis] = 0;
         }
@@ -55,22 +55,22 @@ static ulna_value *lower_conv_transpose(ulna_onnx_call *call) {
         }
     }
     ulna_value *const inputs[] = {x, swap_weight_channels(call, input(call, 1)),
-                                  wanted == NULL ? input(call, 2) : NULL};
+                                  wanted == nullptr ? input(call, 2) : nullptr};
     ulna_value *result =
-        ulna_onnx_slide(call, &window, ULNA_OP_TRANSPOSED_CONVOLUTION, inputs, NULL);
-    return wanted == NULL ? result
-                          : fit_transposed(call, result, wanted, padding == ULNA_PADDING_SAME);
+        ulna_onnx_slide(call, &window, ULNA_OP_TRANSPOSED_CONVOLUTION, inputs, nullptr);
+    return wanted == nullptr ? result
+                             : fit_transposed(call, result, wanted, padding == ULNA_PADDING_SAME);
 }
 
 static ulna_value *lower_causal_conv(ulna_onnx_call *call) {
     static const ulna_onnx_choice activations[] = {
-        {"none", false}, {"silu", true}, {"swish", true}, {0}};
+        {"none", false}, {"silu", true}, {"swish", true}, {}};
     ulna_value *x = input(call, 0);
     ulna_onnx_window window = ulna_onnx_convolution_window(call, input(call, 1));
     window.sliding.dilations[0] =
-        ulna_onnx_find(call, "dilation") == NULL ? 1 : ulna_onnx_positive(call, "dilation");
+        ulna_onnx_find(call, "dilation") == nullptr ? 1 : ulna_onnx_positive(call, "dilation");
     ulna_value *past = input(call, 3);
-    if (past == NULL) {
+    if (past == nullptr) {
         ulna_value *history = with_number(call, ULNA_SUBTRACT, ulna_onnx_spans(call, &window), 1);
         past =
             broadcast(call, number(call, 0, x), join(call, 0, dimensions(call, x, 0, 2), history));
@@ -79,11 +79,11 @@ static ulna_value *lower_causal_conv(ulna_onnx_call *call) {
     window.sliding.after[0] = 1;
     ulna_value *whole = join(call, 2, past, x);
     set_output(call, 1,
-               emit(call, ULNA_OP_SLICE, NULL, whole, dimension(call, x, 2), list(call, INT64_MAX),
-                    list(call, 2)));
+               emit(call, ULNA_OP_SLICE, nullptr, whole, dimension(call, x, 2),
+                    list(call, INT64_MAX), list(call, 2)));
     ulna_value *result =
         ulna_onnx_slide(call, &window, ULNA_OP_CONVOLUTION,
-                        (ulna_value *[]){whole, input(call, 1), input(call, 2)}, NULL);
+                        (ulna_value *[]){whole, input(call, 1), input(call, 2)}, nullptr);
     result = slice(call, result, 2, 0, -1);
     return ulna_onnx_choose(call, "activation", activations) ? unary(call, ULNA_SILU, result)
                                                              : result;
@@ -125,7 +125,7 @@ static ulna_value *lower_deform_conv(ulna_onnx_call *call) {
     ulna_value *samples = emit(call, ULNA_OP_GRID_SAMPLE, &sampling,
                                ulna_emit_channels_last(call->builder, image, 4), grid);
     samples = ulna_emit_channels_first(call->builder, samples, 4);
-    if (input(call, MASK) != NULL) {
+    if (input(call, MASK) != nullptr) {
         ulna_value *mask = reshape(call, input(call, MASK),
                                    join(call, 0, list(call, -1, 1), tap_count, window_count));
         samples = multiply(call, samples, transpose(call, mask, list(call, 0, 1, 3, 2)));
@@ -134,14 +134,14 @@ static ulna_value *lower_deform_conv(ulna_onnx_call *call) {
         reshape(call, samples, join(call, 0, dimensions(call, x, 0, 2), window_count, tap_count)),
         regroup(call, input(call, WEIGHTS), list(call, 0, 0, 1, -1)), input(call, BIAS)};
     ulna_value *result = ulna_onnx_slide(call, &(ulna_onnx_window){.axis_count = 2},
-                                         ULNA_OP_CONVOLUTION, inputs, NULL);
+                                         ULNA_OP_CONVOLUTION, inputs, nullptr);
     return regroup(call, result, join(call, 0, list(call, 0, 0), outputs));
 }
 
 /* ---- Pools ---- */
 
 static ulna_value *lower_average_pool(ulna_onnx_call *call) {
-    return ulna_onnx_pool(call, input(call, 0), ULNA_POOL_AVERAGE, NULL);
+    return ulna_onnx_pool(call, input(call, 0), ULNA_POOL_AVERAGE, nullptr);
 }
 
 static ulna_value *flatten_image(ulna_onnx_call *call, ulna_value *x) {
@@ -181,7 +181,7 @@ static ulna_value *places_of_maxima(ulna_onnx_call *call, ulna_value *x, ulna_va
 }
 
 static ulna_value *lower_max_pool(ulna_onnx_call *call) {
-    ulna_value *maxima = ulna_onnx_pool(call, input(call, 0), ULNA_POOL_MAXIMUM, NULL);
+    ulna_value *maxima = ulna_onnx_pool(call, input(call, 0), ULNA_POOL_MAXIMUM, nullptr);
     if (wants_output(call, 1)) {
         set_output(call, 1, places_of_maxima(call, input(call, 0), maxima));
     }
@@ -196,7 +196,7 @@ static ulna_value *to_the_power_p(ulna_onnx_call *call, ulna_value *x, bool inve
 static ulna_value *lower_lp_pool(ulna_onnx_call *call) {
     ulna_value *powers = to_the_power_p(call, input(call, 0), false);
     /* Only this pool's shape is used. */
-    ulna_value *pooled = ulna_onnx_pool(call, powers, ULNA_POOL_MAXIMUM, NULL);
+    ulna_value *pooled = ulna_onnx_pool(call, powers, ULNA_POOL_MAXIMUM, nullptr);
     const ulna_onnx_taps taps = pooled_taps(call, powers, pooled);
     ulna_value *terms =
         where(call, taps.is_inside, gather(call, flatten_image(call, powers), 2, taps.places),
@@ -206,12 +206,13 @@ static ulna_value *lower_lp_pool(ulna_onnx_call *call) {
 }
 
 static ulna_value *lower_global_pool(ulna_onnx_call *call) {
-    return ulna_onnx_pool_globally(call, input(call, 0), (ulna_reduction)call->variant, NULL);
+    return ulna_onnx_pool_globally(call, input(call, 0), (ulna_reduction)call->variant, nullptr);
 }
 
 static ulna_value *lower_global_lp_pool(ulna_onnx_call *call) {
     ulna_value *powers = to_the_power_p(call, input(call, 0), false);
-    return to_the_power_p(call, ulna_onnx_pool_globally(call, powers, ULNA_REDUCE_SUM, NULL), true);
+    return to_the_power_p(call, ulna_onnx_pool_globally(call, powers, ULNA_REDUCE_SUM, nullptr),
+                          true);
 }
 
 /* ---- Undoing windows ---- */
@@ -229,9 +230,9 @@ static ulna_value *unpooled_shape(ulna_onnx_call *call, ulna_value *x) {
     ulna_value *strides = ulna_onnx_listed(call, "strides");
     ulna_value *pads = ulna_onnx_listed(call, "pads");
     ulna_value *sizes = with_number(call, ULNA_SUBTRACT, spatial_sizes(call, x), 1);
-    sizes = strides == NULL ? sizes : multiply(call, sizes, strides);
+    sizes = strides == nullptr ? sizes : multiply(call, sizes, strides);
     sizes = add(call, sizes, ulna_onnx_listed(call, "kernel_shape"));
-    if (pads != NULL) {
+    if (pads != nullptr) {
         ulna_value *halves = reshape(call, pads, list(call, 2, -1));
         sizes = subtract(call, sizes, reduce(call, ULNA_REDUCE_SUM, halves, list(call, 0), false));
     }
@@ -240,7 +241,7 @@ static ulna_value *unpooled_shape(ulna_onnx_call *call, ulna_value *x) {
 
 static ulna_value *lower_max_unpool(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
-    ulna_value *shape = input(call, 2) != NULL ? input(call, 2) : unpooled_shape(call, x);
+    ulna_value *shape = input(call, 2) != nullptr ? input(call, 2) : unpooled_shape(call, x);
     ulna_value *zeros = broadcast(call, number(call, 0, x), product_of(call, shape));
     ulna_value *flat =
         ulna_onnx_replace_rows(call, zeros, as_vector(call, input(call, 1)), as_vector(call, x));
@@ -283,5 +284,5 @@ const ulna_onnx_operator ULNA_ONNX_WINDOWS[] = {
     {"LpPool", lower_lp_pool, 1, .traits = ULNA_ONNX_WIDENS},
     {"MaxPool", lower_max_pool, 1},
     {"MaxUnpool", lower_max_unpool, 2},
-    {0},
+    {},
 };

@@ -29,9 +29,9 @@ static inline bool failed(const ulna_onnx_call *call) {
 
 /* ---- Inputs and outputs ---- */
 
-/* NULL if it is absent. */
+/* null if it is absent. */
 static inline ulna_value *input(const ulna_onnx_call *call, size_t index) {
-    return index < call->input_count ? call->inputs[index].value : NULL;
+    return index < call->input_count ? call->inputs[index].value : nullptr;
 }
 
 static inline bool wants_output(const ulna_onnx_call *call, size_t index) {
@@ -63,7 +63,7 @@ int32_t ulna_onnx_needed_rank(ulna_onnx_call *call, const ulna_value *value);
 
 /* ---- Attributes. One of the wrong kind is a failure. ---- */
 
-/* NULL if the node does not have it. */
+/* null if the node does not have it. */
 const ulna_onnx_attribute *ulna_onnx_find(const ulna_onnx_call *call, const char *name);
 
 int64_t ulna_onnx_long(ulna_onnx_call *call, const char *name, int64_t absent);
@@ -84,10 +84,10 @@ ulna_type ulna_onnx_named_type(ulna_onnx_call *call, const char *name, ulna_type
 /* A graph that must be there. A failure, and an empty graph, otherwise. */
 const ulna_onnx_graph *ulna_onnx_subgraph(ulna_onnx_call *call, const char *name);
 
-/* A list of integers as a constant, or NULL if it is absent. */
+/* A list of integers as a constant, or null if it is absent. */
 ulna_value *ulna_onnx_listed(ulna_onnx_call *call, const char *name);
 
-/* An input that older opsets give as a list of integers. NULL if the node has neither. */
+/* An input that older opsets give as a list of integers. null if the node has neither. */
 ulna_value *ulna_onnx_argument(ulna_onnx_call *call, size_t index, const char *name);
 
 typedef struct ulna_onnx_choice {
@@ -104,7 +104,7 @@ int ulna_onnx_choose(ulna_onnx_call *call, const char *name, const ulna_onnx_cho
 #define list(call, ...) ulna_emit_list((call)->builder, __VA_ARGS__)
 #define join(call, axis, ...) ulna_emit_concat((call)->builder, axis, ULNA_VALUES(__VA_ARGS__))
 #define emit(call, op, attributes, ...)                                                            \
-    ulna_emit((call)->builder, op, attributes, ULNA_VALUES(__VA_ARGS__), NULL)
+    ulna_emit((call)->builder, op, attributes, ULNA_VALUES(__VA_ARGS__), nullptr)
 
 /* A scalar of the same type as `like`. */
 static inline ulna_value *number(ulna_onnx_call *call, double value, const ulna_value *like) {
@@ -126,7 +126,8 @@ static inline ulna_value *cast(ulna_onnx_call *call, ulna_value *x, ulna_type ty
 
 static inline ulna_value *shaped_unary(ulna_onnx_call *call, ulna_unary_function function,
                                        ulna_value *x, float alpha, float beta) {
-    return ulna_emit_unary(call->builder, (ulna_unary_attributes){function, alpha, beta}, x, NULL);
+    return ulna_emit_unary(call->builder, (ulna_unary_attributes){function, alpha, beta}, x,
+                           nullptr);
 }
 
 static inline ulna_value *unary(ulna_onnx_call *call, ulna_unary_function function, ulna_value *x) {
@@ -135,7 +136,7 @@ static inline ulna_value *unary(ulna_onnx_call *call, ulna_unary_function functi
 
 static inline ulna_value *binary(ulna_onnx_call *call, ulna_binary_function function, ulna_value *a,
                                  ulna_value *b) {
-    return ulna_emit_binary(call->builder, function, a, b, NULL);
+    return ulna_emit_binary(call->builder, function, a, b, nullptr);
 }
 
 static inline ulna_value *with_number(ulna_onnx_call *call, ulna_binary_function function,
@@ -165,7 +166,7 @@ static inline ulna_value *scaled(ulna_onnx_call *call, ulna_value *x, double fac
 
 static inline ulna_value *where(ulna_onnx_call *call, ulna_value *condition, ulna_value *if_true,
                                 ulna_value *if_false) {
-    return emit(call, ULNA_OP_SELECT, NULL, condition, if_true, if_false);
+    return emit(call, ULNA_OP_SELECT, nullptr, condition, if_true, if_false);
 }
 
 static inline ulna_value *reshape(ulna_onnx_call *call, ulna_value *x, ulna_value *shape) {
@@ -178,7 +179,7 @@ static inline ulna_value *regroup(ulna_onnx_call *call, ulna_value *x, ulna_valu
 }
 
 static inline ulna_value *as_scalar(ulna_onnx_call *call, ulna_value *x) {
-    return rank_of(x) == 0 ? x : reshape(call, x, ulna_emit_integers(call->builder, NULL, 0));
+    return rank_of(x) == 0 ? x : reshape(call, x, ulna_emit_integers(call->builder, nullptr, 0));
 }
 
 static inline ulna_value *as_vector(ulna_onnx_call *call, ulna_value *x) {
@@ -203,7 +204,7 @@ static inline ulna_value *slice(ulna_onnx_call *call, ulna_value *x, int64_t axi
 }
 
 static inline ulna_value *broadcast(ulna_onnx_call *call, ulna_value *x, ulna_value *shape) {
-    return emit(call, ULNA_OP_BROADCAST, NULL, x, shape);
+    return emit(call, ULNA_OP_BROADCAST, nullptr, x, shape);
 }
 
 static inline ulna_value *gather(ulna_onnx_call *call, ulna_value *x, int32_t axis,
@@ -211,7 +212,7 @@ static inline ulna_value *gather(ulna_onnx_call *call, ulna_value *x, int32_t ax
     return emit(call, ULNA_OP_GATHER, &(ulna_attributes){.gather = {axis}}, x, indices);
 }
 
-/* With NULL axes, over all of them. */
+/* With null axes, over all of them. */
 static inline ulna_value *reduce(ulna_onnx_call *call, ulna_reduction reduction, ulna_value *x,
                                  ulna_value *axes, bool keep_axes) {
     const ulna_attributes attributes = {.reduce = {reduction, keep_axes}};
@@ -219,7 +220,7 @@ static inline ulna_value *reduce(ulna_onnx_call *call, ulna_reduction reduction,
 }
 
 static inline ulna_value *matmul(ulna_onnx_call *call, ulna_value *a, ulna_value *b) {
-    return emit(call, ULNA_OP_MATMUL, NULL, a, b);
+    return emit(call, ULNA_OP_MATMUL, nullptr, a, b);
 }
 
 static inline ulna_value *matmul_transposed(ulna_onnx_call *call, ulna_value *a, ulna_value *b) {
@@ -249,12 +250,12 @@ static inline ulna_value *dimensions(ulna_onnx_call *call, ulna_value *x, int64_
 }
 
 static inline ulna_value *product_of(ulna_onnx_call *call, ulna_value *sizes) {
-    return reduce(call, ULNA_REDUCE_PRODUCT, sizes, NULL, true);
+    return reduce(call, ULNA_REDUCE_PRODUCT, sizes, nullptr, true);
 }
 
 /* 0, 1, 2 and so on, up to a count of one element. */
 static inline ulna_value *count_to(ulna_onnx_call *call, ulna_value *count) {
-    return emit(call, ULNA_OP_RANGE, NULL, number(call, 0, count), as_scalar(call, count),
+    return emit(call, ULNA_OP_RANGE, nullptr, number(call, 0, count), as_scalar(call, count),
                 number(call, 1, count));
 }
 
@@ -284,11 +285,11 @@ ulna_value *ulna_onnx_move_first_axis(ulna_onnx_call *call, ulna_value *x, int32
 /* The rows that a search found: one of its outputs, trimmed by its last. */
 ulna_value *ulna_onnx_found(ulna_onnx_call *call, ulna_value *search, size_t output);
 
-/* A copy of `whole` whose rows at `places` are `rows`; with NULL places, `rows` itself. */
+/* A copy of `whole` whose rows at `places` are `rows`; with null places, `rows` itself. */
 ulna_value *ulna_onnx_replace_rows(ulna_onnx_call *call, ulna_value *whole, ulna_value *places,
                                    ulna_value *rows);
 
-/* Pads the given axes, or all of them. `axes` and `value` may be NULL. */
+/* Pads the given axes, or all of them. `axes` and `value` may be null. */
 typedef struct ulna_onnx_padding {
     ulna_value *before;
     ulna_value *after;
@@ -320,11 +321,11 @@ ulna_value *ulna_onnx_loop_carry(ulna_onnx_loop *loop, ulna_value *initial);
 /* This turn's slice of one axis of a value from outside. */
 ulna_value *ulna_onnx_loop_scan(ulna_onnx_loop *loop, ulna_value *x, int32_t axis);
 
-/* The body's results: first whether to go on (NULL: always), then the carried and stacked ones. */
+/* The body's results: first whether to go on (null: always), then the carried and stacked ones. */
 void ulna_onnx_loop_proceed(ulna_onnx_loop *loop, ulna_value *condition);
 void ulna_onnx_loop_yield(ulna_onnx_loop *loop, ulna_value *result);
 
-/* Returns the loop's first output. Either argument may be NULL. */
+/* Returns the loop's first output. Either argument may be null. */
 ulna_value *ulna_onnx_loop_close(ulna_onnx_loop *loop, ulna_value *limit, ulna_value *condition);
 
 static inline ulna_value *sibling(ulna_onnx_call *call, ulna_value *value, size_t index) {

@@ -82,7 +82,7 @@ typedef struct reader {
     ((array) = append(source, array, &(count), item, sizeof *(array)))
 
 static void *allocated(reader *source, void *memory) {
-    if (memory == NULL) {
+    if (memory == nullptr) {
         source->is_out_of_memory = true;
         *source->is_damaged = true;
     }
@@ -91,7 +91,7 @@ static void *allocated(reader *source, void *memory) {
 
 static void *append(reader *source, void *array, size_t *count, const void *item, size_t size) {
     unsigned char *grown = allocated(source, ulna_region_grow(source->region, array, *count, size));
-    if (grown == NULL) {
+    if (grown == nullptr) {
         return array;
     }
     memcpy(grown + (*count)++ * size, item, size);
@@ -102,7 +102,7 @@ static const char *read_text(reader *source, ulna_protobuf_field field) {
     const ulna_protobuf bytes = ulna_protobuf_bytes(field);
     const char *text =
         allocated(source, ulna_region_text(source->region, (const char *)bytes.data, bytes.size));
-    return text == NULL ? "" : text;
+    return text == nullptr ? "" : text;
 }
 
 static const char *read_domain(reader *source, ulna_protobuf_field field) {
@@ -200,7 +200,7 @@ static ulna_onnx_tensor read_sparse_tensor(reader *source, ulna_protobuf_field p
             read_integers(source, field, &tensor.dims);
         }
     }
-    if (tensor.values == NULL || tensor.indices == NULL) {
+    if (tensor.values == nullptr || tensor.indices == nullptr) {
         *source->is_damaged = true;
         return tensor;
     }
@@ -276,9 +276,9 @@ static void read_attribute(reader *source, ulna_protobuf_field parent, ulna_onnx
     /* Writers that follow proto3 leave out a number that is zero. */
     const int64_t type = find_integer(parent, ATTRIBUTE_TYPE, 0);
     if (type == ATTRIBUTE_IS_INTEGER && attribute.integers.count == 0) {
-        APPEND(source, attribute.integers.items, attribute.integers.count, &(int64_t){0});
+        APPEND(source, attribute.integers.items, attribute.integers.count, &(int64_t){});
     } else if (type == ATTRIBUTE_IS_FLOAT && attribute.reals.count == 0) {
-        APPEND(source, attribute.reals.items, attribute.reals.count, &(float){0});
+        APPEND(source, attribute.reals.items, attribute.reals.count, &(float){});
     }
     APPEND(source, list->items, list->count, &attribute);
 }
@@ -333,7 +333,7 @@ static ulna_onnx_graph *read_graph(reader *source, ulna_protobuf_field parent) {
     if (++source->depth > ULNA_ONNX_MAX_DEPTH) {
         *source->is_damaged = true;
     }
-    for (ulna_protobuf_field field; graph != NULL && ulna_protobuf_next(&message, &field);) {
+    for (ulna_protobuf_field field; graph != nullptr && ulna_protobuf_next(&message, &field);) {
         read_graph_field(source, field, graph);
     }
     source->depth--;
@@ -376,7 +376,7 @@ static void read_function(reader *source, ulna_protobuf_field parent, ulna_onnx_
 ulna_status ulna_onnx_read(ulna_protobuf message, ulna_region *region, ulna_onnx_file *file,
                            ulna_error *error) {
     reader source = {.region = region, .is_damaged = message.is_damaged};
-    *file = (ulna_onnx_file){0};
+    *file = (ulna_onnx_file){};
     for (ulna_protobuf_field field; ulna_protobuf_next(&message, &field);) {
         if (field.number == MODEL_GRAPH) {
             file->graph = read_graph(&source, field);
@@ -392,7 +392,7 @@ ulna_status ulna_onnx_read(ulna_protobuf message, ulna_region *region, ulna_onnx
     if (source.is_out_of_memory) {
         return ulna_fail_memory(error);
     }
-    if (*message.is_damaged || file->graph == NULL) {
+    if (*message.is_damaged || file->graph == nullptr) {
         return ulna_fail(error, ULNA_INVALID_MODEL,
                          "the ONNX file is truncated or damaged, or nests graphs more than %d deep",
                          ULNA_ONNX_MAX_DEPTH);

@@ -1,4 +1,4 @@
-/* The messages of onnx.proto, read into plain structures. Texts are never NULL. */
+/* The messages of onnx.proto, read into plain structures. Texts are never null. */
 #ifndef ULNA_FORMATS_ONNX_MESSAGES_H
 #define ULNA_FORMATS_ONNX_MESSAGES_H
 
@@ -69,7 +69,7 @@ typedef struct ulna_onnx_node {
 
 typedef struct ulna_onnx_input {
     const char *name;
-    const char *kind; /* "sequence", "map" and so on; NULL for a tensor */
+    const char *kind; /* "sequence", "map" and so on; null for a tensor */
     int64_t element_type;
     bool has_shape;
     ulna_onnx_integers dims; /* negative where symbolic */

@@ -8,7 +8,7 @@
 bool ulna_onnx_recognize(const void *bytes, size_t size);
 
 /* Adds the file's graph to an empty model, which borrows from the bytes. External data is sought
- * beside `path_or_null`, and refused if that is NULL. */
+ * beside `path_or_null`, and refused if that is null. */
 ulna_status ulna_onnx_import(ulna_model *model, const void *bytes, size_t size,
                              const char *path_or_null, ulna_error *error);
 

@@ -45,26 +45,26 @@ ulna_value *ulna_onnx_found(ulna_onnx_call *call, ulna_value *search, size_t out
         return search;
     }
     ulna_value *count = as_vector(call, sibling(call, search, search->producer->output_count - 1));
-    return emit(call, ULNA_OP_SLICE, NULL, sibling(call, search, output), list(call, 0), count);
+    return emit(call, ULNA_OP_SLICE, nullptr, sibling(call, search, output), list(call, 0), count);
 }
 
 ulna_value *ulna_onnx_replace_rows(ulna_onnx_call *call, ulna_value *whole, ulna_value *places,
                                    ulna_value *rows) {
-    if (places == NULL) {
+    if (places == nullptr) {
         return rows;
     }
-    return emit(call, ULNA_OP_SCATTER_ND, NULL, whole, unsqueeze(call, places, 1), rows);
+    return emit(call, ULNA_OP_SCATTER_ND, nullptr, whole, unsqueeze(call, places, 1), rows);
 }
 
 ulna_value *ulna_onnx_pad(ulna_onnx_call *call, ulna_value *x, ulna_onnx_padding padding) {
     ulna_value *pads =
         join(call, 1, unsqueeze(call, padding.before, 1), unsqueeze(call, padding.after, 1));
-    if (padding.axes != NULL) {
+    if (padding.axes != nullptr) {
         ulna_value *shape = join(call, 0, shape_of(call, shape_of(call, x)), list(call, 2));
         ulna_value *none = broadcast(call, number(call, 0, pads), shape);
         pads = ulna_onnx_replace_rows(call, none, padding.axes, pads);
     }
-    ulna_value *value = padding.value == NULL ? NULL : as_scalar(call, padding.value);
+    ulna_value *value = padding.value == nullptr ? nullptr : as_scalar(call, padding.value);
     return emit(call, ULNA_OP_PAD, &(ulna_attributes){.pad = {padding.mode}}, x, pads, value);
 }
 

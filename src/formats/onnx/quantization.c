@@ -17,11 +17,12 @@ bool ulna_onnx_encoding(ulna_onnx_call *call, const ulna_onnx_parameters *parame
     enum { SCALES_PER_WORK = 256 };
     const ulna_value *zero_point = parameters->zero_point;
     const size_t scale_count = known_count(parameters->scale);
-    const size_t zero_count = zero_point == NULL ? 1 : known_count(zero_point);
+    const size_t zero_count = zero_point == nullptr ? 1 : known_count(zero_point);
     const size_t count = ulna_max_size(scale_count, zero_count);
     if (parameters->block > 0 || (scale_count != 1 && scale_count != count) ||
         (zero_count != 1 && zero_count != count) || count == 0 ||
-        (count > 1 && (x == NULL || ulna_onnx_known_size(x, parameters->axis) != (int64_t)count))) {
+        (count > 1 &&
+         (x == nullptr || ulna_onnx_known_size(x, parameters->axis) != (int64_t)count))) {
         return false;
     }
     float *scales = ulna_onnx_array(call->scope, count, sizeof *scales);
@@ -29,9 +30,9 @@ bool ulna_onnx_encoding(ulna_onnx_call *call, const ulna_onnx_parameters *parame
     bool is_usable = ulna_onnx_spend(call->scope, count / SCALES_PER_WORK);
     for (size_t index = 0; is_usable && index < count; index++) {
         scales[index] = (float)ulna_tensor_get(&parameters->scale->tensor, index % scale_count);
-        zero_points[index] =
-            zero_point == NULL ? 0
-                               : (int32_t)ulna_get_integer(&zero_point->tensor, index % zero_count);
+        zero_points[index] = zero_point == nullptr ? 0
+                                                   : (int32_t)ulna_get_integer(&zero_point->tensor,
+                                                                               index % zero_count);
         is_usable = isfinite(scales[index]) && scales[index] > 0;
     }
     const int32_t axis =
@@ -47,7 +48,7 @@ ulna_value *ulna_onnx_encoded(ulna_onnx_call *call, ulna_value *x, const ulna_te
         constant.quantization = encoding->quantization;
         return ulna_add_borrowed_constant(call->builder, &constant);
     }
-    return ulna_emit(call->builder, ULNA_OP_REINTERPRET, NULL, &x, 1, encoding);
+    return ulna_emit(call->builder, ULNA_OP_REINTERPRET, nullptr, &x, 1, encoding);
 }
 
 ulna_value *ulna_onnx_plain(ulna_onnx_call *call, ulna_value *x) {
@@ -82,7 +83,7 @@ ulna_value *ulna_onnx_quantize(ulna_onnx_call *call, ulna_value *x,
     x = cast(call, x, ULNA_FLOAT32);
     ulna_value *scale = spread_as(call, parameters->scale, ULNA_FLOAT32, x, parameters);
     ulna_value *steps = unary(call, ULNA_ROUND, divide(call, x, scale));
-    if (parameters->zero_point != NULL) {
+    if (parameters->zero_point != nullptr) {
         steps =
             add(call, steps, spread_as(call, parameters->zero_point, ULNA_FLOAT32, x, parameters));
     }
@@ -96,7 +97,7 @@ ulna_value *ulna_onnx_dequantize(ulna_onnx_call *call, ulna_value *x,
         return cast(call, ulna_onnx_encoded(call, x, &encoding), type);
     }
     ulna_value *steps = cast(call, x, ULNA_FLOAT32);
-    if (parameters->zero_point != NULL) {
+    if (parameters->zero_point != nullptr) {
         steps = subtract(call, steps,
                          spread_as(call, parameters->zero_point, ULNA_FLOAT32, x, parameters));
     }

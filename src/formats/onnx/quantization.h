@@ -10,13 +10,13 @@
 
 typedef struct ulna_onnx_parameters {
     ulna_value *scale;
-    ulna_value *zero_point; /* may be NULL */
+    ulna_value *zero_point; /* may be null */
     ulna_type type;         /* of the integers */
     int32_t axis;           /* along which there are several of each */
     int32_t block;          /* places of the axis that share them, where they have x's rank; or 0 */
 } ulna_onnx_parameters;
 
-/* Whether the parameters make an encoding for x. With a NULL x, only a single scale does. */
+/* Whether the parameters make an encoding for x. With a null x, only a single scale does. */
 bool ulna_onnx_encoding(ulna_onnx_call *call, const ulna_onnx_parameters *parameters,
                         const ulna_value *x, ulna_tensor *encoding);
 

@@ -2,7 +2,7 @@
 #include "formats/onnx/importer.h"
 
 static void *allocated(ulna_onnx_scope *scope, void *memory) {
-    if (memory == NULL) {
+    if (memory == nullptr) {
         ulna_builder_fail(scope->builder, ULNA_OUT_OF_MEMORY, "out of memory");
     }
     return memory;
@@ -14,7 +14,7 @@ void *ulna_onnx_array(ulna_onnx_scope *scope, size_t count, size_t size) {
 
 void ulna_onnx_remember(ulna_onnx_scope *scope, ulna_names *names, const char *name, void *value) {
     if (!ulna_names_put(names, &scope->importer->scratch, name, value)) {
-        allocated(scope, NULL);
+        allocated(scope, nullptr);
     }
 }
 
@@ -30,7 +30,7 @@ bool ulna_onnx_spend(ulna_onnx_scope *scope, size_t work) {
 
 void ulna_onnx_define(ulna_onnx_scope *scope, const char *name, ulna_onnx_item item) {
     ulna_onnx_item *kept = ulna_onnx_array(scope, 1, sizeof *kept);
-    if (kept != NULL) {
+    if (kept != nullptr) {
         *kept = item;
         ulna_onnx_remember(scope, &scope->items, name, kept);
     }
@@ -47,12 +47,12 @@ ulna_value *ulna_onnx_hand_over(ulna_onnx_scope *scope, ulna_value *value) {
     ulna_value **arguments =
         allocated(scope, ulna_region_grow(&scope->importer->scratch, bodies->arguments,
                                           bodies->argument_count, sizeof(ulna_value *)));
-    if (arguments != NULL) {
+    if (arguments != nullptr) {
         arguments[bodies->argument_count++] = value;
         bodies->arguments = arguments;
     }
     for (size_t index = 0; index < ULNA_MAX_BODIES; index++) {
-        if (bodies->builders[index] != NULL && bodies->builders[index] != scope->builder) {
+        if (bodies->builders[index] != nullptr && bodies->builders[index] != scope->builder) {
             ulna_add_input(bodies->builders[index], &description);
         }
     }
@@ -60,7 +60,7 @@ ulna_value *ulna_onnx_hand_over(ulna_onnx_scope *scope, ulna_value *value) {
 }
 
 ulna_value *ulna_onnx_capture(ulna_onnx_scope *scope, ulna_value *value) {
-    if (value == NULL || !ulna_onnx_spend(scope, 1)) {
+    if (value == nullptr || !ulna_onnx_spend(scope, 1)) {
         return value;
     }
     return ulna_is_constant(value) ? ulna_add_borrowed_constant(scope->builder, &value->tensor)
@@ -70,7 +70,7 @@ ulna_value *ulna_onnx_capture(ulna_onnx_scope *scope, ulna_value *value) {
 static ulna_onnx_item capture_item(ulna_onnx_scope *scope, ulna_onnx_item outer) {
     ulna_onnx_item inner = {ulna_onnx_capture(scope, outer.value), outer.is_sequence};
     inner.elements = ulna_onnx_array(scope, outer.length, sizeof(ulna_value *));
-    for (; inner.elements != NULL && inner.length < outer.length; inner.length++) {
+    for (; inner.elements != nullptr && inner.length < outer.length; inner.length++) {
         inner.elements[inner.length] = ulna_onnx_capture(scope, outer.elements[inner.length]);
     }
     return inner;
@@ -78,15 +78,15 @@ static ulna_onnx_item capture_item(ulna_onnx_scope *scope, ulna_onnx_item outer)
 
 ulna_onnx_item ulna_onnx_look_up(ulna_onnx_scope *scope, const char *name) {
     const ulna_onnx_item *known = ulna_names_find(&scope->items, name);
-    if (known != NULL) {
+    if (known != nullptr) {
         return *known;
     }
-    if (scope->outer == NULL) {
+    if (scope->outer == nullptr) {
         return (ulna_onnx_item){ulna_builder_fail(scope->builder, ULNA_INVALID_MODEL,
                                                   "no input or earlier node gives '%.200s'", name)};
     }
     ulna_onnx_item item = ulna_onnx_look_up(scope->outer, name);
-    if (scope->bodies != NULL) {
+    if (scope->bodies != nullptr) {
         item = capture_item(scope, item);
         ulna_onnx_define(scope, name, item);
     }
@@ -96,7 +96,8 @@ ulna_onnx_item ulna_onnx_look_up(ulna_onnx_scope *scope, const char *name) {
 ulna_onnx_scope ulna_onnx_inner_scope(ulna_onnx_scope *outer, ulna_onnx_bodies *bodies,
                                       size_t index) {
     return (ulna_onnx_scope){.importer = outer->importer,
-                             .builder = bodies == NULL ? outer->builder : bodies->builders[index],
+                             .builder =
+                                 bodies == nullptr ? outer->builder : bodies->builders[index],
                              .opset = outer->opset,
                              .outer = outer,
                              .bodies = bodies,
@@ -108,7 +109,7 @@ ulna_value *ulna_onnx_add_control(ulna_onnx_scope *scope, const ulna_onnx_bodies
     const size_t own_count = description.input_count;
     const size_t count = own_count + bodies->argument_count;
     ulna_value **inputs = ulna_onnx_array(scope, count, sizeof(ulna_value *));
-    for (size_t index = 0; inputs != NULL && index < count; index++) {
+    for (size_t index = 0; inputs != nullptr && index < count; index++) {
         inputs[index] =
             index < own_count ? description.inputs[index] : bodies->arguments[index - own_count];
     }

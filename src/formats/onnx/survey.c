@@ -5,24 +5,24 @@
 
 static void survey_type(ulna_surveyor *surveyor, int64_t code) {
     const char *type = ulna_onnx_foreign_type(code);
-    if (type != NULL) {
+    if (type != nullptr) {
         ulna_survey_missing(surveyor, "type", type);
     }
 }
 
 static void survey_initializers(ulna_surveyor *surveyor, const ulna_onnx_graph *graph) {
-    for (size_t index = 0; graph != NULL && index < graph->initializer_count; index++) {
+    for (size_t index = 0; graph != nullptr && index < graph->initializer_count; index++) {
         survey_type(surveyor, graph->initializers[index].element_type);
     }
 }
 
 void ulna_onnx_survey_node(ulna_surveyor *surveyor, const ulna_onnx_node *node, const char *name) {
-    const bool is_supported = node->function != NULL || node->row != NULL;
+    const bool is_supported = node->function != nullptr || node->row != nullptr;
     ulna_survey_operator(surveyor, (ulna_operator_count){name, 1, is_supported});
     for (size_t index = 0; index < node->attributes.count; index++) {
         const ulna_onnx_attribute *attribute = &node->attributes.items[index];
         survey_initializers(surveyor, attribute->graph);
-        if (attribute->tensor != NULL) {
+        if (attribute->tensor != nullptr) {
             survey_type(surveyor, attribute->tensor->element_type);
         }
         if (strcmp(name, "Cast") == 0 && strcmp(attribute->name, "to") == 0 &&
@@ -35,7 +35,7 @@ void ulna_onnx_survey_node(ulna_surveyor *surveyor, const ulna_onnx_node *node, 
 static ulna_port port_of(const ulna_onnx_scope *scope, const ulna_onnx_input *declared) {
     ulna_builder *builder = scope->builder;
     ulna_port port = {.tensor = {.name = declared->name, .shape.rank = ULNA_UNKNOWN}};
-    if (declared->kind != NULL) {
+    if (declared->kind != nullptr) {
         port.foreign_type = declared->kind;
         ulna_survey_missing(scope->importer->surveyor, "an input or output that is",
                             declared->kind);
@@ -45,7 +45,7 @@ static ulna_port port_of(const ulna_onnx_scope *scope, const ulna_onnx_input *de
                                 : ulna_onnx_foreign_type(declared->element_type);
         survey_type(scope->importer->surveyor, declared->element_type);
     }
-    if (port.foreign_type == NULL) {
+    if (port.foreign_type == nullptr) {
         port.tensor.type = ulna_onnx_type(builder, declared->element_type);
     }
     if (declared->has_shape) {
@@ -60,13 +60,13 @@ ulna_status ulna_onnx_survey_file(ulna_onnx_scope *scope, const ulna_onnx_file *
     const ulna_onnx_graph *graph = file->graph;
     survey_initializers(surveyor, graph);
     /* Older files list their weights among the inputs. */
-    ulna_names weights = {0};
+    ulna_names weights = {};
     for (size_t index = 0; index < graph->initializer_count; index++) {
         surveyor->is_out_of_memory |= !ulna_names_put(&weights, &scope->importer->scratch,
                                                       graph->initializers[index].name, surveyor);
     }
     for (size_t index = 0; index < graph->input_count; index++) {
-        if (ulna_names_find(&weights, graph->inputs[index].name) == NULL) {
+        if (ulna_names_find(&weights, graph->inputs[index].name) == nullptr) {
             ulna_survey_port(surveyor, ULNA_INWARD, port_of(scope, &graph->inputs[index]));
         }
     }
@@ -78,6 +78,7 @@ ulna_status ulna_onnx_survey_file(ulna_onnx_scope *scope, const ulna_onnx_file *
         ulna_survey_property(surveyor, (ulna_property){pair[0], pair[1]});
     }
     /* The builder's other failures are the reasons why the model cannot run. */
-    return ulna_builder_status(scope->builder, NULL) == ULNA_OUT_OF_MEMORY ? ulna_fail_memory(error)
-                                                                           : ULNA_OK;
+    return ulna_builder_status(scope->builder, nullptr) == ULNA_OUT_OF_MEMORY
+               ? ulna_fail_memory(error)
+               : ULNA_OK;
 }

@@ -43,7 +43,7 @@ ulna_type ulna_onnx_type(ulna_builder *builder, int64_t code) {
         ulna_builder_fail(builder, ULNA_INVALID_MODEL, "%" PRId64 " is no element type", code);
         return ULNA_FLOAT32;
     }
-    if (element_types[code].refused_name != NULL) {
+    if (element_types[code].refused_name != nullptr) {
         ulna_builder_fail(builder, ULNA_UNSUPPORTED, "%s tensors are not supported",
                           element_types[code].refused_name);
     }
@@ -77,7 +77,7 @@ static size_t unpack_elements(const ulna_onnx_tensor *tensor, unsigned char *byt
         const bool is_whole_run = field.number == element->field && wire_type != ULNA_WIRE_VARINT &&
                                   field.wire_type == ULNA_WIRE_BYTES &&
                                   field.contents.size % width == 0;
-        if (is_whole_run && bytes != NULL) {
+        if (is_whole_run && bytes != nullptr) {
             memcpy(bytes + size, field.contents.data, field.contents.size);
         }
         if (is_whole_run) {
@@ -87,7 +87,7 @@ static size_t unpack_elements(const ulna_onnx_tensor *tensor, unsigned char *byt
         for (uint64_t bits = 0;
              field.number == element->field && ulna_protobuf_take(&field, wire_type, &bits);
              size += width) {
-            if (bytes != NULL) {
+            if (bytes != nullptr) {
                 memcpy(bytes + size, &bits, width);
             }
         }
@@ -107,7 +107,7 @@ static ulna_value *borrow_from_file(ulna_builder *builder, const ulna_tensor *te
     }
     ulna_tensor bytes = {.type = ULNA_UINT8, .shape = tensor->shape, .data = tensor->data};
     bytes.shape.dims[bytes.shape.rank - 1] *= (int64_t)width;
-    return ulna_emit(builder, ULNA_OP_REINTERPRET, NULL,
+    return ulna_emit(builder, ULNA_OP_REINTERPRET, nullptr,
                      ULNA_VALUES(ulna_add_borrowed_constant(builder, &bytes)),
                      &(ulna_tensor){.name = tensor->name, .type = tensor->type});
 }
@@ -122,7 +122,7 @@ static ulna_value *add_dense_constant(ulna_onnx_scope *scope, const ulna_onnx_te
         return borrow_from_file(builder, &description);
     }
     ulna_onnx_spend(scope, tensor->message.size / BYTES_PER_WORK);
-    const size_t held = tensor->raw.size > 0 ? tensor->raw.size : unpack_elements(tensor, NULL);
+    const size_t held = tensor->raw.size > 0 ? tensor->raw.size : unpack_elements(tensor, nullptr);
     if (held != size || *tensor->message.is_damaged) {
         return ulna_builder_fail(builder, ULNA_INVALID_MODEL,
                                  "tensor '%.200s' holds %zu bytes, but %s%s takes %zu",
@@ -155,13 +155,14 @@ static ulna_value *scatter_sparse_constant(ulna_onnx_scope *scope, const ulna_on
     ulna_value *indices = ulna_onnx_constant(scope, tensor->indices);
     ulna_value *dims = ulna_emit_integers(builder, shape->dims, (size_t)shape->rank);
     ulna_value *dense =
-        ulna_emit(builder, ULNA_OP_BROADCAST, NULL,
-                  ULNA_VALUES(ulna_emit_scalar(builder, 0, &values->tensor), dims), NULL);
+        ulna_emit(builder, ULNA_OP_BROADCAST, nullptr,
+                  ULNA_VALUES(ulna_emit_scalar(builder, 0, &values->tensor), dims), nullptr);
     if (indices->tensor.shape.rank == 1) {
         dense = ulna_emit_reshape(builder, dense, ulna_emit_list(builder, -1));
         indices = ulna_emit_unsqueeze(builder, indices, 1);
     }
-    dense = ulna_emit(builder, ULNA_OP_SCATTER_ND, NULL, ULNA_VALUES(dense, indices, values), NULL);
+    dense = ulna_emit(builder, ULNA_OP_SCATTER_ND, nullptr, ULNA_VALUES(dense, indices, values),
+                      nullptr);
     return ulna_emit_reshape(builder, dense, dims);
 }
 
@@ -176,7 +177,7 @@ ulna_value *ulna_onnx_constant(ulna_onnx_scope *scope, const ulna_onnx_tensor *t
         return ulna_builder_fail(builder, ULNA_INVALID_MODEL,
                                  "tensor '%.200s' has a negative dimension", tensor->name);
     }
-    if (tensor->values != NULL) {
+    if (tensor->values != nullptr) {
         return scatter_sparse_constant(scope, tensor, &description.shape);
     }
     ulna_value *constant = add_dense_constant(scope, tensor, description);

@@ -9,7 +9,7 @@ static void check_inputs(ulna_onnx_call *call, const ulna_onnx_operator *row) {
         const bool is_sequence = index < call->input_count && call->inputs[index].is_sequence;
         if (is_sequence && (row->traits & ULNA_ONNX_TAKES_SEQUENCES) == 0) {
             invalid(call, "input %zu is a sequence, where a tensor is needed", index);
-        } else if (!is_sequence && index < row->required_inputs && input(call, index) == NULL) {
+        } else if (!is_sequence && index < row->required_inputs && input(call, index) == nullptr) {
             invalid(call, "input %zu is missing", index);
         }
     }
@@ -18,7 +18,7 @@ static void check_inputs(ulna_onnx_call *call, const ulna_onnx_operator *row) {
 static void recast(ulna_onnx_call *call, ulna_onnx_item *items, size_t count, ulna_type from,
                    ulna_type to) {
     for (size_t index = 0; index < count; index++) {
-        if (items[index].value != NULL && type_of(items[index].value) == from) {
+        if (items[index].value != nullptr && type_of(items[index].value) == from) {
             items[index].value = cast(call, items[index].value, to);
         }
     }
@@ -37,7 +37,7 @@ static void call_operator(ulna_onnx_call *call, const ulna_onnx_operator *row) {
     }
     call->variant = row->variant;
     ulna_value *first = row->lower(call);
-    if (first != NULL) {
+    if (first != nullptr) {
         set_output(call, 0, first);
     }
     if (widens) {
@@ -52,7 +52,7 @@ static void call_function(ulna_onnx_call *call, const ulna_onnx_function *functi
                              .caller = call};
     const ulna_onnx_item *outputs =
         ulna_onnx_apply(&scope, &function->body, call->inputs, call->input_count);
-    if (outputs != NULL) {
+    if (outputs != nullptr) {
         memcpy(call->outputs, outputs,
                ulna_min_size(call->output_count, function->body.outputs.count) * sizeof *outputs);
     }
@@ -65,11 +65,11 @@ static void name_outputs(ulna_onnx_call *call) {
         if (name[0] == '\0') {
             continue;
         }
-        if (item.value == NULL && !item.is_sequence) {
+        if (item.value == nullptr && !item.is_sequence) {
             invalid(call, "the operator has no output %zu", index);
-        } else if (item.value != NULL && item.value->tensor.name[0] == '\0') {
+        } else if (item.value != nullptr && item.value->tensor.name[0] == '\0') {
             const char *kept = ulna_builder_text(call->builder, name, strlen(name));
-            item.value->tensor.name = kept == NULL ? "" : kept;
+            item.value->tensor.name = kept == nullptr ? "" : kept;
         }
         ulna_onnx_define(call->scope, name, item);
     }
@@ -110,7 +110,7 @@ static void lower_node(ulna_onnx_scope *scope, const ulna_onnx_node *node) {
             call.inputs[index] = ulna_onnx_look_up(scope, node->inputs.items[index]);
         }
     }
-    if (node->function != NULL) {
+    if (node->function != nullptr) {
         call_function(&call, node->function);
     } else {
         const ulna_node *last_settled = scope->builder->graph->last;
@@ -137,10 +137,10 @@ void ulna_onnx_lower_nodes(ulna_onnx_scope *scope, const ulna_onnx_graph *graph)
 
 static ulna_onnx_item *look_up_outputs(ulna_onnx_scope *scope, const ulna_onnx_graph *graph) {
     ulna_onnx_item *outputs = ulna_onnx_array(scope, graph->outputs.count, sizeof *outputs);
-    for (size_t index = 0; outputs != NULL && index < graph->outputs.count; index++) {
+    for (size_t index = 0; outputs != nullptr && index < graph->outputs.count; index++) {
         outputs[index] = ulna_onnx_look_up(scope, graph->outputs.items[index]);
     }
-    return ulna_builder_failed(scope->builder) ? NULL : outputs;
+    return ulna_builder_failed(scope->builder) ? nullptr : outputs;
 }
 
 ulna_onnx_item *ulna_onnx_apply(ulna_onnx_scope *scope, const ulna_onnx_graph *graph,
@@ -155,11 +155,11 @@ ulna_onnx_item *ulna_onnx_apply(ulna_onnx_scope *scope, const ulna_onnx_graph *g
                           ULNA_ONNX_MAX_DEPTH);
     }
     if (!ulna_onnx_spend(scope, 1 + graph->input_count + graph->outputs.count)) {
-        return NULL;
+        return nullptr;
     }
     for (size_t index = 0; index < graph->input_count; index++) {
         ulna_onnx_define(scope, graph->inputs[index].name,
-                         index < input_count ? inputs[index] : (ulna_onnx_item){0});
+                         index < input_count ? inputs[index] : (ulna_onnx_item){});
     }
     const ulna_builder labelled = *builder;
     scope->importer->depth++;

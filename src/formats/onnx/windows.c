@@ -29,7 +29,7 @@ ulna_onnx_window ulna_onnx_read_window(ulna_onnx_call *call, int64_t axis_count,
     static const ulna_onnx_choice paddings[] = {
         {"NOTSET", ULNA_PADDING_EXPLICIT},       {"", ULNA_PADDING_EXPLICIT},
         {"VALID", ULNA_PADDING_EXPLICIT},        {"SAME_UPPER", ULNA_PADDING_SAME},
-        {"SAME_LOWER", ULNA_PADDING_SAME_LOWER}, {0}};
+        {"SAME_LOWER", ULNA_PADDING_SAME_LOWER}, {}};
     if (axis_count < 1 || axis_count > ULNA_MAX_SPATIAL_RANK) {
         unsupported(call, "its window must be known to have one to three axes");
         axis_count = 1;
@@ -45,8 +45,8 @@ ulna_onnx_window ulna_onnx_read_window(ulna_onnx_call *call, int64_t axis_count,
         read_part(call, "pads", 0, 2 * count, 0, count, sliding->before);
         read_part(call, "pads", 0, 2 * count, count, count, sliding->after);
     }
-    window.sizes = sizes != NULL ? sizes : ulna_onnx_listed(call, "kernel_shape");
-    window.sizes = window.sizes != NULL ? window.sizes : invalid(call, "it has no kernel_shape");
+    window.sizes = sizes != nullptr ? sizes : ulna_onnx_listed(call, "kernel_shape");
+    window.sizes = window.sizes != nullptr ? window.sizes : invalid(call, "it has no kernel_shape");
     return window;
 }
 
@@ -119,7 +119,8 @@ ulna_value *ulna_onnx_convolve(ulna_onnx_call *call, ulna_value *x, ulna_value *
 }
 
 ulna_onnx_window ulna_onnx_pool_window(ulna_onnx_call *call) {
-    return ulna_onnx_read_window(call, (int64_t)ulna_onnx_list(call, "kernel_shape").count, NULL);
+    return ulna_onnx_read_window(call, (int64_t)ulna_onnx_list(call, "kernel_shape").count,
+                                 nullptr);
 }
 
 ulna_value *ulna_onnx_pool(ulna_onnx_call *call, ulna_value *x, ulna_pooling pooling,

@@ -11,7 +11,7 @@ typedef struct ulna_onnx_window {
     ulna_value *sizes;
 } ulna_onnx_window;
 
-/* Reads the node's attributes. With NULL sizes, they come from `kernel_shape`. */
+/* Reads the node's attributes. With null sizes, they come from `kernel_shape`. */
 ulna_onnx_window ulna_onnx_read_window(ulna_onnx_call *call, int64_t axis_count, ulna_value *sizes);
 
 /* The window of a convolution with these weights. */
@@ -31,7 +31,7 @@ ulna_onnx_padding ulna_onnx_share_pads(ulna_onnx_call *call, ulna_value *total,
 ulna_onnx_padding ulna_onnx_window_pads(ulna_onnx_call *call, const ulna_onnx_window *window,
                                         ulna_value *image_sizes);
 
-/* `bias` and `result` may be NULL. */
+/* `bias` and `result` may be null. */
 ulna_value *ulna_onnx_convolve(ulna_onnx_call *call, ulna_value *x, ulna_value *weights,
                                ulna_value *bias, const ulna_tensor *result);
 

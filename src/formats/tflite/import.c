@@ -51,7 +51,7 @@ static void read_keys(const ulna_tflite_scope *scope, const graph_end *end, ulna
     /* Chains of the places that lack a key, counted from 1. */
     size_t *first_place = ulna_tflite_scratch(scope, end->tensors.count, sizeof(size_t));
     size_t *next_place = ulna_tflite_scratch(scope, end->indices.count + 1, sizeof(size_t));
-    if (first_place == NULL || next_place == NULL || !ulna_tflite_spend(scope, maps.count)) {
+    if (first_place == nullptr || next_place == nullptr || !ulna_tflite_spend(scope, maps.count)) {
         return;
     }
     for (size_t place = end->indices.count; place > 0; place--) {
@@ -87,7 +87,7 @@ static bool open_end(const ulna_tflite_scope *scope, ulna_flat_table subgraph, s
 }
 
 static void default_key(const ulna_tflite_scope *scope, const char **key, const char *name) {
-    if (*key == NULL) {
+    if (*key == nullptr) {
         *key = ulna_builder_text(scope->builder, name, strlen(name));
     }
 }
@@ -148,8 +148,8 @@ static ulna_status import_signature(ulna_tflite_file *file, ulna_flat_table sign
     const ulna_flat_table subgraph = ulna_flat_table_at(file->subgraphs, subgraph_of(signature));
     const ulna_flat_vector key = ulna_flat_list(signature, SIGNATURE_KEY, 1);
     const char *name = key.count == 0 ? "main" : copy_text(&scope, key);
-    graph_end inputs = {0};
-    graph_end outputs = {0};
+    graph_end inputs = {};
+    graph_end outputs = {};
     if (open_end(&scope, subgraph, SUBGRAPH_INPUTS, ulna_flat_children(signature, SIGNATURE_INPUTS),
                  &inputs) &&
         open_end(&scope, subgraph, SUBGRAPH_OUTPUTS,

@@ -101,7 +101,7 @@ void ulna_tflite_report_unsupported(ulna_tflite_file *file, ulna_error *error);
 
 /* ---- subgraph.c ---- */
 
-/* Each records a failure in the scope's builder, and gives false or NULL, if there is no more. */
+/* Each records a failure in the scope's builder, and gives false or null, if there is no more. */
 bool ulna_tflite_spend(const ulna_tflite_scope *scope, uint64_t work);
 void *ulna_tflite_scratch(const ulna_tflite_scope *scope, size_t count, size_t size);
 
@@ -127,7 +127,7 @@ bool ulna_tflite_describe_input(const ulna_tflite_scope *scope, ulna_flat_table 
 ulna_flat_vector ulna_tflite_bytes(ulna_flat_table table, size_t field, size_t offset_field,
                                    size_t size_field);
 
-/* The schema's name for the tensor's type if Ulna lacks that, or else NULL. */
+/* The schema's name for the tensor's type if Ulna lacks that, or else null. */
 const char *ulna_tflite_foreign_type(ulna_flat_table tensor);
 
 bool ulna_tflite_is_complex(ulna_flat_table tensor);
@@ -139,7 +139,7 @@ ulna_value *ulna_tflite_constant(const ulna_tflite_scope *scope, ulna_flat_table
 
 /* ---- variables.c ---- */
 
-/* The variable with that key, which is added if it is new. Valid until the next is added; NULL on
+/* The variable with that key, which is added if it is new. Valid until the next is added; null on
  * failure. */
 ulna_tflite_variable *ulna_tflite_variable_of(const ulna_tflite_scope *scope,
                                               ulna_tflite_variable_key key);
@@ -151,7 +151,7 @@ bool ulna_tflite_declare(const ulna_tflite_scope *scope, ulna_tflite_variable *v
 /* A value that is to become an input of a body, once the order of its inputs is known. */
 ulna_value *ulna_tflite_parameter(const ulna_tflite_scope *scope, const ulna_tensor *like);
 
-/* The scope's binding of a state, which is added if it is new. Valid until the next is added; NULL
+/* The scope's binding of a state, which is added if it is new. Valid until the next is added; null
  * on failure. */
 ulna_tflite_binding *ulna_tflite_bind(ulna_tflite_scope *scope, size_t state);
 

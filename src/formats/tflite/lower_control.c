@@ -17,7 +17,7 @@ typedef struct operand_list {
 static void append(operand_list *list, ulna_value *value) {
     ulna_value **values = ulna_region_grow(&list->scope->file->scratch, list->values, list->count,
                                            sizeof(ulna_value *));
-    if (values == NULL) {
+    if (values == nullptr) {
         ulna_builder_fail(list->scope->builder, ULNA_OUT_OF_MEMORY, "out of memory");
         return;
     }
@@ -42,7 +42,7 @@ static ulna_tflite_values new_values(const ulna_tflite_scope *scope, size_t coun
 
 static bool has_all_inputs(const ulna_tflite_operator *op) {
     for (size_t index = 0; index < op->input_count; index++) {
-        if (op->inputs[index] == NULL) {
+        if (op->inputs[index] == nullptr) {
             ulna_builder_fail(op->builder, ULNA_INVALID_MODEL, "its input %zu is missing", index);
         }
     }
@@ -52,11 +52,11 @@ static bool has_all_inputs(const ulna_tflite_operator *op) {
 static ulna_value *as_scalar(ulna_builder *builder, ulna_value *condition) {
     return condition->tensor.shape.rank == 0
                ? condition
-               : ulna_emit_reshape(builder, condition, ulna_emit_integers(builder, NULL, 0));
+               : ulna_emit_reshape(builder, condition, ulna_emit_integers(builder, nullptr, 0));
 }
 
 static bool is_changed(const ulna_tflite_binding *binding) {
-    return binding != NULL && binding->current != binding->first;
+    return binding != nullptr && binding->current != binding->first;
 }
 
 /* ---- IF and CASE ---- */
@@ -95,7 +95,7 @@ static ulna_tflite_scope import_branch(const ulna_tflite_operator *op, ulna_flat
         if (output->tensor.type == op->results[index].type) {
             output = ulna_tflite_reinterpret(body.builder, output, &op->results[index]);
         }
-        ulna_add_output(body.builder, output, NULL);
+        ulna_add_output(body.builder, output, nullptr);
     }
     return body;
 }
@@ -109,15 +109,15 @@ static void share_states(ulna_tflite_scope *first, ulna_tflite_scope *second,
     for (size_t index = 0; index < first->binding_count; index++) {
         const ulna_tflite_binding *here = &first->bindings[index];
         const ulna_tflite_binding *there = ulna_tflite_bind(second, here->state);
-        if (there == NULL) {
+        if (there == nullptr) {
             return;
         }
         add_parameter(first, here->first);
         add_parameter(second, there->first);
         append(operands, ulna_tflite_read_state(operands->scope, here->state));
         if (is_changed(here) || is_changed(there)) {
-            ulna_add_output(first->builder, here->current, NULL);
-            ulna_add_output(second->builder, there->current, NULL);
+            ulna_add_output(first->builder, here->current, nullptr);
+            ulna_add_output(second->builder, there->current, nullptr);
         }
     }
 }
@@ -171,7 +171,7 @@ static ulna_value *lower_if(ulna_tflite_operator *op) {
             (ulna_flat_vector){(const uint8_t *)subgraphs, ULNA_COUNT(subgraphs), sizeof(int32_t)},
             0);
     }
-    return NULL;
+    return nullptr;
 }
 
 static ulna_value *lower_case(ulna_tflite_operator *op) {
@@ -183,7 +183,7 @@ static ulna_value *lower_case(ulna_tflite_operator *op) {
     if (has_all_inputs(op)) {
         add_choice(op, subgraphs, 0);
     }
-    return NULL;
+    return nullptr;
 }
 
 /* ---- WHILE ---- */
@@ -195,7 +195,7 @@ typedef struct loop {
     struct loop_variable {
         bool is_carried;    /* else the body passes it on untouched */
         ulna_tensor holder; /* describes it on every turn */
-    } * variables;
+    } *variables;
     ulna_tflite_scope body;
     ulna_tflite_values parameters;
     ulna_tflite_values results;
@@ -203,11 +203,11 @@ typedef struct loop {
 
 static ulna_value *test_condition(const loop *self, ulna_tflite_scope *scope,
                                   ulna_tflite_values arguments) {
-    ulna_value *condition = NULL;
+    ulna_value *condition = nullptr;
     return ulna_tflite_inline(scope, self->condition_subgraph, arguments,
                               (ulna_tflite_values){&condition, 1})
                ? as_scalar(scope->builder, condition)
-               : NULL;
+               : nullptr;
 }
 
 static void find_carried(loop *self) {
@@ -227,7 +227,7 @@ static bool import_turn(loop *self) {
     for (size_t index = 0; index < self->parameters.count; index++) {
         const struct loop_variable *variable = &self->variables[index];
         self->parameters.values[index] =
-            !variable->is_carried && variable->holder.data != NULL
+            !variable->is_carried && variable->holder.data != nullptr
                 ? ulna_add_borrowed_constant(self->body.builder, &variable->holder)
                 : ulna_tflite_parameter(&self->body, &variable->holder);
     }
@@ -268,7 +268,7 @@ static void pass_operands(const loop *self, bool carried, operand_list *operands
             ulna_add_output(body->builder,
                             ulna_tflite_reinterpret(body->builder, self->results.values[index],
                                                     &parameter->tensor),
-                            NULL);
+                            nullptr);
         }
     }
     for (size_t index = 0; index < body->binding_count; index++) {
@@ -279,7 +279,7 @@ static void pass_operands(const loop *self, bool carried, operand_list *operands
         add_parameter(body, binding->first);
         append(operands, ulna_tflite_read_state(operands->scope, binding->state));
         if (carried) {
-            ulna_add_output(body->builder, binding->current, NULL);
+            ulna_add_output(body->builder, binding->current, nullptr);
         }
     }
 }
@@ -287,11 +287,11 @@ static void pass_operands(const loop *self, bool carried, operand_list *operands
 static void add_loop(const loop *self, ulna_value *first_condition, ulna_value *next_condition) {
     const ulna_tflite_operator *op = self->op;
     operand_list operands = {.scope = op->scope};
-    append(&operands, NULL);
+    append(&operands, nullptr);
     append(&operands, first_condition);
     const size_t leading = operands.count;
     ulna_add_input(self->body.builder, &(ulna_tensor){.name = "turn", .type = ULNA_INT64});
-    ulna_add_output(self->body.builder, next_condition, NULL);
+    ulna_add_output(self->body.builder, next_condition, nullptr);
     pass_operands(self, true, &operands);
     const size_t carried_count = operands.count - leading;
     pass_operands(self, false, &operands);
@@ -300,7 +300,7 @@ static void add_loop(const loop *self, ulna_value *first_condition, ulna_value *
                                                .inputs = operands.values,
                                                .input_count = operands.count,
                                                .bodies = {self->body.builder}};
-    ulna_value *first = carried_count == 0 ? NULL : ulna_add_node(op->builder, &description);
+    ulna_value *first = carried_count == 0 ? nullptr : ulna_add_node(op->builder, &description);
     size_t next = 0;
     for (size_t index = 0; index < op->output_count; index++) {
         op->outputs[index] = self->variables[index].is_carried
@@ -333,18 +333,18 @@ static ulna_value *lower_while(ulna_tflite_operator *op) {
         .results = new_values(op->scope, op->input_count),
     };
     if (!has_all_inputs(op)) {
-        return NULL;
+        return nullptr;
     }
     ulna_value *first_condition =
         test_condition(&self, op->scope, (ulna_tflite_values){op->inputs, op->input_count});
     find_carried(&self);
     do {
         if (!import_turn(&self)) {
-            return NULL;
+            return nullptr;
         }
     } while (loosen_shapes(&self));
     add_loop(&self, first_condition, test_condition(&self, &self.body, self.results));
-    return NULL;
+    return nullptr;
 }
 
 /* ---- Composites ---- */
@@ -354,7 +354,7 @@ static ulna_value *lower_composite(ulna_tflite_operator *op) {
     ulna_tflite_inline(op->scope, ulna_tflite_integer(op, DECOMPOSITION, 0),
                        (ulna_tflite_values){op->inputs, op->input_count},
                        (ulna_tflite_values){op->outputs, op->output_count});
-    return NULL;
+    return nullptr;
 }
 
 enum { SCOPED = ULNA_TFLITE_NEEDS_SCOPE | ULNA_TFLITE_TAKES_COMPLEX };
@@ -364,5 +364,5 @@ const ulna_tflite_row ULNA_TFLITE_CONTROL[] = {
     {"STABLEHLO_CASE", lower_case, 1, 0, SCOPED, 0},
     {"WHILE", lower_while, 0, 0, SCOPED, 0},
     {"STABLEHLO_COMPOSITE", lower_composite, 0, 0, SCOPED, 0},
-    {0},
+    {},
 };

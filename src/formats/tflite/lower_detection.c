@@ -28,7 +28,7 @@ static ulna_value *lower_post_process(ulna_tflite_operator *op) {
         .scales = {number(op, "y_scale"), number(op, "x_scale"), number(op, "h_scale"),
                    number(op, "w_scale")}};
     ulna_value *boxes = ulna_emit(op->builder, ULNA_OP_DETECT, &(ulna_attributes){.detect = detect},
-                                  op->inputs, op->input_count, NULL);
+                                  op->inputs, op->input_count, nullptr);
     for (size_t index = 1; index < DETECTION_OUTPUTS; index++) {
         op->outputs[index] = ulna_value_sibling(op->builder, boxes, index);
     }
@@ -40,7 +40,7 @@ static ulna_value *pad_to(ulna_builder *builder, ulna_value *vector, ulna_value 
     ulna_value *zeros = ulna_add_fill(builder, most, ulna_emit_scalar(builder, 0, &vector->tensor));
     ulna_value *inputs[] = {ulna_emit_concat(builder, 0, ULNA_VALUES(vector, zeros)),
                             ulna_emit_list(builder, 0), most};
-    return ulna_emit(builder, ULNA_OP_SLICE, NULL, inputs, ULNA_COUNT(inputs), NULL);
+    return ulna_emit(builder, ULNA_OP_SLICE, nullptr, inputs, ULNA_COUNT(inputs), nullptr);
 }
 
 static ulna_value *lower_suppression(ulna_tflite_operator *op) {
@@ -54,7 +54,7 @@ static ulna_value *lower_suppression(ulna_tflite_operator *op) {
         most,
         op->inputs[OVERLAP_THRESHOLD],
         op->inputs[SCORE_THRESHOLD],
-        is_soft ? op->inputs[SIGMA] : NULL};
+        is_soft ? op->inputs[SIGMA] : nullptr};
     ulna_value *chosen =
         ulna_emit(builder, ULNA_OP_SUPPRESS, &(ulna_attributes){.suppress.inclusive = true}, inputs,
                   ULNA_COUNT(inputs), &(ulna_tensor){.type = ULNA_INT32});
@@ -70,5 +70,5 @@ const ulna_tflite_row ULNA_TFLITE_DETECTION[] = {
     {"NON_MAX_SUPPRESSION_V4", lower_suppression, 5, 2},
     {"NON_MAX_SUPPRESSION_V5", lower_suppression, 6, 3},
     {"TFLite_Detection_PostProcess", lower_post_process, 3, DETECTION_OUTPUTS, ULNA_TFLITE_CUSTOM},
-    {0},
+    {},
 };

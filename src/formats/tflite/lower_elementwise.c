@@ -66,8 +66,8 @@ static ulna_value *lower_add_n(ulna_tflite_operator *op) {
 static ulna_value *select_by(const ulna_tflite_operator *op, ulna_value *condition) {
     ulna_value *if_true = ulna_tflite_unscaled_input(op, 1);
     ulna_value *if_false = ulna_tflite_unscaled_input(op, 2);
-    return ulna_emit(op->builder, ULNA_OP_SELECT, NULL, ULNA_VALUES(condition, if_true, if_false),
-                     op->results);
+    return ulna_emit(op->builder, ULNA_OP_SELECT, nullptr,
+                     ULNA_VALUES(condition, if_true, if_false), op->results);
 }
 
 /* A vector of conditions chooses along the first axis. */
@@ -94,7 +94,7 @@ static ulna_value *lower_cast(ulna_tflite_operator *op) {
         ulna_value *imaginary = ulna_add_fill(builder, ulna_emit_shape(builder, real),
                                               ulna_emit_scalar(builder, 0, &real->tensor));
         x = ulna_tflite_join_complex(
-            builder, ulna_add_stack(builder, ULNA_VALUES(real, imaginary), -1, NULL));
+            builder, ulna_add_stack(builder, ULNA_VALUES(real, imaginary), -1, nullptr));
     }
     return ulna_emit_cast(builder, x, op->results->type);
 }
@@ -146,7 +146,7 @@ static ulna_value *lower_fake_quant(ulna_tflite_operator *op) {
     };
     ulna_value *x = op->inputs[0];
     for (size_t stage = 0; stage < ULNA_COUNT(stages); stage++) {
-        x = ulna_emit_unary(builder, stages[stage], x, NULL);
+        x = ulna_emit_unary(builder, stages[stage], x, nullptr);
     }
     return x;
 }
@@ -228,5 +228,5 @@ const ulna_tflite_row ULNA_TFLITE_ELEMENTWISE[] = {
     {"ZEROS_LIKE", lower_zeros_like, 1, 1, ULNA_TFLITE_TAKES_COMPLEX, 0},
     {"FAKE_QUANT", lower_fake_quant, 1, 1, 0, 0},
     {"BUCKETIZE", lower_bucketize, 1, 1, 0, 0},
-    {0},
+    {},
 };

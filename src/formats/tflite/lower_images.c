@@ -9,7 +9,7 @@ static ulna_value *lower_pool(ulna_tflite_operator *op) {
     const ulna_pool_attributes pool = {
         .pooling = (ulna_pooling)op->row->variant,
         .size = {ulna_tflite_integer(op, HEIGHT, 0), ulna_tflite_integer(op, WIDTH, 0)},
-        .window = ulna_tflite_window(op, PADDING, 2, (size_t[]){STRIDE_H, STRIDE_W}, NULL),
+        .window = ulna_tflite_window(op, PADDING, 2, (size_t[]){STRIDE_H, STRIDE_W}, nullptr),
     };
     const ulna_tensor encoding = ulna_tflite_encoding(op);
     ulna_value *x = ulna_tflite_unscaled_input(op, 0);
@@ -68,7 +68,7 @@ static ulna_value *lower_resize_nearest(ulna_tflite_operator *op) {
                                      .align_corners = ulna_tflite_flag(op, ALIGN_CORNERS),
                                      .half_pixel_centers =
                                          ulna_tflite_flag(op, HALF_PIXEL_CENTERS)};
-    return ulna_add_resize(op->builder, op->inputs[0], op->inputs[1], &layer, NULL);
+    return ulna_add_resize(op->builder, op->inputs[0], op->inputs[1], &layer, nullptr);
 }
 
 enum { BLOCK_SIZE };
@@ -105,5 +105,5 @@ const ulna_tflite_row ULNA_TFLITE_IMAGES[] = {
     {"SPACE_TO_DEPTH", lower_space_to_depth, 1, 1, 0, 0},
     {"BATCH_TO_SPACE_ND", lower_batch_to_space, 3, 1, 0, 0},
     {"SPACE_TO_BATCH_ND", lower_space_to_batch, 3, 1, 0, 0},
-    {0},
+    {},
 };

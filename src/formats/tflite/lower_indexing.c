@@ -8,7 +8,7 @@ static ulna_value *scatter_into(ulna_builder *builder, ulna_value *x, ulna_value
                                 ulna_value *updates, ulna_binary_function function) {
     const ulna_attributes attributes = {.scatter = {.combines = true, .function = function}};
     return ulna_emit(builder, ULNA_OP_SCATTER_ND, &attributes, ULNA_VALUES(x, indices, updates),
-                     NULL);
+                     nullptr);
 }
 
 /* ---- Reading ---- */
@@ -20,17 +20,17 @@ static ulna_value *lower_gather(ulna_tflite_operator *op) {
         batch_axes += ulna_tflite_rank(op, op->inputs[1]);
     }
     const ulna_attributes attributes = {.gather = {ulna_tflite_integer(op, AXIS, 0), batch_axes}};
-    return ulna_emit(op->builder, ULNA_OP_GATHER, &attributes, op->inputs, 2, NULL);
+    return ulna_emit(op->builder, ULNA_OP_GATHER, &attributes, op->inputs, 2, nullptr);
 }
 
 static ulna_value *lower_gather_nd(ulna_tflite_operator *op) {
-    return ulna_emit(op->builder, ULNA_OP_GATHER_ND, NULL, op->inputs, 2, NULL);
+    return ulna_emit(op->builder, ULNA_OP_GATHER_ND, nullptr, op->inputs, 2, nullptr);
 }
 
 static ulna_value *lower_embedding_lookup(ulna_tflite_operator *op) {
     ulna_value *table = ulna_tflite_weights(op->builder, op->inputs[1], op->results);
-    return ulna_emit(op->builder, ULNA_OP_GATHER, NULL, ULNA_VALUES(table, op->inputs[0]),
-                     table->tensor.type == op->results->type ? NULL : op->results);
+    return ulna_emit(op->builder, ULNA_OP_GATHER, nullptr, ULNA_VALUES(table, op->inputs[0]),
+                     table->tensor.type == op->results->type ? nullptr : op->results);
 }
 
 /* Wanted keys, the table's keys and its rows give the rows found, and which keys were. */
@@ -39,8 +39,9 @@ static ulna_value *lower_hashtable_lookup(ulna_tflite_operator *op) {
     ulna_value *table = ulna_tflite_raw(builder, op->inputs[2]);
     ulna_value *matches =
         combine(builder, ULNA_EQUAL, append_axes(builder, op->inputs[0], 1), op->inputs[1]);
-    ulna_value *rows = ulna_emit(builder, ULNA_OP_ARG_REDUCE,
-                                 &(ulna_attributes){.arg_reduce = {.axis = -1}}, &matches, 1, NULL);
+    ulna_value *rows =
+        ulna_emit(builder, ULNA_OP_ARG_REDUCE, &(ulna_attributes){.arg_reduce = {.axis = -1}},
+                  &matches, 1, nullptr);
     ulna_value *hits = reduce(builder, ULNA_REDUCE_MAXIMUM, matches, -1);
     op->outputs[1] = ulna_emit_cast(builder, hits, op->results[1].type);
     return choose(builder, append_axes(builder, hits, ulna_tflite_rank(op, table) - 1),
@@ -69,10 +70,10 @@ static ulna_value *lower_reverse_sequence(ulna_tflite_operator *op) {
         combine(builder, ULNA_SUBTRACT, combine_with(builder, ULNA_SUBTRACT, lengths, 1), steps);
     ulna_value *sources =
         choose(builder, combine(builder, ULNA_LESS, steps, lengths), mirrored, steps);
-    sources = ulna_emit(builder, ULNA_OP_BROADCAST, NULL,
-                        ULNA_VALUES(sources, ulna_emit_shape(builder, x)), NULL);
+    sources = ulna_emit(builder, ULNA_OP_BROADCAST, nullptr,
+                        ULNA_VALUES(sources, ulna_emit_shape(builder, x)), nullptr);
     return ulna_emit(builder, ULNA_OP_GATHER_ELEMENTS, &(ulna_attributes){.gather = {.axis = axis}},
-                     ULNA_VALUES(x, sources), NULL);
+                     ULNA_VALUES(x, sources), nullptr);
 }
 
 /* ---- Writing ---- */
@@ -135,11 +136,12 @@ static ulna_value *lower_sparse_to_dense(ulna_tflite_operator *op) {
     indices = append_axes(builder, indices, 2 - ulna_tflite_rank(op, indices));
     ulna_value *dense =
         ulna_add_fill(builder, op->inputs[1], ulna_tflite_raw(builder, op->inputs[3]));
-    ulna_value *values = ulna_emit(builder, ULNA_OP_BROADCAST, NULL,
+    ulna_value *values = ulna_emit(builder, ULNA_OP_BROADCAST, nullptr,
                                    ULNA_VALUES(ulna_tflite_raw(builder, op->inputs[2]),
                                                ulna_emit_dimension(builder, indices, 0)),
-                                   NULL);
-    return ulna_emit(builder, ULNA_OP_SCATTER_ND, NULL, ULNA_VALUES(dense, indices, values), NULL);
+                                   nullptr);
+    return ulna_emit(builder, ULNA_OP_SCATTER_ND, nullptr, ULNA_VALUES(dense, indices, values),
+                     nullptr);
 }
 
 /* A start is moved so that the update fits. As a scatter, no shape depends on where that is. */
@@ -161,9 +163,9 @@ static ulna_value *lower_dynamic_update_slice(ulna_tflite_operator *op) {
         offsets = combine(builder, ULNA_ADD, rows, columns);
     }
     ulna_value *updated = ulna_emit(
-        builder, ULNA_OP_SCATTER_ELEMENTS, NULL,
+        builder, ULNA_OP_SCATTER_ELEMENTS, nullptr,
         ULNA_VALUES(flatten(builder, x), flatten(builder, offsets), flatten(builder, update)),
-        NULL);
+        nullptr);
     return ulna_emit_reshape(builder, updated, shape);
 }
 
@@ -242,26 +244,28 @@ static ulna_value *lower_unsorted_segments(ulna_tflite_operator *op) {
 static ulna_value *trim(ulna_builder *builder, ulna_value *found, size_t count_output) {
     ulna_value *count =
         ulna_tflite_vector(builder, ulna_value_sibling(builder, found, count_output));
-    return ulna_emit(builder, ULNA_OP_SLICE, NULL,
-                     ULNA_VALUES(found, ulna_emit_list(builder, 0), count), NULL);
+    return ulna_emit(builder, ULNA_OP_SLICE, nullptr,
+                     ULNA_VALUES(found, ulna_emit_list(builder, 0), count), nullptr);
 }
 
 static ulna_value *lower_where(ulna_tflite_operator *op) {
     enum { COORDINATES, COUNT };
     ulna_value *x = ulna_tflite_raw(op->builder, op->inputs[0]);
-    return trim(op->builder, ulna_emit(op->builder, ULNA_OP_NONZERO, NULL, &x, 1, NULL), COUNT);
+    return trim(op->builder, ulna_emit(op->builder, ULNA_OP_NONZERO, nullptr, &x, 1, nullptr),
+                COUNT);
 }
 
 static ulna_value *lower_unique(ulna_tflite_operator *op) {
     enum { DISTINCT, FIRST_USES, WHICH, USES, COUNT };
-    ulna_value *distinct = ulna_emit(op->builder, ULNA_OP_UNIQUE, NULL, op->inputs, 1, NULL);
+    ulna_value *distinct = ulna_emit(op->builder, ULNA_OP_UNIQUE, nullptr, op->inputs, 1, nullptr);
     op->outputs[1] = ulna_value_sibling(op->builder, distinct, WHICH);
     return trim(op->builder, distinct, COUNT);
 }
 
 static ulna_value *lower_top_k(ulna_tflite_operator *op) {
-    ulna_value *values = ulna_emit(op->builder, ULNA_OP_TOP_K,
-                                   &(ulna_attributes){.top_k = {.axis = -1}}, op->inputs, 2, NULL);
+    ulna_value *values =
+        ulna_emit(op->builder, ULNA_OP_TOP_K, &(ulna_attributes){.top_k = {.axis = -1}}, op->inputs,
+                  2, nullptr);
     op->outputs[1] = ulna_value_sibling(op->builder, values, 1);
     return values;
 }
@@ -287,5 +291,5 @@ const ulna_tflite_row ULNA_TFLITE_INDEXING[] = {
     {"WHERE", lower_where, 1, 1, 0, 0},
     {"UNIQUE", lower_unique, 1, 2, 0, 0},
     {"TOPK_V2", lower_top_k, 2, 2, 0, 0},
-    {0},
+    {},
 };

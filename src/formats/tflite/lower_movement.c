@@ -5,8 +5,8 @@
 
 /* The operator is the primitive that the variant names, with the same inputs. */
 static ulna_value *lower_directly(ulna_tflite_operator *op) {
-    return ulna_emit(op->builder, (ulna_op)op->row->variant, NULL, op->inputs,
-                     op->row->required_inputs, NULL);
+    return ulna_emit(op->builder, (ulna_op)op->row->variant, nullptr, op->inputs,
+                     op->row->required_inputs, nullptr);
 }
 
 /* Sparse constants are expanded as they are read. */
@@ -18,14 +18,15 @@ static ulna_value *lower_densify(ulna_tflite_operator *op) {
 static ulna_value *new_shape(const ulna_tflite_operator *op) {
     enum { NEW_SHAPE };
     ulna_value *input = ulna_tflite_input(op, 1);
-    if (input != NULL && input->tensor.shape.rank == 1) {
+    if (input != nullptr && input->tensor.shape.rank == 1) {
         return input;
     }
     ulna_flat_vector option = ulna_tflite_list(op, NEW_SHAPE, sizeof(int32_t));
-    if (option.data == NULL) {
+    if (option.data == nullptr) {
         const ulna_shape *stated = &op->results->shape;
-        return input != NULL ? ulna_tflite_vector(op->builder, input)
-                             : ulna_emit_integers(op->builder, stated->dims, (size_t)stated->rank);
+        return input != nullptr
+                   ? ulna_tflite_vector(op->builder, input)
+                   : ulna_emit_integers(op->builder, stated->dims, (size_t)stated->rank);
     }
     if (option.count == 1 && ulna_flat_integer_at(option, 0) == 0) {
         option.count = 0;
@@ -40,8 +41,9 @@ static ulna_value *lower_reshape(ulna_tflite_operator *op) {
 static ulna_value *lower_squeeze(ulna_tflite_operator *op) {
     enum { AXES };
     const ulna_flat_vector list = ulna_tflite_list(op, AXES, sizeof(int32_t));
-    ulna_value *axes = list.count == 0 ? NULL : ulna_tflite_integers(op, list);
-    return ulna_emit(op->builder, ULNA_OP_SQUEEZE, NULL, ULNA_VALUES(op->inputs[0], axes), NULL);
+    ulna_value *axes = list.count == 0 ? nullptr : ulna_tflite_integers(op, list);
+    return ulna_emit(op->builder, ULNA_OP_SQUEEZE, nullptr, ULNA_VALUES(op->inputs[0], axes),
+                     nullptr);
 }
 
 static ulna_value *lower_slice(ulna_tflite_operator *op) {
@@ -61,7 +63,7 @@ static ulna_value *lower_strided_slice(ulna_tflite_operator *op) {
         .shrink_mask = (uint32_t)ulna_tflite_integer(op, SHRINK_MASK, 0),
     };
     if (ulna_tflite_flag(op, END_IS_OFFSET)) {
-        layer.end = ulna_emit_binary(op->builder, ULNA_ADD, layer.begin, layer.end, NULL);
+        layer.end = ulna_emit_binary(op->builder, ULNA_ADD, layer.begin, layer.end, nullptr);
     }
     return ulna_add_strided_slice(op->builder, op->inputs[0], &layer);
 }
@@ -84,7 +86,7 @@ static ulna_value *lower_pack(ulna_tflite_operator *op) {
 static ulna_value *lower_unpack(ulna_tflite_operator *op) {
     ulna_add_unstack(op->builder, op->inputs[0], ulna_tflite_integer(op, STACK_AXIS, 0),
                      op->outputs, op->output_count);
-    return NULL;
+    return nullptr;
 }
 
 static void split(ulna_tflite_operator *op, ulna_value *x, size_t axis_input, ulna_value *sizes) {
@@ -96,8 +98,8 @@ static void split(ulna_tflite_operator *op, ulna_value *x, size_t axis_input, ul
     }
     ulna_value *order = order_with_last(builder, x, op->inputs[axis_input]);
     ulna_value *axes = places(builder, order, 0);
-    ulna_value *inverse =
-        ulna_emit(builder, ULNA_OP_SCATTER_ELEMENTS, NULL, ULNA_VALUES(axes, order, axes), NULL);
+    ulna_value *inverse = ulna_emit(builder, ULNA_OP_SCATTER_ELEMENTS, nullptr,
+                                    ULNA_VALUES(axes, order, axes), nullptr);
     ulna_add_split(builder, ulna_emit_transpose(builder, x, order), -1, sizes, op->outputs,
                    op->output_count);
     for (size_t index = 0; index < op->output_count; index++) {
@@ -106,13 +108,13 @@ static void split(ulna_tflite_operator *op, ulna_value *x, size_t axis_input, ul
 }
 
 static ulna_value *lower_split(ulna_tflite_operator *op) {
-    split(op, op->inputs[1], 0, NULL);
-    return NULL;
+    split(op, op->inputs[1], 0, nullptr);
+    return nullptr;
 }
 
 static ulna_value *lower_split_v(ulna_tflite_operator *op) {
     split(op, op->inputs[0], 2, op->inputs[1]);
-    return NULL;
+    return nullptr;
 }
 
 static ulna_value *lower_pad(ulna_tflite_operator *op) {
@@ -123,7 +125,7 @@ static ulna_value *lower_mirror_pad(ulna_tflite_operator *op) {
     enum { IS_SYMMETRIC };
     const ulna_attributes attributes = {
         .pad = {ulna_tflite_flag(op, IS_SYMMETRIC) ? ULNA_PAD_SYMMETRIC : ULNA_PAD_REFLECT}};
-    return ulna_emit(op->builder, ULNA_OP_PAD, &attributes, op->inputs, 2, NULL);
+    return ulna_emit(op->builder, ULNA_OP_PAD, &attributes, op->inputs, 2, nullptr);
 }
 
 static ulna_value *lower_reverse(ulna_tflite_operator *op) {
@@ -180,5 +182,5 @@ const ulna_tflite_row ULNA_TFLITE_MOVEMENT[] = {
     {"SHAPE", lower_directly, 1, 1, MOVES, ULNA_OP_SHAPE},
     {"RANK", lower_rank, 1, 1, MOVES, 0},
     {"BROADCAST_ARGS", lower_broadcast_args, 2, 1, 0, 0},
-    {0},
+    {},
 };

@@ -9,8 +9,8 @@ enum { PADDING };
 /* Converters write an absent bias as an empty one too, and a present one in any rank. */
 static ulna_value *bias_input(const ulna_tflite_operator *op, size_t index) {
     ulna_value *bias = ulna_tflite_input(op, index);
-    if (bias == NULL || (ulna_is_constant(bias) && ulna_tensor_size(&bias->tensor) == 0)) {
-        return NULL;
+    if (bias == nullptr || (ulna_is_constant(bias) && ulna_tensor_size(&bias->tensor) == 0)) {
+        return nullptr;
     }
     return bias->tensor.shape.rank == 1
                ? bias
@@ -78,7 +78,7 @@ static ulna_value *convolve_transposed(const ulna_tflite_operator *op, ulna_valu
 static ulna_value *lower_transpose_conv(ulna_tflite_operator *op) {
     enum { STRIDE_W = 1, STRIDE_H, ACTIVATION };
     const ulna_window window =
-        ulna_tflite_window(op, PADDING, 2, (size_t[]){STRIDE_H, STRIDE_W}, NULL);
+        ulna_tflite_window(op, PADDING, 2, (size_t[]){STRIDE_H, STRIDE_W}, nullptr);
     return ulna_tflite_activate(op, ACTIVATION, convolve_transposed(op, op->inputs[1], window));
 }
 
@@ -172,5 +172,5 @@ const ulna_tflite_row ULNA_TFLITE_PRODUCTS[] = {
     {"Convolution2DTransposeBias", lower_transpose_conv_with_bias, 2, 1, ULNA_TFLITE_CUSTOM, 0},
     {"FULLY_CONNECTED", lower_fully_connected, 2, 1, 0, 0},
     {"BATCH_MATMUL", lower_batch_matmul, 2, 1, 0, 0},
-    {0},
+    {},
 };

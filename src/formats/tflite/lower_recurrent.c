@@ -36,12 +36,12 @@ static ulna_value *input_of(const ulna_tflite_operator *op, size_t direction, si
     if (has_weights) {
         return join_floats(op->builder, op->inputs[0], extra);
     }
-    return direction == BACKWARD && extra != NULL ? extra : op->inputs[0];
+    return direction == BACKWARD && extra != nullptr ? extra : op->inputs[0];
 }
 
 static ulna_value *widen_weights(const ulna_tflite_operator *op, ulna_value *weights,
                                  size_t extra) {
-    return weights == NULL || ulna_tflite_input(op, extra) == NULL
+    return weights == nullptr || ulna_tflite_input(op, extra) == nullptr
                ? weights
                : join_floats(op->builder, weights, weights_at(op, extra));
 }
@@ -74,18 +74,19 @@ enum { LSTM_ACTIVATION, CELL_CLIP, PROJECTION_CLIP };
 
 /* Diagonal recurrent weights are stored as a vector. */
 static ulna_value *as_matrix(ulna_builder *builder, ulna_value *weights) {
-    if (weights == NULL || weights->tensor.shape.rank != 1) {
+    if (weights == nullptr || weights->tensor.shape.rank != 1) {
         return weights;
     }
     ulna_value *diagonal = ulna_emit_cast(builder, weights, ULNA_FLOAT32);
     ulna_value *bounds[] = {ulna_emit_list(builder, 0), ulna_emit_shape(builder, diagonal),
                             ulna_emit_list(builder, 1)};
-    ulna_value *columns = ulna_emit(builder, ULNA_OP_RANGE, NULL, bounds, ULNA_COUNT(bounds), NULL);
+    ulna_value *columns =
+        ulna_emit(builder, ULNA_OP_RANGE, nullptr, bounds, ULNA_COUNT(bounds), nullptr);
     ulna_value *inputs[] = {ulna_emit_binary(builder, ULNA_EQUAL,
                                              ulna_emit_unsqueeze(builder, columns, 1), columns,
-                                             NULL),
+                                             nullptr),
                             diagonal, ulna_emit_scalar(builder, 0, &diagonal->tensor)};
-    return ulna_emit(builder, ULNA_OP_SELECT, NULL, inputs, ULNA_COUNT(inputs), NULL);
+    return ulna_emit(builder, ULNA_OP_SELECT, nullptr, inputs, ULNA_COUNT(inputs), nullptr);
 }
 
 static ulna_lstm_layer read_lstm(const ulna_tflite_operator *op, size_t first) {
@@ -119,7 +120,7 @@ static ulna_value *run_lstm(ulna_tflite_operator *op, ulna_value *x, ulna_lstm_l
 }
 
 static ulna_lstm_scales read_scales(const ulna_tflite_operator *op) {
-    ulna_lstm_scales scales = {0};
+    ulna_lstm_scales scales = {};
     if (op->intermediate_count != ULNA_GATE_COUNT + 1) {
         ulna_builder_fail(op->builder, ULNA_UNSUPPORTED,
                           "an integer LSTM needs 5 intermediate tensors, for 16-bit gates, not %zu",
@@ -168,8 +169,8 @@ static ulna_value *lower_basic_lstm(ulna_tflite_operator *op) {
     const int64_t depth = op->inputs[INPUT]->tensor.shape.dims[1];
     ulna_value *weights[ULNA_GATE_COUNT];
     ulna_value *biases[ULNA_GATE_COUNT];
-    ulna_add_split(builder, whole.weights, 0, NULL, weights, ULNA_GATE_COUNT);
-    ulna_add_split(builder, whole.bias, 0, NULL, biases, ULNA_GATE_COUNT);
+    ulna_add_split(builder, whole.weights, 0, nullptr, weights, ULNA_GATE_COUNT);
+    ulna_add_split(builder, whole.bias, 0, nullptr, biases, ULNA_GATE_COUNT);
     for (size_t index = 0; index < ULNA_GATE_COUNT; index++) {
         ulna_lstm_gate *gate = &layer.gates[ORDER[index]];
         gate->input_weights = ulna_emit_slice(builder, weights[index], 1, 0, depth);
@@ -181,7 +182,7 @@ static ulna_value *lower_basic_lstm(ulna_tflite_operator *op) {
     assign(op, CELL, outputs.cell);
     op->outputs[1] = outputs.cell;
     op->outputs[2] =
-        ulna_add_concat(builder, ULNA_VALUES(op->inputs[INPUT], layer.hidden), 1, NULL);
+        ulna_add_concat(builder, ULNA_VALUES(op->inputs[INPUT], layer.hidden), 1, nullptr);
     op->outputs[3] = ulna_add_fully_connected(builder, op->outputs[2], &whole, &op->results[3]);
     return outputs.sequence;
 }
@@ -199,7 +200,7 @@ static ulna_value *lower_sequence_lstm(ulna_tflite_operator *op) {
 static ulna_value *lower_bidirectional_lstm(ulna_tflite_operator *op) {
     enum { MERGES = PROJECTION_CLIP + 1, TIME_MAJOR };
     enum { STATES = 1 + DIRECTIONS * LSTM_PARAMETERS, AUXILIARY = STATES + 4, AUXILIARY_WEIGHTS };
-    const bool has_weights = ulna_tflite_input(op, AUXILIARY_WEIGHTS + ULNA_GATE_FORGET) != NULL;
+    const bool has_weights = ulna_tflite_input(op, AUXILIARY_WEIGHTS + ULNA_GATE_FORGET) != nullptr;
     ulna_value *sequences[DIRECTIONS];
     for (size_t direction = FORWARD; direction < DIRECTIONS; direction++) {
         ulna_lstm_layer layer = read_lstm(op, 1 + direction * LSTM_PARAMETERS);
@@ -226,12 +227,12 @@ static ulna_value *run_rnn(ulna_tflite_operator *op, ulna_value *x, ulna_value *
     ulna_builder *builder = op->builder;
     const ulna_fully_connected_layer product = {weights, op->inputs[first + RNN_BIAS],
                                                 .keep_rank = true};
-    ulna_value *inputs[] = {ulna_add_fully_connected(builder, x, &product, NULL),
+    ulna_value *inputs[] = {ulna_add_fully_connected(builder, x, &product, nullptr),
                             weights_at(op, first + RNN_RECURRENT_WEIGHTS),
                             op->inputs[first + RNN_STATE]};
     ulna_value *sequence =
         ulna_emit(builder, ULNA_OP_RECURRENCE, &(ulna_attributes){.recurrence = recurrence}, inputs,
-                  ULNA_COUNT(inputs), NULL);
+                  ULNA_COUNT(inputs), nullptr);
     assign(op, first + RNN_STATE, ulna_value_sibling(builder, sequence, 1));
     return sequence;
 }
@@ -256,7 +257,7 @@ static ulna_value *lower_sequence_rnn(ulna_tflite_operator *op) {
 
 static ulna_value *lower_bidirectional_rnn(ulna_tflite_operator *op) {
     enum { AUXILIARY = 1 + DIRECTIONS * RNN_PARAMETERS, AUXILIARY_WEIGHTS };
-    const bool has_weights = ulna_tflite_input(op, AUXILIARY_WEIGHTS) != NULL;
+    const bool has_weights = ulna_tflite_input(op, AUXILIARY_WEIGHTS) != nullptr;
     ulna_value *sequences[DIRECTIONS];
     for (size_t direction = FORWARD; direction < DIRECTIONS; direction++) {
         const size_t first = 1 + direction * RNN_PARAMETERS;
@@ -295,7 +296,7 @@ static ulna_value *lower_svdf(ulna_tflite_operator *op) {
     const int64_t rank = ulna_tflite_integer(op, SVDF_RANK, 0);
     const int64_t *dims = time->tensor.shape.dims;
     if (time->tensor.shape.rank != 2 || !ulna_shape_is_known(&time->tensor.shape) || rank < 1 ||
-        dims[0] % rank != 0 || ulna_tflite_input(op, SVDF_STATE) == NULL) {
+        dims[0] % rank != 0 || ulna_tflite_input(op, SVDF_STATE) == nullptr) {
         return ulna_builder_fail(builder, ULNA_INVALID_MODEL,
                                  "it needs a state, and a matrix of time weights whose height is a "
                                  "multiple of its rank");
@@ -323,5 +324,5 @@ const ulna_tflite_row ULNA_TFLITE_RECURRENT[] = {
     {"SVDF", lower_svdf, 3, 1},
     {"UNIDIRECTIONAL_SEQUENCE_LSTM", lower_sequence_lstm, 1, 1},
     {"UNIDIRECTIONAL_SEQUENCE_RNN", lower_sequence_rnn, 5, 1},
-    {0},
+    {},
 };

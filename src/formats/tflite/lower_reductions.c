@@ -11,10 +11,10 @@ static ulna_value *distinct_axes(ulna_builder *builder, ulna_value *axes, int32_
         return ulna_tflite_vector(builder, axes);
     }
     if (rank == 0) {
-        return ulna_emit_integers(builder, NULL, 0);
+        return ulna_emit_integers(builder, nullptr, 0);
     }
     bool is_named[ULNA_MAX_RANK] = {false};
-    int64_t distinct[ULNA_MAX_RANK] = {0};
+    int64_t distinct[ULNA_MAX_RANK] = {};
     size_t count = 0;
     for (size_t index = 0; index < ulna_shape_count(&axes->tensor.shape); index++) {
         const int64_t named = ulna_get_integer(&axes->tensor, index);
@@ -107,5 +107,5 @@ const ulna_tflite_row ULNA_TFLITE_REDUCTIONS[] = {
     {"LOG_SOFTMAX", lower_log_softmax, 1, 1, 0, 0},
     {"L2_NORMALIZATION", lower_l2_normalization, 1, 1, 0, 0},
     {"LOCAL_RESPONSE_NORMALIZATION", lower_local_normalization, 1, 1, 0, 0},
-    {0},
+    {},
 };

@@ -6,7 +6,7 @@ static ulna_value *transform(ulna_builder *builder, ulna_value *x, ulna_value *l
                              int32_t which) {
     const ulna_attributes attributes = {.fourier = {.axis = which - 3, .one_sided = which == 1}};
     ulna_value *length = element(builder, lengths, which);
-    return ulna_emit(builder, ULNA_OP_FOURIER, &attributes, ULNA_VALUES(x, length), NULL);
+    return ulna_emit(builder, ULNA_OP_FOURIER, &attributes, ULNA_VALUES(x, length), nullptr);
 }
 
 /* Converters spell a transform along one axis as one along two, the first of length 1. */
@@ -44,5 +44,5 @@ const ulna_tflite_row ULNA_TFLITE_SIGNAL[] = {
     {"REAL", lower_part, 1, 1, ULNA_TFLITE_TAKES_COMPLEX, 0},
     {"IMAG", lower_part, 1, 1, ULNA_TFLITE_TAKES_COMPLEX, 1},
     {"COMPLEX_ABS", lower_complex_abs, 1, 1, ULNA_TFLITE_TAKES_COMPLEX, 0},
-    {0},
+    {},
 };

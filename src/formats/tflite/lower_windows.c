@@ -19,11 +19,11 @@ static ulna_scatter_attributes combination(const ulna_tflite_operator *op, size_
     const ulna_tensor scalar = {.type = op->inputs[0]->tensor.type};
     ulna_value *pair[] = {ulna_add_input(body.builder, &scalar),
                           ulna_add_input(body.builder, &scalar)};
-    ulna_value *result = NULL;
+    ulna_value *result = nullptr;
     ulna_tflite_inline(&body, ulna_tflite_integer(op, field, 0), (ulna_tflite_values){pair, 2},
                        (ulna_tflite_values){&result, 1});
     const ulna_node *node = ulna_made_by(result, ULNA_OP_BINARY);
-    if (node != NULL && node->inputs[0] == pair[0] && node->inputs[1] == pair[1]) {
+    if (node != nullptr && node->inputs[0] == pair[0] && node->inputs[1] == pair[1]) {
         return (ulna_scatter_attributes){.combines = true,
                                          .function = node->attributes.binary.function};
     }
@@ -31,7 +31,7 @@ static ulna_scatter_attributes combination(const ulna_tflite_operator *op, size_
         ulna_builder_fail(op->builder, ULNA_UNSUPPORTED,
                           "its sub-graph must be one binary operator on its two inputs");
     }
-    return (ulna_scatter_attributes){0};
+    return (ulna_scatter_attributes){};
 }
 
 /* ---- Padding between elements ---- */
@@ -63,7 +63,7 @@ static ulna_value *spread(const ulna_tflite_operator *op, ulna_value *x, ulna_va
         ulna_value *runs = pad_with(builder, ulna_emit_unsqueeze(builder, x, axis + 1),
                                     pads_after(builder, rank + 1, axis + 1, gap), value);
         x = pad_with(builder, ulna_emit_reshape(builder, runs, joined),
-                     pads_after(builder, rank, axis, map(builder, ULNA_NEGATE, gap)), NULL);
+                     pads_after(builder, rank, axis, map(builder, ULNA_NEGATE, gap)), nullptr);
     }
     return x;
 }
@@ -80,7 +80,7 @@ static ulna_value *lower_dilate(ulna_tflite_operator *op) {
 static ulna_value *lower_pad(ulna_tflite_operator *op) {
     enum { BEFORE, AFTER, BETWEEN };
     ulna_value *pads = ulna_add_stack(
-        op->builder, ULNA_VALUES(vector_option(op, BEFORE), vector_option(op, AFTER)), 1, NULL);
+        op->builder, ULNA_VALUES(vector_option(op, BEFORE), vector_option(op, AFTER)), 1, nullptr);
     ulna_value *x = spread(op, op->inputs[0], vector_option(op, BETWEEN), op->inputs[1]);
     return pad_with(op->builder, x, pads, op->inputs[1]);
 }
@@ -112,10 +112,10 @@ static ulna_value *taps(ulna_builder *builder, ulna_value *x, sliding window, in
         combine(builder, ULNA_MULTIPLY, combine_with(builder, ULNA_SUBTRACT, size, 1), dilation);
     ulna_value *limit =
         combine(builder, ULNA_SUBTRACT, element(builder, ulna_emit_shape(builder, x), axis), reach);
-    ulna_value *starts = ulna_emit(builder, ULNA_OP_RANGE, NULL,
+    ulna_value *starts = ulna_emit(builder, ULNA_OP_RANGE, nullptr,
                                    ULNA_VALUES(ulna_emit_scalar(builder, 0, &limit->tensor), limit,
                                                element(builder, window.strides, axis)),
-                                   NULL);
+                                   nullptr);
     return combine(builder, ULNA_ADD, append_axes(builder, starts, 1),
                    combine(builder, ULNA_MULTIPLY, count_to(builder, size), dilation));
 }
@@ -207,7 +207,7 @@ static ulna_value *starts_last(const ulna_tflite_operator *op, int32_t start_axi
     if (start_axis == rank) {
         return append_axes(op->builder, indices, 1);
     }
-    int64_t order[ULNA_MAX_RANK] = {0};
+    int64_t order[ULNA_MAX_RANK] = {};
     for (int32_t axis = 0; axis < rank; axis++) {
         order[axis] = axis == rank - 1 ? start_axis : axis + (axis >= start_axis);
     }
@@ -280,7 +280,7 @@ static ulna_value *lower_gather(ulna_tflite_operator *op) {
     ulna_builder *builder = op->builder;
     addressing address;
     if (!read_addressing(op, 0, &address)) {
-        return NULL;
+        return nullptr;
     }
     ulna_value *x = op->inputs[0];
     ulna_value *shape = ulna_emit_shape(builder, x);
@@ -296,7 +296,7 @@ static ulna_value *lower_gather(ulna_tflite_operator *op) {
         }
         offsets = next_offsets(builder, offsets, element(builder, shape, axis), at);
     }
-    int64_t order[ULNA_MAX_RANK] = {0};
+    int64_t order[ULNA_MAX_RANK] = {};
     for (int32_t axis = 0; axis < address.rank; axis++) {
         order[address.batches_first[axis]] = axis;
     }
@@ -310,7 +310,7 @@ static ulna_value *lower_scatter(ulna_tflite_operator *op) {
     ulna_builder *builder = op->builder;
     addressing address;
     if (!read_addressing(op, FIRST_ADDRESSING_FIELD, &address)) {
-        return NULL;
+        return nullptr;
     }
     ulna_value *x = op->inputs[0];
     ulna_value *shape = ulna_emit_shape(builder, x);
@@ -336,10 +336,10 @@ static ulna_value *lower_scatter(ulna_tflite_operator *op) {
     }
     offsets = choose(builder, is_inside, offsets, ulna_emit_scalar(builder, -1, &shape->tensor));
     ulna_value *roomy = pad_with(builder, flatten(builder, x),
-                                 pads_after(builder, 1, 0, ulna_emit_list(builder, 1)), NULL);
+                                 pads_after(builder, 1, 0, ulna_emit_list(builder, 1)), nullptr);
     roomy = ulna_emit(
         builder, ULNA_OP_SCATTER_ELEMENTS, &(ulna_attributes){.scatter = combination(op, SUBGRAPH)},
-        ULNA_VALUES(roomy, flatten(builder, offsets), flatten(builder, updates)), NULL);
+        ULNA_VALUES(roomy, flatten(builder, offsets), flatten(builder, updates)), nullptr);
     return ulna_emit_reshape(builder, ulna_emit_slice(builder, roomy, 0, 0, -1), shape);
 }
 
@@ -350,5 +350,5 @@ const ulna_tflite_row ULNA_TFLITE_WINDOWS[] = {
     {"STABLEHLO_REDUCE_WINDOW", lower_padded_reduce_window, 2, 1, ULNA_TFLITE_NEEDS_SCOPE, 0},
     {"STABLEHLO_GATHER", lower_gather, 2, 1, ULNA_TFLITE_TAKES_COMPLEX, 0},
     {"STABLEHLO_SCATTER", lower_scatter, 3, 1, ULNA_TFLITE_NEEDS_SCOPE, 0},
-    {0},
+    {},
 };

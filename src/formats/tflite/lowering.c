@@ -10,7 +10,7 @@
 static bool suits_row(const ulna_tflite_operator *op) {
     const ulna_tflite_row *row = op->row;
     for (size_t index = 0; index < row->required_inputs; index++) {
-        if (ulna_tflite_input(op, index) == NULL) {
+        if (ulna_tflite_input(op, index) == nullptr) {
             ulna_builder_fail(op->builder, ULNA_INVALID_MODEL, "its input %zu is missing", index);
         }
     }
@@ -21,7 +21,7 @@ static bool suits_row(const ulna_tflite_operator *op) {
     if ((op->reads_complex || op->writes_complex) && !(row->flags & ULNA_TFLITE_TAKES_COMPLEX)) {
         ulna_builder_fail(op->builder, ULNA_UNSUPPORTED, "it is not supported on complex numbers");
     }
-    if (op->scope == NULL && (row->flags & ULNA_TFLITE_NEEDS_SCOPE)) {
+    if (op->scope == nullptr && (row->flags & ULNA_TFLITE_NEEDS_SCOPE)) {
         ulna_builder_fail(op->builder, ULNA_UNSUPPORTED, "it needs the rest of its file");
     }
     return !ulna_builder_failed(op->builder);
@@ -30,9 +30,9 @@ static bool suits_row(const ulna_tflite_operator *op) {
 static ulna_value *as_result(ulna_builder *builder, ulna_value *value, const ulna_tensor *result) {
     value = value->tensor.type == result->type ? ulna_tflite_reinterpret(builder, value, result)
                                                : ulna_emit_convert(builder, value, result);
-    if (!ulna_builder_failed(builder) && value->tensor.name[0] == '\0' && result->name != NULL) {
+    if (!ulna_builder_failed(builder) && value->tensor.name[0] == '\0' && result->name != nullptr) {
         const char *name = ulna_builder_text(builder, result->name, strlen(result->name));
-        value->tensor.name = name == NULL ? "" : name;
+        value->tensor.name = name == nullptr ? "" : name;
     }
     return value;
 }
@@ -42,11 +42,11 @@ void ulna_tflite_lower(ulna_tflite_operator *op) {
         return;
     }
     ulna_value *first = op->row->lower(op);
-    if (first != NULL && op->output_count > 0) {
+    if (first != nullptr && op->output_count > 0) {
         op->outputs[0] = first;
     }
     for (size_t index = 0; index < op->output_count && !ulna_builder_failed(op->builder); index++) {
-        op->outputs[index] = op->outputs[index] == NULL
+        op->outputs[index] = op->outputs[index] == nullptr
                                  ? ulna_builder_fail(op->builder, ULNA_INVALID_MODEL,
                                                      "it has no output %zu to give", index)
                                  : as_result(op->builder, op->outputs[index], &op->results[index]);
@@ -69,7 +69,7 @@ void ulna_tflite_quantize(ulna_builder *builder, ulna_region *region,
     }
     float *scales = ulna_region_array(region, count, sizeof *scales);
     int32_t *zero_points = ulna_region_array(region, count, sizeof *zero_points);
-    if (scales == NULL || zero_points == NULL) {
+    if (scales == nullptr || zero_points == nullptr) {
         ulna_builder_fail(builder, ULNA_OUT_OF_MEMORY, "out of memory");
         return;
     }
@@ -85,7 +85,7 @@ void ulna_tflite_quantize(ulna_builder *builder, ulna_region *region,
 }
 
 ulna_value *ulna_tflite_input(const ulna_tflite_operator *op, size_t index) {
-    return index < op->input_count ? op->inputs[index] : NULL;
+    return index < op->input_count ? op->inputs[index] : nullptr;
 }
 
 int32_t ulna_tflite_rank(const ulna_tflite_operator *op, const ulna_value *value) {
@@ -141,7 +141,7 @@ ulna_value *ulna_tflite_integers(const ulna_tflite_operator *op, ulna_flat_vecto
                                  "its options speak of %zu axes, and a tensor has at most %d",
                                  list.count, ULNA_MAX_RANK);
     }
-    int64_t integers[ULNA_MAX_RANK] = {0};
+    int64_t integers[ULNA_MAX_RANK] = {};
     for (size_t index = 0; index < list.count; index++) {
         integers[index] = ulna_flat_integer_at(list, index);
     }
@@ -183,7 +183,7 @@ ulna_tensor ulna_tflite_encoding(const ulna_tflite_operator *op) {
 ulna_value *ulna_tflite_reinterpret(ulna_builder *builder, ulna_value *x, const ulna_tensor *like) {
     return ulna_same_encoding(&x->tensor, like)
                ? x
-               : ulna_emit(builder, ULNA_OP_REINTERPRET, NULL, &x, 1, like);
+               : ulna_emit(builder, ULNA_OP_REINTERPRET, nullptr, &x, 1, like);
 }
 
 ulna_value *ulna_tflite_raw(ulna_builder *builder, ulna_value *x) {
@@ -197,15 +197,15 @@ ulna_value *ulna_tflite_unscaled_input(const ulna_tflite_operator *op, size_t in
 }
 
 ulna_value *ulna_tflite_weights(ulna_builder *builder, ulna_value *weights, const ulna_tensor *x) {
-    if (weights == NULL || !ulna_is_float(x) || weights->tensor.type != ULNA_UINT8) {
+    if (weights == nullptr || !ulna_is_float(x) || weights->tensor.type != ULNA_UINT8) {
         return weights;
     }
     ulna_tensor signed_weights = weights->tensor;
     signed_weights.type = ULNA_INT8;
-    signed_weights.quantization.zero_points = NULL;
+    signed_weights.quantization.zero_points = nullptr;
     return ulna_is_constant(weights)
                ? ulna_add_borrowed_constant(builder, &signed_weights)
-               : ulna_emit(builder, ULNA_OP_REINTERPRET, NULL, &weights, 1, &signed_weights);
+               : ulna_emit(builder, ULNA_OP_REINTERPRET, nullptr, &weights, 1, &signed_weights);
 }
 
 static int32_t step_option(const ulna_tflite_operator *op, size_t field, int32_t fallback) {
@@ -228,7 +228,7 @@ ulna_window ulna_tflite_window(const ulna_tflite_operator *op, size_t padding, s
     ulna_window window = {.padding = code == SAME ? ULNA_PADDING_SAME : ULNA_PADDING_EXPLICIT};
     for (size_t axis = 0; axis < axes; axis++) {
         window.strides[axis] = step_option(op, strides[axis], 0);
-        window.dilations[axis] = dilations == NULL ? 1 : step_option(op, dilations[axis], 1);
+        window.dilations[axis] = dilations == nullptr ? 1 : step_option(op, dilations[axis], 1);
     }
     return window;
 }

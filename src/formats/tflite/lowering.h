@@ -25,7 +25,7 @@ typedef struct ulna_tflite_operator {
     ulna_builder *builder;
     const ulna_tflite_row *row;
     size_t input_count;
-    ulna_value **inputs; /* NULL where absent; a variable tensor's is its present value */
+    ulna_value **inputs; /* null where absent; a variable tensor's is its present value */
     /* One for each input: store a variable tensor's new value here. Others' are ignored. */
     ulna_value **assigned;
     size_t output_count;
@@ -47,8 +47,8 @@ enum {
 };
 
 struct ulna_tflite_row {
-    const char *name; /* as the schema spells it; NULL ends a table */
-    /* Returns the first output and stores any others, or stores them all and returns NULL. A value
+    const char *name; /* as the schema spells it; null ends a table */
+    /* Returns the first output and stores any others, or stores them all and returns null. A value
      * of its result's type is then taken as it stands, and one of another type is converted. */
     ulna_value *(*lower)(ulna_tflite_operator *op);
     size_t required_inputs;  /* so many of the first inputs are present */
@@ -72,10 +72,10 @@ extern const ulna_tflite_row ULNA_TFLITE_WINDOWS[];
 
 /* ---- For whoever holds the operators ---- */
 
-/* The schema's name for a built-in code, or NULL if the code is newer than Ulna. */
+/* The schema's name for a built-in code, or null if the code is newer than Ulna. */
 const char *ulna_tflite_builtin_name(int64_t code);
 
-/* The row of that name, or NULL. */
+/* The row of that name, or null. */
 const ulna_tflite_row *ulna_tflite_find_row(ulna_flat_vector name, bool is_custom);
 
 /* Checks the operator against its row, and lowers it. Unless the builder fails, every output then
@@ -114,7 +114,7 @@ ulna_value *ulna_tflite_densify(ulna_builder *builder, const ulna_tensor *descri
 
 /* ---- For lowerings ---- */
 
-/* An input, or NULL if it is absent or left off. */
+/* An input, or null if it is absent or left off. */
 ulna_value *ulna_tflite_input(const ulna_tflite_operator *op, size_t index);
 
 /* The rank of a value. If it is unknown, this fails and gives 0. */
@@ -152,11 +152,11 @@ ulna_value *ulna_tflite_raw(ulna_builder *builder, ulna_value *x);
 ulna_value *ulna_tflite_unscaled_input(const ulna_tflite_operator *op, size_t index);
 
 /* Weights as a product with x reads them: old converters stored the int8 weights of a float layer
- * under the type uint8. NULL stays NULL. */
+ * under the type uint8. null stays null. */
 ulna_value *ulna_tflite_weights(ulna_builder *builder, ulna_value *weights, const ulna_tensor *x);
 
 /* The window that options describe: `padding` is their Padding, and each step is a field's number,
- * outermost spatial axis first. `dilations` may be NULL. */
+ * outermost spatial axis first. `dilations` may be null. */
 ulna_window ulna_tflite_window(const ulna_tflite_operator *op, size_t padding, size_t axes,
                                const size_t *strides, const size_t *dilations);
 

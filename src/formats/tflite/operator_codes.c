@@ -17,7 +17,7 @@ static ulna_tflite_code read_code(ulna_flat_table table) {
     const char *name = ulna_tflite_builtin_name(code.builtin);
     if (code.builtin == BUILTIN_CUSTOM) {
         code.name = ulna_flat_list(table, CODE_CUSTOM, 1);
-    } else if (name != NULL) {
+    } else if (name != nullptr) {
         code.name = (ulna_flat_vector){(const uint8_t *)name, strlen(name), 1};
     }
     code.row = ulna_tflite_find_row(code.name, code.builtin == BUILTIN_CUSTOM);
@@ -27,7 +27,7 @@ static ulna_tflite_code read_code(ulna_flat_table table) {
 ulna_status ulna_tflite_read_codes(ulna_tflite_file *file, ulna_flat_tables tables,
                                    ulna_error *error) {
     file->codes = ulna_region_array(&file->scratch, tables.count, sizeof *file->codes);
-    if (file->codes == NULL) {
+    if (file->codes == nullptr) {
         return ulna_fail_memory(error);
     }
     file->code_count = tables.count;
@@ -86,7 +86,7 @@ void ulna_tflite_report_unsupported(ulna_tflite_file *file, ulna_error *error) {
     ulna_tflite_count_operators(file);
     for (size_t index = 0; index < file->code_count; index++) {
         const ulna_tflite_code *code = &file->codes[index];
-        if (code->row != NULL || code->use_count == 0) {
+        if (code->row != nullptr || code->use_count == 0) {
             continue;
         }
         const ulna_tflite_code_name name = ulna_tflite_name_code(code);

@@ -62,17 +62,17 @@ static const ulna_tflite_row *const FAMILIES[] = {
 };
 
 const char *ulna_tflite_builtin_name(int64_t code) {
-    return (uint64_t)code < ULNA_COUNT(BUILTIN_NAMES) ? BUILTIN_NAMES[code] : NULL;
+    return (uint64_t)code < ULNA_COUNT(BUILTIN_NAMES) ? BUILTIN_NAMES[code] : nullptr;
 }
 
 const ulna_tflite_row *ulna_tflite_find_row(ulna_flat_vector name, bool is_custom) {
     for (size_t family = 0; family < ULNA_COUNT(FAMILIES); family++) {
-        for (const ulna_tflite_row *row = FAMILIES[family]; row->name != NULL; row++) {
+        for (const ulna_tflite_row *row = FAMILIES[family]; row->name != nullptr; row++) {
             if (is_custom == ((row->flags & ULNA_TFLITE_CUSTOM) != 0) &&
                 ulna_flat_equals(name, row->name)) {
                 return row;
             }
         }
     }
-    return NULL;
+    return nullptr;
 }

@@ -7,12 +7,12 @@
 #include "formats/tflite/lowering.h"
 
 static inline ulna_value *map(ulna_builder *builder, ulna_unary_function function, ulna_value *x) {
-    return ulna_emit_unary(builder, (ulna_unary_attributes){.function = function}, x, NULL);
+    return ulna_emit_unary(builder, (ulna_unary_attributes){.function = function}, x, nullptr);
 }
 
 static inline ulna_value *combine(ulna_builder *builder, ulna_binary_function function,
                                   ulna_value *a, ulna_value *b) {
-    return ulna_emit_binary(builder, function, a, b, NULL);
+    return ulna_emit_binary(builder, function, a, b, nullptr);
 }
 
 static inline ulna_value *combine_with(ulna_builder *builder, ulna_binary_function function,
@@ -22,15 +22,15 @@ static inline ulna_value *combine_with(ulna_builder *builder, ulna_binary_functi
 
 static inline ulna_value *choose(ulna_builder *builder, ulna_value *condition, ulna_value *if_true,
                                  ulna_value *if_false) {
-    return ulna_emit(builder, ULNA_OP_SELECT, NULL, ULNA_VALUES(condition, if_true, if_false),
-                     NULL);
+    return ulna_emit(builder, ULNA_OP_SELECT, nullptr, ULNA_VALUES(condition, if_true, if_false),
+                     nullptr);
 }
 
 static inline ulna_value *reduce(ulna_builder *builder, ulna_reduction reduction, ulna_value *x,
                                  int64_t axis) {
     return ulna_emit(builder, ULNA_OP_REDUCE,
                      &(ulna_attributes){.reduce = {.reduction = reduction}},
-                     ULNA_VALUES(x, ulna_emit_integers(builder, &axis, 1)), NULL);
+                     ULNA_VALUES(x, ulna_emit_integers(builder, &axis, 1)), nullptr);
 }
 
 static inline ulna_value *flatten(ulna_builder *builder, ulna_value *x) {
@@ -51,10 +51,10 @@ static inline ulna_value *element(ulna_builder *builder, ulna_value *x, int64_t 
 
 /* 0, 1, 2 and so on, below a scalar. */
 static inline ulna_value *count_to(ulna_builder *builder, ulna_value *limit) {
-    return ulna_emit(builder, ULNA_OP_RANGE, NULL,
+    return ulna_emit(builder, ULNA_OP_RANGE, nullptr,
                      ULNA_VALUES(ulna_emit_scalar(builder, 0, &limit->tensor), limit,
                                  ulna_emit_scalar(builder, 1, &limit->tensor)),
-                     NULL);
+                     nullptr);
 }
 
 /* The same, along one of x's axes. */
@@ -65,7 +65,7 @@ static inline ulna_value *places(ulna_builder *builder, ulna_value *x, int64_t a
 static inline ulna_value *gather(ulna_builder *builder, ulna_value *x, ulna_value *indices,
                                  int32_t axis) {
     return ulna_emit(builder, ULNA_OP_GATHER, &(ulna_attributes){.gather = {.axis = axis}},
-                     ULNA_VALUES(x, indices), NULL);
+                     ULNA_VALUES(x, indices), nullptr);
 }
 
 /* The permutation that moves one of x's axes to the end, where only a run reveals which. */
@@ -82,10 +82,10 @@ static inline ulna_value *order_with_last(ulna_builder *builder, ulna_value *x, 
 /* The value, if any, is stored as x's elements are, whatever quantisation it claims. */
 static inline ulna_value *pad_with(ulna_builder *builder, ulna_value *x, ulna_value *pads,
                                    ulna_value *value) {
-    if (value != NULL && value->tensor.type == x->tensor.type) {
+    if (value != nullptr && value->tensor.type == x->tensor.type) {
         value = ulna_tflite_reinterpret(builder, value, &x->tensor);
     }
-    return ulna_emit(builder, ULNA_OP_PAD, NULL, ULNA_VALUES(x, pads, value), NULL);
+    return ulna_emit(builder, ULNA_OP_PAD, nullptr, ULNA_VALUES(x, pads, value), nullptr);
 }
 
 #endif

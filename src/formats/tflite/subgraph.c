@@ -21,7 +21,7 @@ typedef struct frame {
     ulna_tflite_scope *scope;
     size_t subgraph;
     ulna_flat_tables tensors;
-    ulna_value **values; /* by tensor; NULL until it is written or, for a constant, first read */
+    ulna_value **values; /* by tensor; null until it is written or, for a constant, first read */
 } frame;
 
 bool ulna_tflite_spend(const ulna_tflite_scope *scope, uint64_t work) {
@@ -36,10 +36,10 @@ bool ulna_tflite_spend(const ulna_tflite_scope *scope, uint64_t work) {
 
 void *ulna_tflite_scratch(const ulna_tflite_scope *scope, size_t count, size_t size) {
     if (!ulna_tflite_spend(scope, (uint64_t)count * size)) {
-        return NULL;
+        return nullptr;
     }
     void *memory = ulna_region_array(&scope->file->scratch, count, size);
-    if (memory == NULL) {
+    if (memory == nullptr) {
         ulna_builder_fail(scope->builder, ULNA_OUT_OF_MEMORY, "out of memory");
     }
     return memory;
@@ -55,7 +55,7 @@ static bool has_tensor(const frame *call, int64_t index) {
 
 /* A variable tensor that the graph takes as an input is the caller's to keep. */
 static bool is_state(const frame *call, size_t index) {
-    return call->values[index] == NULL &&
+    return call->values[index] == nullptr &&
            ulna_tflite_is_variable(ulna_flat_table_at(call->tensors, index));
 }
 
@@ -66,7 +66,7 @@ static size_t state_of(const frame *call, size_t index) {
                                                 .subgraph = call->subgraph,
                                                 .tensor = index});
     ulna_tensor description;
-    return variable != NULL &&
+    return variable != nullptr &&
                    ulna_tflite_describe(call->scope, ulna_flat_table_at(call->tensors, index),
                                         &description) &&
                    ulna_tflite_declare(call->scope, variable, &description)
@@ -76,13 +76,13 @@ static size_t state_of(const frame *call, size_t index) {
 
 static ulna_value *read_tensor(const frame *call, int64_t signed_index) {
     if (!has_tensor(call, signed_index)) {
-        return NULL;
+        return nullptr;
     }
     const size_t index = (size_t)signed_index;
     if (is_state(call, index)) {
         return ulna_tflite_read_state(call->scope, state_of(call, index));
     }
-    if (call->values[index] == NULL) {
+    if (call->values[index] == nullptr) {
         call->values[index] = ulna_tflite_constant(call->scope, call->tensors, index);
     }
     return call->values[index];
@@ -110,12 +110,12 @@ static bool any_complex(const frame *call, ulna_flat_vector indices) {
 static const ulna_tensor *describe_all(const frame *call, ulna_flat_vector indices) {
     ulna_tensor *descriptions =
         ulna_tflite_scratch(call->scope, indices.count, sizeof(ulna_tensor));
-    for (size_t place = 0; descriptions != NULL && place < indices.count; place++) {
+    for (size_t place = 0; descriptions != nullptr && place < indices.count; place++) {
         const int64_t index = ulna_flat_integer_at(indices, place);
         if (!has_tensor(call, index) ||
             !ulna_tflite_describe(call->scope, ulna_flat_table_at(call->tensors, (size_t)index),
                                   &descriptions[place])) {
-            return NULL;
+            return nullptr;
         }
     }
     return descriptions;
@@ -123,9 +123,9 @@ static const ulna_tensor *describe_all(const frame *call, ulna_flat_vector indic
 
 static ulna_value **read_inputs(const frame *call, ulna_flat_vector indices) {
     ulna_value **inputs = ulna_tflite_scratch(call->scope, indices.count, sizeof(ulna_value *));
-    for (size_t place = 0; inputs != NULL && place < indices.count; place++) {
+    for (size_t place = 0; inputs != nullptr && place < indices.count; place++) {
         const int64_t index = ulna_flat_integer_at(indices, place);
-        inputs[place] = index == ABSENT_TENSOR ? NULL : read_tensor(call, index);
+        inputs[place] = index == ABSENT_TENSOR ? nullptr : read_tensor(call, index);
     }
     return inputs;
 }
@@ -148,9 +148,9 @@ static const ulna_tflite_row *row_of(const ulna_tflite_scope *scope, ulna_flat_t
     if (index >= scope->file->code_count) {
         ulna_builder_fail(scope->builder, ULNA_INVALID_MODEL,
                           "the file has no operator code %" PRIu32, index);
-        return NULL;
+        return nullptr;
     }
-    if (scope->file->codes[index].row == NULL) {
+    if (scope->file->codes[index].row == nullptr) {
         ulna_builder_fail(scope->builder, ULNA_UNSUPPORTED, "an operator is not supported");
     }
     return scope->file->codes[index].row;
@@ -160,7 +160,7 @@ static void store_results(const frame *call, const ulna_tflite_operator *op,
                           ulna_flat_vector inputs, ulna_flat_vector outputs) {
     for (size_t place = 0; place < op->input_count; place++) {
         const size_t index = (size_t)ulna_flat_unsigned_at(inputs, place);
-        if (op->assigned[place] != NULL && op->inputs[place] != NULL &&
+        if (op->assigned[place] != nullptr && op->inputs[place] != nullptr &&
             ulna_tflite_is_variable(ulna_flat_table_at(call->tensors, index))) {
             write_tensor(call, index, op->assigned[place]);
         }
@@ -196,11 +196,11 @@ static void import_operator(const frame *call, ulna_flat_table table) {
         .writes_complex = any_complex(call, outputs),
         .scope = scope,
     };
-    if (op.row == NULL || op.results == NULL ||
+    if (op.row == nullptr || op.results == nullptr ||
         !ulna_tflite_spend(scope, op.custom_options.count)) {
         return;
     }
-    ulna_builder_label(builder, outputs.count > 0 ? op.results->name : NULL, op.row->name);
+    ulna_builder_label(builder, outputs.count > 0 ? op.results->name : nullptr, op.row->name);
     op.inputs = read_inputs(call, inputs);
     if (ulna_builder_failed(builder)) {
         return;
@@ -230,8 +230,9 @@ bool ulna_tflite_enter(const ulna_tflite_scope *scope) {
 static void pass_arguments(const frame *call, ulna_flat_vector inputs, ulna_value **arguments) {
     ulna_builder *builder = call->scope->builder;
     const ulna_tensor *parameters = describe_all(call, inputs);
-    for (size_t place = 0; parameters != NULL && place < inputs.count; place++) {
-        if (arguments[place] == NULL || arguments[place]->tensor.type != parameters[place].type) {
+    for (size_t place = 0; parameters != nullptr && place < inputs.count; place++) {
+        if (arguments[place] == nullptr ||
+            arguments[place]->tensor.type != parameters[place].type) {
             ulna_builder_fail(builder, ULNA_INVALID_MODEL, "input %zu of sub-graph %zu must be %s",
                               place, call->subgraph, ulna_type_name(parameters[place].type));
             return;
@@ -258,9 +259,9 @@ bool ulna_tflite_inline(ulna_tflite_scope *scope, int64_t subgraph, ulna_tflite_
                           "sub-graph %" PRId64 " has %zu inputs and %zu outputs, not %zu and %zu",
                           subgraph, inputs.count, results.count, arguments.count, outputs.count);
     }
-    frame call = {scope, (size_t)subgraph, ulna_flat_children(table, SUBGRAPH_TENSORS), NULL};
+    frame call = {scope, (size_t)subgraph, ulna_flat_children(table, SUBGRAPH_TENSORS), nullptr};
     call.values = ulna_tflite_scratch(scope, call.tensors.count, sizeof(ulna_value *));
-    if (call.values == NULL || !ulna_tflite_enter(scope)) {
+    if (call.values == nullptr || !ulna_tflite_enter(scope)) {
         return false;
     }
     pass_arguments(&call, inputs, arguments.values);

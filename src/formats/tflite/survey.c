@@ -25,7 +25,7 @@ static void survey_types(ulna_surveyor *surveyor, const ulna_tflite_scope *scope
     const ulna_flat_tables tensors = ulna_flat_children(subgraph, SUBGRAPH_TENSORS);
     for (size_t index = 0; index < tensors.count && ulna_tflite_spend(scope, 1); index++) {
         const char *type = ulna_tflite_foreign_type(ulna_flat_table_at(tensors, index));
-        if (type != NULL) {
+        if (type != nullptr) {
             ulna_survey_missing(surveyor, "type", type);
         }
     }
@@ -41,7 +41,7 @@ static ulna_status survey_file(ulna_surveyor *surveyor, ulna_tflite_file *file, 
         const ulna_tflite_code_name name = ulna_tflite_name_code(code);
         if (code->use_count > 0) {
             ulna_survey_operator(
-                surveyor, (ulna_operator_count){name.text, code->use_count, code->row != NULL});
+                surveyor, (ulna_operator_count){name.text, code->use_count, code->row != nullptr});
         }
     }
     ULNA_TRY(survey_ports(surveyor, &scope, ULNA_INWARD, error));

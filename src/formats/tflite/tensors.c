@@ -73,13 +73,13 @@ const char *ulna_tflite_foreign_type(ulna_flat_table tensor) {
     if (code >= ULNA_COUNT(TYPES)) {
         return "of a newer schema";
     }
-    return TYPES[code].type == NO_TYPE ? TYPES[code].name : NULL;
+    return TYPES[code].type == NO_TYPE ? TYPES[code].name : nullptr;
 }
 
 static void read_type(const ulna_tflite_scope *scope, ulna_flat_table tensor,
                       ulna_tensor *description) {
     const char *foreign_type = ulna_tflite_foreign_type(tensor);
-    if (foreign_type == NULL) {
+    if (foreign_type == nullptr) {
         description->type = TYPES[type_code(tensor)].type;
     } else if (!scope->file->is_surveyed) {
         ulna_builder_fail(scope->builder, ULNA_UNSUPPORTED,
@@ -119,7 +119,7 @@ bool ulna_tflite_describe(const ulna_tflite_scope *scope, ulna_flat_table tensor
                           ulna_tensor *description) {
     const ulna_flat_vector stored_name = ulna_flat_list(tensor, TENSOR_NAME, 1);
     char *name = ulna_tflite_scratch(scope, stored_name.count + 1, 1);
-    if (name == NULL || !ulna_tflite_spend(scope, WORK_FOR_EACH_TENSOR)) {
+    if (name == nullptr || !ulna_tflite_spend(scope, WORK_FOR_EACH_TENSOR)) {
         return false;
     }
     if (stored_name.count > 0) {
@@ -149,7 +149,7 @@ bool ulna_tflite_describe_input(const ulna_tflite_scope *scope, ulna_flat_table 
 
 static ulna_flat_vector stored_bytes(const ulna_tflite_file *file, ulna_flat_table tensor) {
     const uint32_t index = (uint32_t)ulna_flat_integer(tensor, TENSOR_BUFFER, sizeof(uint32_t), 0);
-    return index == 0 ? (ulna_flat_vector){0}
+    return index == 0 ? (ulna_flat_vector){}
                       : ulna_tflite_bytes(ulna_flat_table_at(file->buffers, index), BUFFER_DATA,
                                           BUFFER_OFFSET, BUFFER_SIZE);
 }
@@ -168,7 +168,7 @@ static ulna_value *dense_constant(const ulna_tflite_scope *scope, ulna_tensor de
                                  description.name, ulna_type_name(description.type),
                                  ulna_shape_format(&description.shape).text, bytes.count);
     }
-    description.data = size == 0 ? NULL : (void *)bytes.data;
+    description.data = size == 0 ? nullptr : (void *)bytes.data;
     ulna_value *constant = ulna_add_borrowed_constant(scope->builder, &description);
     ulna_tflite_spend(scope, constant->tensor.data == description.data ? 0 : size);
     return constant;
@@ -240,7 +240,7 @@ static ulna_value *decode_blocks(const ulna_tflite_scope *scope, ulna_flat_table
     ulna_value *steps = ulna_emit_cast(builder, ulna_tflite_raw(builder, stored), ULNA_FLOAT32);
     ulna_value *blocks = ulna_emit_reshape(builder, steps, ulna_emit_list(builder, -1, size));
     return ulna_emit_reshape(builder,
-                             ulna_emit_binary(builder, ULNA_MULTIPLY, blocks, scales, NULL),
+                             ulna_emit_binary(builder, ULNA_MULTIPLY, blocks, scales, nullptr),
                              ulna_emit_shape(builder, stored));
 }
 

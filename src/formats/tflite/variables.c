@@ -18,7 +18,7 @@ static bool same_key(const ulna_tflite_variable_key *a, const ulna_tflite_variab
 
 static void *grow(const ulna_tflite_scope *scope, void *array, size_t count, size_t size) {
     void *grown = ulna_region_grow(&scope->file->scratch, array, count, size);
-    if (grown == NULL) {
+    if (grown == nullptr) {
         ulna_builder_fail(scope->builder, ULNA_OUT_OF_MEMORY, "out of memory");
     }
     return grown;
@@ -30,7 +30,7 @@ ulna_tflite_variable *ulna_tflite_variable_of(const ulna_tflite_scope *scope,
     ulna_tflite_file *file = scope->file;
     const uint64_t comparison = 1 + (key.name.count + key.container.count) / BYTES_FOR_EACH_WORK;
     if (!ulna_tflite_spend(scope, file->variable_count * comparison)) {
-        return NULL;
+        return nullptr;
     }
     for (size_t index = 0; index < file->variable_count; index++) {
         if (same_key(&file->variables[index].key, &key)) {
@@ -39,8 +39,8 @@ ulna_tflite_variable *ulna_tflite_variable_of(const ulna_tflite_scope *scope,
     }
     ulna_tflite_variable *variables =
         grow(scope, file->variables, file->variable_count, sizeof *variables);
-    if (variables == NULL) {
-        return NULL;
+    if (variables == nullptr) {
+        return nullptr;
     }
     file->variables = variables;
     variables[file->variable_count] = (ulna_tflite_variable){.key = key};
@@ -77,15 +77,16 @@ static ulna_value *first_value(const ulna_tflite_scope *scope, size_t state) {
 
 ulna_value *ulna_tflite_parameter(const ulna_tflite_scope *scope, const ulna_tensor *like) {
     ulna_tensor description = *like;
-    description.data = NULL;
+    description.data = nullptr;
     ulna_value *value = ulna_graph_new_value(scope->builder->graph, &description);
-    return value != NULL ? value
-                         : ulna_builder_fail(scope->builder, ULNA_OUT_OF_MEMORY, "out of memory");
+    return value != nullptr
+               ? value
+               : ulna_builder_fail(scope->builder, ULNA_OUT_OF_MEMORY, "out of memory");
 }
 
 ulna_tflite_binding *ulna_tflite_bind(ulna_tflite_scope *scope, size_t state) {
     if (!ulna_tflite_spend(scope, scope->binding_count)) {
-        return NULL;
+        return nullptr;
     }
     for (size_t index = 0; index < scope->binding_count; index++) {
         if (scope->bindings[index].state == state) {
@@ -95,8 +96,8 @@ ulna_tflite_binding *ulna_tflite_bind(ulna_tflite_scope *scope, size_t state) {
     ulna_value *first = first_value(scope, state);
     ulna_tflite_binding *bindings =
         grow(scope, scope->bindings, scope->binding_count, sizeof *bindings);
-    if (bindings == NULL) {
-        return NULL;
+    if (bindings == nullptr) {
+        return nullptr;
     }
     scope->bindings = bindings;
     bindings[scope->binding_count] = (ulna_tflite_binding){state, first, first};
@@ -105,13 +106,14 @@ ulna_tflite_binding *ulna_tflite_bind(ulna_tflite_scope *scope, size_t state) {
 
 ulna_value *ulna_tflite_read_state(ulna_tflite_scope *scope, size_t state) {
     const ulna_tflite_binding *binding = ulna_tflite_bind(scope, state);
-    return binding != NULL ? binding->current
-                           : ulna_builder_fail(scope->builder, ULNA_INVALID_MODEL, "no such state");
+    return binding != nullptr
+               ? binding->current
+               : ulna_builder_fail(scope->builder, ULNA_INVALID_MODEL, "no such state");
 }
 
 void ulna_tflite_write_state(ulna_tflite_scope *scope, size_t state, ulna_value *value) {
     ulna_tflite_binding *binding = ulna_tflite_bind(scope, state);
-    if (binding == NULL) {
+    if (binding == nullptr) {
         return;
     }
     const ulna_tensor *held = &binding->first->tensor;

@@ -71,7 +71,7 @@ static ulna_status take_description(ulna_native_reader *reader, progress *file, 
     }
     file->checked = sizeof header;
     const uint64_t size = le64toh(header.description_size);
-    const unsigned char *data = NULL;
+    const unsigned char *data = nullptr;
     ULNA_TRY(take_part(file, size, le64toh(header.description_checksum), &data, error));
     reader->description = (ulna_protobuf){data, (size_t)size, &reader->is_damaged};
     ulna_native_check_fields(reader, reader->description, MODEL_END);
@@ -82,7 +82,7 @@ static ulna_status take_blobs(ulna_native_reader *reader, progress *file, ulna_e
     const ulna_native_messages blobs =
         ulna_native_children(reader, reader->description, MODEL_BLOB);
     reader->blobs = ulna_native_array(reader, blobs.count, sizeof *reader->blobs);
-    for (size_t index = 0; reader->blobs != NULL && index < blobs.count; index++) {
+    for (size_t index = 0; reader->blobs != nullptr && index < blobs.count; index++) {
         const ulna_protobuf message = blobs.items[index];
         ulna_native_check_fields(reader, message, BLOB_END);
         const uint64_t size = ulna_native_number(reader, message, BLOB_SIZE, ULNA_WIRE_VARINT);

@@ -22,10 +22,10 @@ static int32_t as_int32(ulna_native_reader *reader, uint64_t bits) {
 
 static void read_type(ulna_native_reader *reader, ulna_protobuf message, ulna_port *port) {
     port->foreign_type = ulna_native_text(reader, message, TENSOR_TYPE);
-    for (ulna_type type = 0; type < ULNA_TYPE_COUNT && port->foreign_type != NULL; type++) {
+    for (ulna_type type = 0; type < ULNA_TYPE_COUNT && port->foreign_type != nullptr; type++) {
         if (strcmp(port->foreign_type, ulna_type_name(type)) == 0) {
             port->tensor.type = type;
-            port->foreign_type = NULL;
+            port->foreign_type = nullptr;
         }
     }
 }
@@ -34,7 +34,7 @@ static ulna_shape read_shape(ulna_native_reader *reader, ulna_protobuf message) 
     ulna_native_check_fields(reader, message, SHAPE_END);
     const ulna_native_numbers dims =
         ulna_native_list(reader, message, SHAPE_DIMENSION, ULNA_WIRE_VARINT);
-    if (message.data == NULL || !ulna_native_require(reader, dims.count <= ULNA_MAX_RANK)) {
+    if (message.data == nullptr || !ulna_native_require(reader, dims.count <= ULNA_MAX_RANK)) {
         return (ulna_shape){.rank = ULNA_UNKNOWN};
     }
     ulna_shape shape = {(int32_t)dims.count};
@@ -53,7 +53,7 @@ static ulna_quantization read_quantization(ulna_native_reader *reader, ulna_prot
     int32_t *zero_points = ulna_native_array(reader, steps.count, sizeof *zero_points);
     if (!ulna_native_require(reader, zeros.count == 0 || zeros.count == steps.count) ||
         steps.count == 0) {
-        return (ulna_quantization){0};
+        return (ulna_quantization){};
     }
     for (size_t slice = 0; slice < steps.count; slice++) {
         scales[slice] = as_float(steps.items[slice]);
@@ -76,13 +76,13 @@ static bool holds_truths(ulna_native_blob *blob) {
 
 static void *read_data(ulna_native_reader *reader, uint64_t number, const ulna_tensor *tensor) {
     if (number == 0 || !ulna_native_require(reader, number <= reader->blob_count)) {
-        return NULL;
+        return nullptr;
     }
     ulna_native_blob *blob = &reader->blobs[number - 1];
-    const bool fits = ulna_tensor_validate(tensor, NULL) == ULNA_OK &&
+    const bool fits = ulna_tensor_validate(tensor, nullptr) == ULNA_OK &&
                       ulna_tensor_size(tensor) == blob->size &&
                       (tensor->type != ULNA_BOOL || holds_truths(blob));
-    return ulna_native_require(reader, fits) ? (void *)blob->data : NULL;
+    return ulna_native_require(reader, fits) ? (void *)blob->data : nullptr;
 }
 
 ulna_port ulna_native_tensor(ulna_native_reader *reader, ulna_protobuf message) {
@@ -92,7 +92,7 @@ ulna_port ulna_native_tensor(ulna_native_reader *reader, ulna_protobuf message) 
     read_type(reader, message, &port);
     tensor->shape = read_shape(reader, ulna_native_child(reader, message, TENSOR_SHAPE));
     tensor->quantization = read_quantization(reader, message);
-    if (port.foreign_type == NULL) {
+    if (port.foreign_type == nullptr) {
         tensor->data = read_data(
             reader, ulna_native_number(reader, message, TENSOR_BLOB, ULNA_WIRE_VARINT), tensor);
     }
@@ -102,7 +102,7 @@ ulna_port ulna_native_tensor(ulna_native_reader *reader, ulna_protobuf message) 
 /* ---- Primitives and attributes ---- */
 
 static bool set_choice(ulna_attributes *values, const ulna_attribute *attribute, const char *name) {
-    for (const ulna_choice *choice = attribute->choices; choice->name != NULL; choice++) {
+    for (const ulna_choice *choice = attribute->choices; choice->name != nullptr; choice++) {
         if (strcmp(choice->name, name) == 0) {
             return ulna_attribute_set(values, attribute, 0, choice->value);
         }
@@ -134,14 +134,15 @@ static ulna_status read_attribute(ulna_native_reader *reader, ulna_protobuf mess
     const char *choice = ulna_native_text(reader, message, ATTRIBUTE_CHOICE);
     const char *primitive = ulna_primitive_of(node->op)->name;
     const ulna_attribute *attribute = ulna_attributes_of(node->op);
-    while (attribute->name != NULL && strcmp(attribute->name, name) != 0) {
+    while (attribute->name != nullptr && strcmp(attribute->name, name) != 0) {
         attribute++;
     }
-    if (attribute->name == NULL) {
+    if (attribute->name == nullptr) {
         return ulna_fail(lack, ULNA_UNSUPPORTED, "primitive %s with %.100s", primitive, name);
     }
-    if (attribute->choices != NULL ? !set_choice(&node->attributes, attribute, choice)
-                                   : !set_numbers(reader, message, &node->attributes, attribute)) {
+    if (attribute->choices != nullptr
+            ? !set_choice(&node->attributes, attribute, choice)
+            : !set_numbers(reader, message, &node->attributes, attribute)) {
         return ulna_fail(lack, ULNA_UNSUPPORTED, "primitive %s with %s=%.100s", primitive, name,
                          choice[0] == '\0' ? "such numbers" : choice);
     }
@@ -159,8 +160,8 @@ ulna_status ulna_native_operation(ulna_native_reader *reader, ulna_protobuf mess
         return ulna_fail(lack, ULNA_UNSUPPORTED, "primitive %.100s", name);
     }
     memset(&node->attributes, 0, sizeof node->attributes);
-    for (const ulna_attribute *each = ulna_attributes_of(node->op); each->name != NULL; each++) {
-        if (each->choices != NULL) {
+    for (const ulna_attribute *each = ulna_attributes_of(node->op); each->name != nullptr; each++) {
+        if (each->choices != nullptr) {
             ulna_attribute_set(&node->attributes, each, 0, each->choices[0].value);
         }
     }

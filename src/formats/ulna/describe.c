@@ -28,7 +28,7 @@ static key key_of(uint64_t first, uint64_t second) {
 static void remember(ulna_native_writer *self, ulna_names *records, key name, record value) {
     const key *kept_name = ulna_region_copy(&self->scratch, &name, sizeof name);
     record *kept = ulna_region_copy(&self->scratch, &value, sizeof value);
-    self->description.has_failed |= kept_name == NULL || kept == NULL ||
+    self->description.has_failed |= kept_name == nullptr || kept == nullptr ||
                                     !ulna_names_put(records, &self->scratch, kept_name->text, kept);
 }
 
@@ -37,7 +37,7 @@ static void remember(ulna_native_writer *self, ulna_names *records, key name, re
 static size_t add_blob(ulna_native_writer *self, ulna_buffer blob, uint64_t checksum) {
     ulna_buffer *blobs =
         ulna_region_grow(&self->scratch, self->blobs, self->blob_count, sizeof blob);
-    if (blobs == NULL) {
+    if (blobs == nullptr) {
         self->description.has_failed = true;
         return 0;
     }
@@ -55,13 +55,13 @@ static size_t blob_number(ulna_native_writer *self, const ulna_tensor *tensor) {
     const ulna_buffer blob = {tensor->data, ulna_tensor_size(tensor)};
     const key place = key_of((uintptr_t)blob.data, blob.size);
     const record *known = ulna_names_find(&self->blobs_by_place, place.text);
-    if (known != NULL) {
+    if (known != nullptr) {
         return known->number;
     }
     const uint64_t checksum = ulna_checksum(blob.data, blob.size);
     const key content = key_of(checksum, blob.size);
     known = ulna_names_find(&self->blobs_by_content, content.text);
-    const bool is_known = known != NULL && !self->description.has_failed &&
+    const bool is_known = known != nullptr && !self->description.has_failed &&
                           memcmp(self->blobs[known->number - 1].data, blob.data, blob.size) == 0;
     const record found = {is_known ? known->number : add_blob(self, blob, checksum)};
     remember(self, &self->blobs_by_place, place, found);
@@ -111,7 +111,7 @@ static void put_tensor(ulna_native_writer *self, uint32_t field, const ulna_tens
     if (ulna_is_quantized(tensor)) {
         put_quantization(out, &tensor->quantization);
     }
-    if (tensor->data != NULL) {
+    if (tensor->data != nullptr) {
         ulna_protobuf_put(out, TENSOR_BLOB, ULNA_WIRE_VARINT, blob_number(self, tensor));
     }
     ulna_protobuf_end(out, start);
@@ -119,15 +119,15 @@ static void put_tensor(ulna_native_writer *self, uint32_t field, const ulna_tens
 
 static void put_attribute(ulna_byte_stream *out, const ulna_attributes *values,
                           const ulna_attribute *attribute) {
-    const bool is_choice = attribute->choices != NULL;
-    const char *choice = is_choice ? ulna_attribute_choice(values, attribute) : NULL;
+    const bool is_choice = attribute->choices != nullptr;
+    const char *choice = is_choice ? ulna_attribute_choice(values, attribute) : nullptr;
     const size_t extent = is_choice ? 0 : ulna_attribute_extent(values, attribute);
-    if (choice == NULL && extent == 0) {
+    if (choice == nullptr && extent == 0) {
         return;
     }
     const size_t start = ulna_protobuf_begin(out, NODE_ATTRIBUTE);
     ulna_protobuf_put_text(out, ATTRIBUTE_NAME, attribute->name);
-    if (choice != NULL) {
+    if (choice != nullptr) {
         ulna_protobuf_put_text(out, ATTRIBUTE_CHOICE, choice);
     } else {
         const bool is_real = attribute->kind == ULNA_ATTRIBUTE_FLOAT;
@@ -156,7 +156,8 @@ static void put_inputs(ulna_byte_stream *out, uint32_t field, const ulna_node *n
     const size_t start = ulna_protobuf_begin(out, field);
     for (size_t index = 0; index < node->input_count; index++) {
         const ulna_value *input = node->inputs[index];
-        ulna_protobuf_pack(out, ULNA_WIRE_VARINT, input == NULL ? 0 : values->numbers[input->id]);
+        ulna_protobuf_pack(out, ULNA_WIRE_VARINT,
+                           input == nullptr ? 0 : values->numbers[input->id]);
     }
     ulna_protobuf_end(out, start);
 }
@@ -178,13 +179,13 @@ static void put_node(ulna_native_writer *self, const ulna_node *node, numbering 
         put_tensor(self, NODE_OUTPUT, &output);
         values->numbers[node->outputs[index]->id] = ++values->count;
     }
-    for (const ulna_attribute *each = ulna_attributes_of(node->op); each->name != NULL; each++) {
+    for (const ulna_attribute *each = ulna_attributes_of(node->op); each->name != nullptr; each++) {
         put_attribute(out, &node->attributes, each);
     }
     for (size_t index = 0; index < ULNA_MAX_BODIES; index++) {
         const record *body =
-            node->bodies[index] == NULL ? NULL : find_body(self, node->bodies[index]);
-        if (body != NULL) {
+            node->bodies[index] == nullptr ? nullptr : find_body(self, node->bodies[index]);
+        if (body != nullptr) {
             ulna_protobuf_put(out, NODE_BODY, ULNA_WIRE_VARINT, body->number);
         }
     }
@@ -208,7 +209,7 @@ static void put_graph(ulna_native_writer *self, uint32_t field, const ulna_graph
                       size_t state_count) {
     ulna_byte_stream *out = &self->description;
     numbering values = {0, ulna_region_array(&self->scratch, graph->value_count, sizeof(size_t))};
-    if (values.numbers == NULL) {
+    if (values.numbers == nullptr) {
         out->has_failed = true;
         return;
     }
@@ -219,11 +220,11 @@ static void put_graph(ulna_native_writer *self, uint32_t field, const ulna_graph
         }
         values.numbers[graph->inputs[index]->id] = ++values.count;
     }
-    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+    for (const ulna_node *node = graph->first; node != nullptr; node = node->next) {
         put_constants(self, node, &values);
     }
     put_constants(self, &graph->results, &values);
-    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+    for (const ulna_node *node = graph->first; node != nullptr; node = node->next) {
         put_node(self, node, &values);
     }
     put_inputs(out, GRAPH_OUTPUT, &graph->results, &values);
@@ -234,15 +235,16 @@ static void put_graph(ulna_native_writer *self, uint32_t field, const ulna_graph
  * how deeply they nest, or a number past the limit. */
 static size_t put_bodies(ulna_native_writer *self, const ulna_graph *graph, size_t level) {
     size_t depth = level > MOST_BODY_DEPTH ? level : 0;
-    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
-        for (size_t index = 0; index < ULNA_MAX_BODIES && node->bodies[index] != NULL; index++) {
+    for (const ulna_node *node = graph->first; node != nullptr; node = node->next) {
+        for (size_t index = 0; index < ULNA_MAX_BODIES && node->bodies[index] != nullptr; index++) {
             if (depth > MOST_BODY_DEPTH || self->description.has_failed) {
                 return depth;
             }
             const ulna_graph *body = node->bodies[index];
             const record *known = find_body(self, body);
-            const size_t inner = known != NULL ? known->depth : put_bodies(self, body, level + 1);
-            if (known == NULL) {
+            const size_t inner =
+                known != nullptr ? known->depth : put_bodies(self, body, level + 1);
+            if (known == nullptr) {
                 put_graph(self, SIGNATURE_BODY, body, 0);
                 remember(self, &self->bodies, key_of((uintptr_t)body, 0),
                          (record){self->bodies.count + 1, inner});
@@ -259,7 +261,7 @@ static ulna_status put_signature(ulna_native_writer *self, const ulna_entry *ent
     const ulna_signature *signature = &entry->signature;
     const size_t start = ulna_protobuf_begin(out, MODEL_SIGNATURE);
     ulna_protobuf_put_text(out, SIGNATURE_NAME, signature->name);
-    self->bodies = (ulna_names){0};
+    self->bodies = (ulna_names){};
     if (put_bodies(self, entry->graph, 0) > MOST_BODY_DEPTH) {
         return ulna_fail(error, ULNA_UNSUPPORTED, "control flow nests more than %d deep",
                          MOST_BODY_DEPTH);

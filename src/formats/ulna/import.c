@@ -27,10 +27,10 @@ static void fail_as_newer(const scope *self, const char *kind, const char *name)
 
 static ulna_tensor read_tensor(const scope *self, ulna_protobuf message, bool has_data) {
     const ulna_port port = ulna_native_tensor(self->reader, message);
-    if (port.foreign_type != NULL) {
+    if (port.foreign_type != nullptr) {
         fail_as_newer(self, "type ", port.foreign_type);
     } else {
-        ulna_native_require(self->reader, has_data == (port.tensor.data != NULL));
+        ulna_native_require(self->reader, has_data == (port.tensor.data != nullptr));
     }
     return port.tensor;
 }
@@ -38,7 +38,7 @@ static ulna_tensor read_tensor(const scope *self, ulna_protobuf message, bool ha
 static void define(scope *self, ulna_value *value) {
     ulna_value **values = ulna_region_grow(&self->reader->scratch, self->values, self->value_count,
                                            sizeof(ulna_value *));
-    if (values == NULL) {
+    if (values == nullptr) {
         ulna_builder_fail(self->builder, ULNA_OUT_OF_MEMORY, "out of memory");
         return;
     }
@@ -80,7 +80,7 @@ static void read_node(scope *self, ulna_protobuf message) {
     ulna_native_check_fields(reader, message, NODE_END);
     ulna_builder_label(self->builder, ulna_native_text(reader, message, NODE_NAME),
                        ulna_native_text(reader, message, NODE_OPERATOR));
-    ulna_node_description node = {0};
+    ulna_node_description node = {};
     ulna_error lack;
     if (ulna_native_operation(reader, message, &node, &lack) != ULNA_OK) {
         fail_as_newer(self, "", lack.message);
@@ -95,11 +95,11 @@ static void read_node(scope *self, ulna_protobuf message) {
     node.results = results;
     node.result_count = outputs.count;
     /* A node has an output for each of its body's, so a short node could ask for many. */
-    if (node.bodies[0] != NULL) {
+    if (node.bodies[0] != nullptr) {
         ulna_native_require(reader,
                             node.bodies[0]->graph->results.input_count <= outputs.count + 1);
     }
-    ulna_value *first = is_sound(self) ? ulna_add_node(self->builder, &node) : NULL;
+    ulna_value *first = is_sound(self) ? ulna_add_node(self->builder, &node) : nullptr;
     for (size_t index = 0; is_sound(self) && index < outputs.count; index++) {
         define(self, ulna_value_sibling(self->builder, first, index));
     }
@@ -109,7 +109,7 @@ static void read_node(scope *self, ulna_protobuf message) {
 static void read_graph(scope *self, ulna_protobuf message, size_t state_count) {
     ulna_native_reader *reader = self->reader;
     ulna_native_check_fields(reader, message, GRAPH_END);
-    define(self, NULL);
+    define(self, nullptr);
     const ulna_native_messages inputs = ulna_native_children(reader, message, GRAPH_INPUT);
     for (size_t index = 0; is_sound(self) && index < inputs.count; index++) {
         const ulna_tensor input = read_tensor(self, inputs.items[index], false);
@@ -121,13 +121,14 @@ static void read_graph(scope *self, ulna_protobuf message, size_t state_count) {
     const ulna_native_messages constants = ulna_native_children(reader, message, GRAPH_CONSTANT);
     for (size_t index = 0; is_sound(self) && index < constants.count; index++) {
         const ulna_tensor constant = read_tensor(self, constants.items[index], true);
-        define(self, is_sound(self) ? ulna_add_borrowed_constant(self->builder, &constant) : NULL);
+        define(self,
+               is_sound(self) ? ulna_add_borrowed_constant(self->builder, &constant) : nullptr);
     }
     const ulna_native_messages nodes = ulna_native_children(reader, message, GRAPH_NODE);
     for (size_t index = 0; is_sound(self) && index < nodes.count; index++) {
         read_node(self, nodes.items[index]);
     }
-    ulna_builder_label(self->builder, NULL, NULL);
+    ulna_builder_label(self->builder, nullptr, nullptr);
 }
 
 static void read_all_bodies(scope *main, ulna_protobuf signature) {
@@ -143,7 +144,7 @@ static void read_all_bodies(scope *main, ulna_protobuf signature) {
         size_t count = 0;
         ulna_value **outputs = look_up(body, graphs.items[main->body_count], GRAPH_OUTPUT, &count);
         for (size_t index = 0; index < count; index++) {
-            ulna_add_output(body->builder, outputs[index], NULL);
+            ulna_add_output(body->builder, outputs[index], nullptr);
         }
     }
 }
@@ -179,10 +180,10 @@ static const char **read_keys(const scope *main, ulna_protobuf signature, uint32
                               size_t count) {
     const ulna_native_messages texts = ulna_native_children(main->reader, signature, field);
     if (!is_sound(main) || !ulna_native_require(main->reader, texts.count == count)) {
-        return NULL;
+        return nullptr;
     }
     const char **keys = ulna_builder_array(main->builder, count, sizeof *keys);
-    for (size_t index = 0; keys != NULL && index < count; index++) {
+    for (size_t index = 0; keys != nullptr && index < count; index++) {
         keys[index] = keep_text(main, texts.items[index]);
     }
     return keys;

@@ -53,16 +53,16 @@ enum { SHAPE_DIMENSION = 1, SHAPE_END };
 enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_INTEGER, ATTRIBUTE_REAL, ATTRIBUTE_CHOICE, ATTRIBUTE_END };
 
 /* Enumerators that files hold as places in a list, and not by name. */
-_Static_assert(ULNA_RECURRENCE_GATES == 0 && ULNA_RECURRENCE_WEIGHTS == 1 &&
-                   ULNA_RECURRENCE_HIDDEN == 2 && ULNA_RECURRENCE_CELL == 3 &&
-                   ULNA_RECURRENCE_LENGTHS == 4 && ULNA_RECURRENCE_CANDIDATE_BIAS == 5 &&
-                   ULNA_RECURRENCE_PEEPHOLES == 6 && ULNA_RECURRENCE_NORM_SCALE == 7 &&
-                   ULNA_RECURRENCE_NORM_BIAS == 8 && ULNA_RECURRENCE_PROJECTION == 9 &&
-                   ULNA_RECURRENCE_PROJECTION_BIAS == 10,
-               "files hold a recurrence's inputs in this order: add new ones at the end");
-_Static_assert(ULNA_GATE_INPUT == 0 && ULNA_GATE_FORGET == 1 && ULNA_GATE_CELL == 2 &&
-                   ULNA_GATE_OUTPUT == 3,
-               "files hold an LSTM's weights in this order");
-_Static_assert(ULNA_UNKNOWN + 1 == 0, "files hold an open dimension as -1");
+static_assert(ULNA_RECURRENCE_GATES == 0 && ULNA_RECURRENCE_WEIGHTS == 1 &&
+                  ULNA_RECURRENCE_HIDDEN == 2 && ULNA_RECURRENCE_CELL == 3 &&
+                  ULNA_RECURRENCE_LENGTHS == 4 && ULNA_RECURRENCE_CANDIDATE_BIAS == 5 &&
+                  ULNA_RECURRENCE_PEEPHOLES == 6 && ULNA_RECURRENCE_NORM_SCALE == 7 &&
+                  ULNA_RECURRENCE_NORM_BIAS == 8 && ULNA_RECURRENCE_PROJECTION == 9 &&
+                  ULNA_RECURRENCE_PROJECTION_BIAS == 10,
+              "files hold a recurrence's inputs in this order: add new ones at the end");
+static_assert(ULNA_GATE_INPUT == 0 && ULNA_GATE_FORGET == 1 && ULNA_GATE_CELL == 2 &&
+                  ULNA_GATE_OUTPUT == 3,
+              "files hold an LSTM's weights in this order");
+static_assert(ULNA_UNKNOWN + 1 == 0, "files hold an open dimension as -1");
 
 #endif

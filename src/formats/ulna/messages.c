@@ -2,8 +2,8 @@
 #include "formats/ulna/reader.h"
 
 static void *allocated(ulna_native_reader *reader, void *memory) {
-    reader->is_out_of_memory |= memory == NULL;
-    reader->is_damaged |= memory == NULL; /* which stops every cursor */
+    reader->is_out_of_memory |= memory == nullptr;
+    reader->is_damaged |= memory == nullptr; /* which stops every cursor */
     return memory;
 }
 
@@ -33,12 +33,12 @@ static bool next_numbered(ulna_protobuf *message, uint32_t number, ulna_protobuf
 
 ulna_native_messages ulna_native_children(ulna_native_reader *reader, ulna_protobuf message,
                                           uint32_t field) {
-    ulna_native_messages list = {0};
+    ulna_native_messages list = {};
     for (ulna_protobuf_field found; next_numbered(&message, field, &found);) {
         list.items = allocated(
             reader, ulna_region_grow(&reader->scratch, list.items, list.count, sizeof *list.items));
-        if (list.items == NULL) {
-            return (ulna_native_messages){0};
+        if (list.items == nullptr) {
+            return (ulna_native_messages){};
         }
         list.items[list.count++] = ulna_protobuf_bytes(found);
     }
@@ -48,7 +48,7 @@ ulna_native_messages ulna_native_children(ulna_native_reader *reader, ulna_proto
 ulna_protobuf ulna_native_child(ulna_native_reader *reader, ulna_protobuf message, uint32_t field) {
     ulna_protobuf child = {.is_damaged = &reader->is_damaged};
     for (ulna_protobuf_field found; next_numbered(&message, field, &found);) {
-        ulna_native_require(reader, child.data == NULL);
+        ulna_native_require(reader, child.data == nullptr);
         child = ulna_protobuf_bytes(found);
     }
     return child;
@@ -56,13 +56,13 @@ ulna_protobuf ulna_native_child(ulna_native_reader *reader, ulna_protobuf messag
 
 ulna_native_numbers ulna_native_list(ulna_native_reader *reader, ulna_protobuf message,
                                      uint32_t field, ulna_wire_type wire_type) {
-    ulna_native_numbers list = {0};
+    ulna_native_numbers list = {};
     for (ulna_protobuf_field found; next_numbered(&message, field, &found);) {
         for (uint64_t bits = 0; ulna_protobuf_take(&found, wire_type, &bits);) {
             list.items = allocated(
                 reader, ulna_region_grow(&reader->scratch, list.items, list.count, sizeof bits));
-            if (list.items == NULL) {
-                return (ulna_native_numbers){0};
+            if (list.items == nullptr) {
+                return (ulna_native_numbers){};
             }
             list.items[list.count++] = bits;
         }
@@ -80,8 +80,8 @@ uint64_t ulna_native_number(ulna_native_reader *reader, ulna_protobuf message, u
 const char *ulna_native_text(ulna_native_reader *reader, ulna_protobuf message, uint32_t field) {
     const ulna_protobuf bytes = ulna_native_child(reader, message, field);
     const char *text =
-        bytes.size == 0 ? NULL
+        bytes.size == 0 ? nullptr
                         : allocated(reader, ulna_region_text(&reader->scratch,
                                                              (const char *)bytes.data, bytes.size));
-    return text == NULL ? "" : text;
+    return text == nullptr ? "" : text;
 }

@@ -33,7 +33,7 @@ static ulna_status lay_out(layout *file, const ulna_model *model, ulna_error *er
     memcpy(file->header.magic, ULNA_NATIVE_MAGIC, sizeof file->header.magic);
     file->pieces =
         ulna_region_array(&writer->scratch, 2 * (1 + writer->blob_count), sizeof *file->pieces);
-    if (file->pieces == NULL) {
+    if (file->pieces == nullptr) {
         return ulna_fail_memory(error);
     }
     file->pieces[file->piece_count++] = (ulna_buffer){&file->header, sizeof file->header};
@@ -86,7 +86,7 @@ static ulna_status check_replaceable(const char *path, ulna_error *error) {
 }
 
 ulna_status ulna_model_save(const ulna_model *model, const char *path, ulna_error *error) {
-    if (path == NULL || path[0] == '\0') {
+    if (path == nullptr || path[0] == '\0') {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the path to save to is empty");
     }
     ULNA_TRY(check_replaceable(path, error));

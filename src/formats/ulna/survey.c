@@ -25,7 +25,7 @@ static void visit_output(visit *self, ulna_protobuf message) {
 
 static void visit_tensor(visit *self, ulna_protobuf message) {
     const char *type = ulna_native_tensor(&self->reader, message).foreign_type;
-    if (type != NULL) {
+    if (type != nullptr) {
         ulna_survey_missing(self->surveyor, "type", type);
     }
 }

@@ -124,8 +124,9 @@ typedef struct guarded {
 static guarded guard(const cpu_trial *trial, size_t size) {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
     const size_t usable = ulna_round_up(size + 1, page);
-    guarded memory = {mmap(NULL, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-                      usable + 2 * page};
+    guarded memory = {
+        mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+        usable + 2 * page};
     assert_true(memory.mapping != MAP_FAILED);
     assert_int_equal(mprotect(memory.mapping + page, usable, PROT_READ | PROT_WRITE), 0);
     memory.data = memory.mapping + page + (trial->seed % 2 == 0 ? usable - size : 0);
@@ -148,7 +149,7 @@ static bool observe(void *user, const ulna_layer *layer) {
     const char *kernel = watcher->trial->kernel;
     watcher->steps++;
     if (strcmp(layer->backend, "cpu") != 0 ||
-        (kernel != NULL && strncmp(layer->kernel, kernel, strlen(kernel)) != 0)) {
+        (kernel != nullptr && strncmp(layer->kernel, kernel, strlen(kernel)) != 0)) {
         fail_msg("seed %" PRIu64 ": %s ran on %s as %s", watcher->trial->seed, layer->operator_name,
                  layer->backend, layer->kernel);
     }
@@ -158,11 +159,11 @@ static bool observe(void *user, const ulna_layer *layer) {
 static void run(const cpu_trial *trial, const ulna_model *model, const ulna_tensor *inputs,
                 const ulna_tensor *output, const char *backend) {
     ulna_error error;
-    ulna_plan *plan = NULL;
-    ulna_session *session = NULL;
+    ulna_plan *plan = nullptr;
+    ulna_session *session = nullptr;
     /* Rewrites would take away the very cases that the kernels are to meet. */
     char rewrites[1024] = "";
-    for (size_t index = 0; ulna_rewrite_name(index) != NULL; index++) {
+    for (size_t index = 0; ulna_rewrite_name(index) != nullptr; index++) {
         if (strcmp(ulna_rewrite_name(index), "fuse-layers") != 0) {
             const size_t length = strlen(rewrites);
             (void)snprintf(rewrites + length, sizeof rewrites - length, "%s%s",
@@ -183,7 +184,7 @@ static void run(const cpu_trial *trial, const ulna_model *model, const ulna_tens
     const ulna_buffer buffer = {memset(output->data, POISON, ulna_tensor_size(output)),
                                 ulna_tensor_size(output)};
     const ulna_run_options options = {
-        .output_buffers = &buffer, .on_layer = is_cpu ? observe : NULL, .user = &watcher};
+        .output_buffers = &buffer, .on_layer = is_cpu ? observe : nullptr, .user = &watcher};
     require(trial, ulna_session_run(session, inputs, trial->input_count, &options, &error), &error);
     if (is_cpu && trial->step_count != 0 && watcher.steps != trial->step_count) {
         fail_msg("seed %" PRIu64 ": %zu steps ran, not %zu", trial->seed, watcher.steps,
@@ -260,7 +261,7 @@ static void check_instruction_sets(const cpu_trial *trial, const ulna_model *mod
     run(trial, model, inputs, &outputs[0], "reference");
     for (unsigned set = 0; set <= best; set++) {
         context->instruction_set = (ulna_instruction_set)set;
-        if (only != NULL && strcmp(only, ulna_context_instruction_set(context)) != 0) {
+        if (only != nullptr && strcmp(only, ulna_context_instruction_set(context)) != 0) {
             continue;
         }
         context->threads = 1;
@@ -289,7 +290,7 @@ static void check_device(const cpu_trial *trial, const ulna_model *model, const 
 
 static void check(cpu_trial *trial, ulna_value *result) {
     ulna_error error;
-    ulna_model *model = NULL;
+    ulna_model *model = nullptr;
     ulna_add_output(trial->builder, result, "result");
     require(trial, ulna_builder_finish(trial->builder, &model, &error), &error);
     ulna_tensor inputs[MOST_TRIAL_INPUTS];
@@ -307,7 +308,8 @@ static void check(cpu_trial *trial, ulna_value *result) {
         inputs[index].data =
             memcpy(memory[count].data, inputs[index].data, ulna_tensor_size(&inputs[index]));
     }
-    (trial->device != NULL ? check_device : check_instruction_sets)(trial, model, inputs, outputs);
+    (trial->device != nullptr ? check_device : check_instruction_sets)(trial, model, inputs,
+                                                                       outputs);
     for (size_t index = 0; index < count; index++) {
         munmap(memory[index].mapping, memory[index].mapped);
     }
@@ -316,22 +318,23 @@ static void check(cpu_trial *trial, ulna_value *result) {
 
 void run_trials(size_t count, ulna_value *(*build)(cpu_trial *)) {
     const char *rounds = getenv("ULNA_TEST_ROUNDS");
-    ulna_context *context = NULL;
+    ulna_context *context = nullptr;
     assert_int_equal(
-        ulna_context_create(&(ulna_context_options){.threads = THREADS}, &context, NULL), ULNA_OK);
-    count *= rounds == NULL ? 1 : strtoul(rounds, NULL, 10);
+        ulna_context_create(&(ulna_context_options){.threads = THREADS}, &context, nullptr),
+        ULNA_OK);
+    count *= rounds == nullptr ? 1 : strtoul(rounds, nullptr, 10);
     const char *device_trials = getenv("ULNA_TEST_OPENCL");
-    ulna_device *device = NULL;
+    ulna_device *device = nullptr;
     size_t stride = 1;
-    if (device_trials != NULL) {
+    if (device_trials != nullptr) {
         ulna_error error;
-        require(&(cpu_trial){0}, ulna_device_open(context, NULL, &device, &error), &error);
-        stride = ulna_divide_up(count, strtoul(device_trials, NULL, 10)) | 1;
+        require(&(cpu_trial){}, ulna_device_open(context, nullptr, &device, &error), &error);
+        stride = ulna_divide_up(count, strtoul(device_trials, nullptr, 10)) | 1;
     }
     for (uint64_t seed = 0; seed < count; seed += stride) {
         cpu_trial trial = {seed, seed * UINT64_C(0x9E3779B97F4A7C15), context, .magnitude = 1,
                            .device = device};
-        assert_int_equal(ulna_builder_create(context, &trial.builder, NULL), ULNA_OK);
+        assert_int_equal(ulna_builder_create(context, &trial.builder, nullptr), ULNA_OK);
         check(&trial, build(&trial));
     }
     ulna_device_free(device);

@@ -15,11 +15,11 @@ enum { MOST_INPUTS = 8, LISTING_SIZE = 2048, USUAL_SIZE = 6 };
 /* Each block's size is kept just before it. */
 static void *ledger_allocate(void *user, size_t size, size_t alignment) {
     ledger *counts = user;
-    void *block = NULL;
+    void *block = nullptr;
     assert_true(alignment <= ULNA_ALIGNMENT);
     if (++counts->calls == counts->failing_call ||
         posix_memalign(&block, ULNA_ALIGNMENT, ULNA_ALIGNMENT + size) != 0) {
-        return NULL;
+        return nullptr;
     }
     *(size_t *)block = size;
     counts->live_bytes += size;
@@ -41,7 +41,7 @@ ulna_allocator ledger_allocator(ledger *counts) {
 
 ulna_context *ledger_context(ledger *counts) {
     const ulna_context_options options = {.threads = 1, .allocator = ledger_allocator(counts)};
-    ulna_context *context = NULL;
+    ulna_context *context = nullptr;
     ulna_error error;
     assert_success(ulna_context_create(&options, &context, &error), &error);
     return context;
@@ -57,7 +57,7 @@ void assert_failure(ulna_status status, const ulna_error *error, ulna_status exp
                     const char *words) {
     assert_int_equal(status, expected);
     assert_int_equal(error->status, expected);
-    if (strstr(error->message, words) == NULL) {
+    if (strstr(error->message, words) == nullptr) {
         fail_msg("\"%s\" lacks \"%s\"", error->message, words);
     }
 }
@@ -76,24 +76,24 @@ void assert_holds(const ulna_tensor *tensor, ulna_shape shape, const float *valu
 }
 
 ulna_builder *start_model(ulna_context *context) {
-    ulna_builder *builder = NULL;
+    ulna_builder *builder = nullptr;
     ulna_error error;
     assert_success(ulna_builder_create(context, &builder, &error), &error);
     return builder;
 }
 
 ulna_model *finish_model(ulna_builder *builder, ulna_value *output) {
-    if (output != NULL) {
+    if (output != nullptr) {
         ulna_add_output(builder, output, "y");
     }
-    ulna_model *model = NULL;
+    ulna_model *model = nullptr;
     ulna_error error;
     assert_success(ulna_builder_finish(builder, &model, &error), &error);
     return model;
 }
 
 static trial plan_trial(const ulna_model *model, const ulna_plan_options *options) {
-    trial tried = {0};
+    trial tried = {};
     assert_success(ulna_plan_create(model, options, &tried.plan, &tried.error), &tried.error);
     assert_success(ulna_session_create(tried.plan, &tried.session, &tried.error), &tried.error);
     return tried;
@@ -113,7 +113,7 @@ void end_trial(trial *tried) {
 }
 
 const ulna_tensor *run_trial(trial *tried, const ulna_tensor *inputs, size_t count) {
-    assert_success(ulna_session_run(tried->session, inputs, count, NULL, &tried->error),
+    assert_success(ulna_session_run(tried->session, inputs, count, nullptr, &tried->error),
                    &tried->error);
     return ulna_session_output(tried->session, 0);
 }
@@ -163,16 +163,16 @@ ulna_value *seeded_floats(ulna_builder *builder, ulna_shape shape) {
 }
 
 ulna_value *apply(ulna_builder *builder, ulna_unary_function function, ulna_value *x) {
-    return ulna_emit_unary(builder, (ulna_unary_attributes){function}, x, NULL);
+    return ulna_emit_unary(builder, (ulna_unary_attributes){function}, x, nullptr);
 }
 
 ulna_value *bounded(ulna_builder *builder, ulna_value *x, float low, float high) {
-    return ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_CLAMP, low, high}, x, NULL);
+    return ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_CLAMP, low, high}, x, nullptr);
 }
 
 ulna_value *combine(ulna_builder *builder, ulna_binary_function function, ulna_value *a,
                     ulna_value *b) {
-    return ulna_emit_binary(builder, function, a, b, NULL);
+    return ulna_emit_binary(builder, function, a, b, nullptr);
 }
 
 ulna_value *with_number(ulna_builder *builder, ulna_binary_function function, ulna_value *x,
@@ -182,13 +182,13 @@ ulna_value *with_number(ulna_builder *builder, ulna_binary_function function, ul
 
 ulna_value *mean_over(ulna_builder *builder, ulna_value *x, ulna_value *axes) {
     const ulna_attributes mean = {.reduce = {ULNA_REDUCE_MEAN, .keep_axes = true}};
-    return ulna_emit(builder, ULNA_OP_REDUCE, &mean, ULNA_VALUES(x, axes), NULL);
+    return ulna_emit(builder, ULNA_OP_REDUCE, &mean, ULNA_VALUES(x, axes), nullptr);
 }
 
 ulna_value *convolved(ulna_builder *builder, ulna_value *image, int64_t size, int64_t channels) {
     ulna_value *weights =
         seeded_floats(builder, DIMS(channels, size, size, image->tensor.shape.dims[3]));
-    return ulna_emit(builder, ULNA_OP_CONVOLUTION, NULL, ULNA_VALUES(image, weights), NULL);
+    return ulna_emit(builder, ULNA_OP_CONVOLUTION, nullptr, ULNA_VALUES(image, weights), nullptr);
 }
 
 static void assert_alike(const ulna_tensor *a, const ulna_tensor *b) {
@@ -251,9 +251,9 @@ static void append(listing *list, const char *before, const char *text) {
 }
 
 static void list_graph(listing *list, const ulna_graph *graph) {
-    for (const ulna_node *node = graph->first; node != NULL; node = node->next) {
+    for (const ulna_node *node = graph->first; node != nullptr; node = node->next) {
         append(list, node == graph->first ? "" : " ", ulna_primitive_of(node->op)->name);
-        for (size_t index = 0; index < ULNA_MAX_BODIES && node->bodies[index] != NULL; index++) {
+        for (size_t index = 0; index < ULNA_MAX_BODIES && node->bodies[index] != nullptr; index++) {
             append(list, "", "(");
             list_graph(list, node->bodies[index]);
             append(list, "", ")");
@@ -279,7 +279,7 @@ static void check_and_free(ulna_model *model) {
 void assert_rewrites(ulna_builder *builder, ulna_value *output, const char *rewrite,
                      const char *primitives) {
     ulna_model *model = finish_model(builder, output);
-    const listing with = list_primitives(model, NULL);
+    const listing with = list_primitives(model, nullptr);
     const listing without = list_primitives(model, rewrite);
     assert_string_equal(with.text, primitives);
     assert_string_not_equal(without.text, primitives);
@@ -288,7 +288,7 @@ void assert_rewrites(ulna_builder *builder, ulna_value *output, const char *rewr
 
 void assert_leaves(ulna_builder *builder, ulna_value *output, const char *rewrite) {
     ulna_model *model = finish_model(builder, output);
-    const listing with = list_primitives(model, NULL);
+    const listing with = list_primitives(model, nullptr);
     const listing without = list_primitives(model, rewrite);
     assert_string_equal(with.text, without.text);
     check_and_free(model);

@@ -12,7 +12,7 @@
 #include "builder/emit.h"
 
 #define DIMS(...) ((ulna_shape){(int32_t)ULNA_COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
-#define NO_DIMS ((ulna_shape){0})
+#define NO_DIMS ((ulna_shape){})
 #define FLOATS(...) ((float[]){__VA_ARGS__})
 
 /* An allocator that counts, and can fail one chosen call. */
@@ -33,10 +33,10 @@ typedef struct trial {
     ulna_error error;
 } trial;
 
-/* With a NULL context the model gets one of its own. */
+/* With a null context the model gets one of its own. */
 ulna_builder *start_model(ulna_context *context);
 
-/* Each adds `output` unless it is NULL, and finishes the builder. */
+/* Each adds `output` unless it is null, and finishes the builder. */
 ulna_model *finish_model(ulna_builder *builder, ulna_value *output);
 trial start_trial(ulna_builder *builder, ulna_value *output, const ulna_plan_options *options);
 void end_trial(trial *tried);

@@ -91,7 +91,7 @@ INLINE void store_bytes(real_source reals, const void *job, const ulna_tensor *t
                         uint8_t *target, size_t count) {
     const uint8_t flip = tensor->type == ULNA_UINT8 ? 0x80 : 0;
     const int32_t zero_point = ulna_zero_point(tensor, 0) - flip;
-    vint steps[4] = {{0}};
+    vint steps[4] = {};
     size_t done = 0;
     for (; done + VECTOR_BYTES <= count; done += VECTOR_BYTES) {
         UNROLLED for (size_t index = 0; index < 4; index++) {
@@ -100,7 +100,7 @@ INLINE void store_bytes(real_source reals, const void *job, const ulna_tensor *t
         vbytes_store(target + done, vbytes_narrow(steps, zero_point) ^ flip);
     }
     if (done < count) {
-        vint last[4] = {{0}};
+        vint last[4] = {};
         for (size_t first = done; first < count; first += LANES) {
             last[(first - done) / LANES] = quantize(to, reals(job, first, count - first));
         }
@@ -247,7 +247,7 @@ INLINE const vtable *vtable_load(const uint8_t entries[256], vtable room[TABLE_P
 
 static void look_up(const uint8_t entries[256], const uint8_t *bytes, size_t count,
                     uint8_t *results) {
-    _Alignas(VECTOR_BYTES) vtable room[TABLE_PARTS];
+    alignas(VECTOR_BYTES) vtable room[TABLE_PARTS];
     const vtable *table = vtable_load(entries, room);
     size_t done = 0;
     for (; done + VECTOR_BYTES <= count; done += VECTOR_BYTES) {

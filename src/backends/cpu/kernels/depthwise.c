@@ -84,7 +84,7 @@ INLINE void fetch_ahead(const ulna_depthwise_row *row, strip place, size_t strid
                                (size_t)row->first_column * row->column_stride * sizeof(float);
     UNROLLED for (size_t line = 0; line < PIXELS * VECTOR_BYTES; line += CACHE_LINE) {
         prefetch_for_writing((uintptr_t)row->output + ahead + line);
-        if (row->residual != NULL) {
+        if (row->residual != nullptr) {
             prefetch((uintptr_t)row->residual + ahead + line);
         }
         UNROLLED for (size_t part = 0; part < stride * stride; part++) {
@@ -171,12 +171,12 @@ WINDOW(7, 1)
 
 static void convolve_row(const ulna_depthwise_row *row) {
     static void (*const SLIDING[MOST_TAPS + 1][3])(const ulna_depthwise_row *) = {
-        [3] = {NULL, convolve_3_by_1, convolve_3_by_2},
-        [5] = {NULL, convolve_5_by_1, convolve_5_by_2},
-        [7] = {NULL, convolve_7_by_1},
+        [3] = {nullptr, convolve_3_by_1, convolve_3_by_2},
+        [5] = {nullptr, convolve_5_by_1, convolve_5_by_2},
+        [7] = {nullptr, convolve_7_by_1},
     };
     if (row->dilation == 1 && row->taps <= MOST_TAPS && row->stride <= 2 &&
-        SLIDING[row->taps][row->stride] != NULL) {
+        SLIDING[row->taps][row->stride] != nullptr) {
         SLIDING[row->taps][row->stride](row);
     } else {
         convolve_0_by_0(row);

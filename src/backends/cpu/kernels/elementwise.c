@@ -31,7 +31,7 @@ INLINE vfloat gelu_by_tanh(vfloat x) {
 }
 
 INLINE vfloat apply_unary(ulna_unary_function function, float alpha, float beta, vfloat x) {
-    const vfloat zero = {0};
+    const vfloat zero = {};
     switch (function) {
     case ULNA_ABS:
         return vfloat_abs(x);

@@ -10,7 +10,7 @@
  */
 INLINE void activate(const ulna_float_epilogue *epilogue, size_t channel, size_t pixels,
                      size_t vectors, vfloat *sums) {
-    if (epilogue->slopes != NULL) {
+    if (epilogue->slopes != nullptr) {
         UNROLLED for (size_t index = 0; index < pixels * vectors; index++) {
             sums[index] = apply_slope(
                 sums[index], vfloat_load(epilogue->slopes + channel + index % vectors * LANES));
@@ -43,7 +43,7 @@ typedef struct pixel_run {
 /* Finishes and stores sums that already hold their bias. */
 INLINE void finish_pixels(const ulna_float_epilogue *epilogue, pixel_run run, size_t pixels,
                           vfloat *sums) {
-    if (run.residual != NULL) {
+    if (run.residual != nullptr) {
         size_t offset = run.offset;
         UNROLLED for (size_t pixel = 0; pixel < pixels; pixel++) {
             if (pixel < run.count) {

@@ -9,7 +9,7 @@ INLINE void finish(const tile_column *column, size_t first_row, size_t rows, siz
                    vfloat *sums) {
     const ulna_product_block *block = column->block;
     const uint32_t *offsets = block->output_offsets + first_row;
-    if (block->residual != NULL) {
+    if (block->residual != nullptr) {
         const uint8_t *residual =
             (const uint8_t *)block->residual + column->channel * sizeof(float);
         UNROLLED for (size_t row = 0; row < rows; row++) {

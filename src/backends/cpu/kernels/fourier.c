@@ -64,7 +64,7 @@ INLINE void take_pass(ulna_fourier_pass pass, size_t radix) {
             store_point(pass.target, radix * block + place, frequency_of(&pass, radix, inputs, 0));
             for (size_t frequency = 1; frequency < radix; frequency++) {
                 store_point(pass.target, radix * block + frequency * pass.done + place,
-                            plus_times((point){{0}}, frequency_of(&pass, radix, inputs, frequency),
+                            plus_times((point){}, frequency_of(&pass, radix, inputs, frequency),
                                        root_at(pass.roots, frequency * block)));
             }
         }

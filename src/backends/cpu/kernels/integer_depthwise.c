@@ -25,7 +25,7 @@ typedef struct panel {
 
 INLINE void finish(const panel *own, size_t vectors, const vint *sums, uint8_t *output) {
     const size_t channels = own->band.channels;
-    if (__builtin_expect(own->epilogue.scales == NULL, 0)) {
+    if (__builtin_expect(own->epilogue.scales == nullptr, 0)) {
         UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
             vfloat_store_upto(output + vector * VECTOR_BYTES, (vfloat)sums[vector],
                               vector + 1 < vectors ? LANES : channels - vector * LANES);
@@ -114,12 +114,13 @@ INLINE void convolve_panel(const ulna_depthwise_band *band, weight_place kept, s
     own.band = *band;
     own.epilogue = *band->epilogue;
     own.needs_bounding = needs_bounding(&own.epilogue);
-    uint32_t held_offsets[HELD_SEGMENTS] = {0};
+    uint32_t held_offsets[HELD_SEGMENTS] = {};
     UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
         const size_t channel = band->first_channel + vector * LANES;
         own.bias[vector] = vint_load(own.epilogue.bias + channel);
-        own.scales[vector] =
-            own.epilogue.scales == NULL ? (vfloat){0} : vfloat_load(own.epilogue.scales + channel);
+        own.scales[vector] = own.epilogue.scales == nullptr
+                                 ? (vfloat){}
+                                 : vfloat_load(own.epilogue.scales + channel);
     }
     if (kept != IN_MEMORY) {
         memcpy(held_offsets, band->segment_offsets, sizeof held_offsets);
@@ -171,7 +172,7 @@ PANEL_OF(4)
 static void convolve(const ulna_depthwise_band *band) {
     static void (*const BY_VECTORS[PANEL])(const ulna_depthwise_band *) = {convolve_1, convolve_2,
                                                                            convolve_3, convolve_4};
-    const size_t output_size = band->epilogue->scales == NULL ? sizeof(int32_t) : 1;
+    const size_t output_size = band->epilogue->scales == nullptr ? sizeof(int32_t) : 1;
     ulna_depthwise_band own = *band;
     for (size_t done = 0; done < band->channels; done += PANEL * LANES) {
         own.channels = ulna_min_size(PANEL * LANES, band->channels - done);

@@ -66,7 +66,7 @@ INLINE void add_row_sums(const tile_column *column, size_t first_row, size_t row
                          vint *sums) {
     const ulna_product_block *block = column->block;
     const int32_t *row_sums = block->row_sums + first_row;
-    if (block->integers->row_factors == NULL) {
+    if (block->integers->row_factors == nullptr) {
         UNROLLED for (size_t index = 0; index < rows * vectors; index++) {
             sums[index] += row_sums[index / vectors];
         }
@@ -93,10 +93,10 @@ INLINE void integer_tiles(const tile_column *given, size_t rows, size_t vectors)
             sums[index] = vint_load(bias + index % vectors * LANES);
         }
         accumulate(ULNA_INT8, column, first_row, rows, vectors, sums);
-        if (block.row_sums != NULL) {
+        if (block.row_sums != nullptr) {
             add_row_sums(column, first_row, rows, vectors, sums);
         }
-        if (__builtin_expect(epilogue.scales != NULL, 1)) {
+        if (__builtin_expect(epilogue.scales != nullptr, 1)) {
             finish_bytes(column, first_row, rows, vectors, sums);
         } else {
             vfloat words[TILE_SUMS];
@@ -135,7 +135,7 @@ static void sum_rows(const ulna_product_block *given, size_t length, int32_t fac
                      int32_t *sums) {
     const ulna_product_block block = *given;
     /* Weights of 1, ending where a segment does: for its whole vectors, then for the rest. */
-    int8_t ones[2 * WEIGHT_VECTOR_SIZE] = {0};
+    int8_t ones[2 * WEIGHT_VECTOR_SIZE] = {};
     memset(ones, 1, WEIGHT_VECTOR_SIZE);
     const size_t whole = (length - 1) / WEIGHT_VECTOR_SIZE;
     const vgroups all = vgroups_load_weights(ones);
@@ -147,7 +147,7 @@ static void sum_rows(const ulna_product_block *given, size_t length, int32_t fac
             vfloat_store(last_offsets, vfloat_load_part(offsets, block.rows - first));
             offsets = last_offsets;
         }
-        vint lanes[LANES] = {{0}};
+        vint lanes[LANES] = {};
         for (size_t segment = 0; segment < block.segment_count; segment++) {
             const uint8_t *input = (const uint8_t *)block.input + block.segment_offsets[segment];
             for (size_t vector = 0; vector <= whole; vector++, input += VECTOR_BYTES) {
@@ -216,7 +216,7 @@ static void finish_panel(int8_t *panel, size_t vectors, size_t steps, uint8_t fl
     }
     const uint32_t ones = DOT_DEPTH == 2 ? 0x00010001 : 0x01010101;
     for (size_t vector = 0; vector < vectors; vector++) {
-        vint lanes = {0};
+        vint lanes = {};
         for (size_t step = 0; step < steps; step++) {
             lanes =
                 vdot(lanes, vgroups_splat(&ones),

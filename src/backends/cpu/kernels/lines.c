@@ -70,7 +70,7 @@ INLINE void add_term(long_sum *sum, vfloat term) {
     sum->recent += term;
     if (__builtin_expect(++sum->terms % TERMS_BETWEEN_CARRIES == 0, 0)) {
         sum->carried += sum->recent;
-        sum->recent = (vfloat){0};
+        sum->recent = (vfloat){};
     }
 }
 
@@ -109,7 +109,7 @@ typedef struct holding {
     float *results;
     bool is_local;
     size_t pitch;
-    _Alignas(VECTOR_BYTES) float local[GROUP_ELEMENTS];
+    alignas(VECTOR_BYTES) float local[GROUP_ELEMENTS];
 } holding;
 
 INLINE void hold(holding *held, group own, size_t walk, size_t at, vfloat value) {
@@ -138,15 +138,15 @@ INLINE void softmax_group(const float *values, group own, float beta, bool is_lo
     const vfloat extremes = finish_group(FLOAT_MAXIMUM, own, totals) * sign;
     for (size_t walk = 0; walk < own.walks; walk++) {
         const vfloat extreme = for_walk(own, &extremes, walk);
-        long_sum sum = {0};
-        vfloat count = {0};
+        long_sum sum = {};
+        vfloat count = {};
         for (size_t at = 0; at < own.reach; at += own.step) {
             const vfloat exponent = (load_at(own, values, walk, at) - extreme) * rate;
             vfloat power =
                 is_logarithm ? vfloat_exp_negative(exponent) : vfloat_exp2_negative(exponent);
             hold(held, own, walk, at, is_logarithm ? exponent : power);
             if (is_logarithm) {
-                const vfloat one = vfloat_select(exponent == 0, vfloat_splat(1), (vfloat){0});
+                const vfloat one = vfloat_select(exponent == 0, vfloat_splat(1), (vfloat){});
                 count += trimmed(FLOAT_SUM, own, at, one);
                 power -= one;
             }
@@ -198,16 +198,16 @@ static void softmax(const ulna_float_lines *lines, const ulna_softmax_attributes
 }
 
 INLINE vfloat moment_term(vfloat value, const vfloat *mean) {
-    return mean == NULL ? value : (value - *mean) * (value - *mean);
+    return mean == nullptr ? value : (value - *mean) * (value - *mean);
 }
 
 /* Of the values or, given their means, of their squared distances from those. */
 INLINE vfloat sum_group(const float *values, group own, const vfloat *means) {
     vfloat totals[LANES];
     for (size_t walk = 0; walk < own.walks; walk++) {
-        const vfloat own_mean = means == NULL ? (vfloat){0} : for_walk(own, means, walk);
-        const vfloat *mean = means == NULL ? NULL : &own_mean;
-        long_sum sum = {0};
+        const vfloat own_mean = means == nullptr ? (vfloat){} : for_walk(own, means, walk);
+        const vfloat *mean = means == nullptr ? nullptr : &own_mean;
+        long_sum sum = {};
         size_t at = 0;
         for (; has_bundle(own, at); at += SUMS * own.step) {
             vfloat terms[SUMS];
@@ -231,7 +231,7 @@ INLINE void moments_of_lines(ulna_float_lines lines, bool is_along, bool centere
     for (size_t line = 0; line < lines.count;) {
         const group own = group_from(&lines, is_along, line);
         const vfloat mean =
-            centered ? sum_group(lines.values, own, NULL) / (float)lines.length : (vfloat){0};
+            centered ? sum_group(lines.values, own, nullptr) / (float)lines.length : (vfloat){};
         vfloat_store_upto(means + line, mean, own.lines);
         vfloat_store_upto(squares + line, sum_group(lines.values, own, &mean), own.lines);
         line += own.lines;
@@ -276,7 +276,7 @@ INLINE void standardize_rows(ulna_standardizing job, bool is_by_row, bool has_sc
 static void standardize(const ulna_standardizing *job) {
     if (!job->is_by_row) {
         standardize_rows(*job, false, false);
-    } else if (job->scales == NULL) {
+    } else if (job->scales == nullptr) {
         standardize_rows(*job, true, false);
     } else {
         standardize_rows(*job, true, true);
@@ -297,7 +297,7 @@ INLINE vint find_in_group(const float *values, group own, ulna_arg_reduce_attrib
     vfloat bests[LANES];
     vfloat found[LANES];
     for (size_t walk = 0; walk < own.walks; walk++) {
-        vint places = own.is_along ? vint_lane_numbers() * direction : (vint){0};
+        vint places = own.is_along ? vint_lane_numbers() * direction : (vint){};
         vint best = vint_splat(INT32_MIN);
         vint best_places = best;
         for (size_t at = 0; at < own.reach; at += own.step) {

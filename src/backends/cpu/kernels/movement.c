@@ -8,7 +8,7 @@ enum { LONG_RUN = 1024, TRANSPOSE_BLOCK = 16, WORD_SIZE = 4, MOST_PLANES = 4 };
 INLINE void copy_in_moves(ulna_runs runs, const int32_t *indices, size_t size, size_t width) {
     for (ptrdiff_t run = 0; run < (ptrdiff_t)runs.count; run++) {
         const uint8_t *source = (const uint8_t *)runs.source +
-                                (indices == NULL ? run : indices[run]) * runs.source_stride;
+                                (indices == nullptr ? run : indices[run]) * runs.source_stride;
         uint8_t *target = (uint8_t *)runs.target + run * runs.target_stride;
         for (size_t done = 0; done + width < size; done += width) {
             if (width == VECTOR_BYTES) {
@@ -61,7 +61,7 @@ static void fill(const ulna_runs *runs) {
         pattern |= pattern << 8 * size;
     }
     typedef uint64_t vlongs __attribute__((vector_size(VECTOR_BYTES)));
-    const vbytes repeated = (vbytes)(pattern + (vlongs){0});
+    const vbytes repeated = (vbytes)(pattern + (vlongs){});
     uint8_t *target = runs->target;
     const size_t total = runs->count * runs->size;
     for (size_t done = 0; done < total; done += VECTOR_BYTES) {
@@ -93,11 +93,11 @@ static void copy(const ulna_runs *runs) {
         rest.source_stride == 2 * WORD_SIZE) {
         copy_even_words(&rest);
     }
-    copy_runs(rest, NULL);
+    copy_runs(rest, nullptr);
 }
 
 static void gather(const ulna_runs *runs, const int32_t *indices) {
-    if (indices != NULL) {
+    if (indices != nullptr) {
         copy_runs(*runs, indices);
     }
 }
@@ -133,7 +133,7 @@ typedef uint8_t square_row __attribute__((vector_size(SQUARE_BYTES)));
 /* As vfloat_shuffle. */
 INLINE square_row shuffle_bytes(square_row a, square_row b, square_row order) {
 #if defined(__clang__)
-    square_row result = {0};
+    square_row result = {};
     UNROLLED for (size_t byte = 0; byte < SQUARE_BYTES; byte++) {
         result[byte] = order[byte] < SQUARE_BYTES ? a[order[byte]] : b[order[byte] - SQUARE_BYTES];
     }
@@ -145,7 +145,7 @@ INLINE square_row shuffle_bytes(square_row a, square_row b, square_row order) {
 
 /* The elements of one half of `a` and of `b`, by turns. */
 INLINE square_row zip(square_row a, square_row b, size_t size, size_t half) {
-    square_row order = {0};
+    square_row order = {};
     UNROLLED for (size_t byte = 0; byte < SQUARE_BYTES; byte++) {
         const size_t element = byte / size;
         order[byte] = (uint8_t)(element % 2 * SQUARE_BYTES + half * SQUARE_BYTES / 2 +
@@ -247,11 +247,11 @@ INLINE size_t regrouped_byte(regrouping how, size_t row, size_t byte) {
 INLINE square_row regroup(regrouping how, const square_row *inputs, size_t row) {
     square_row picked = inputs[0];
     UNROLLED for (size_t input = 1; input < how.planes; input++) {
-        square_row order = {0};
+        square_row order = {};
         UNROLLED for (size_t byte = 0; byte < SQUARE_BYTES; byte++) {
             const size_t from = regrouped_byte(how, row, byte);
             order[byte] =
-                (uint8_t)(from / SQUARE_BYTES == input ? SQUARE_BYTES + from % SQUARE_BYTES
+                (uint8_t)(from / SQUARE_BYTES == input        ? SQUARE_BYTES + from % SQUARE_BYTES
                           : from < SQUARE_BYTES && input == 1 ? from
                                                               : byte);
         }

@@ -38,7 +38,7 @@ INLINE vfloat sum_tile(const strip *own, const uint32_t *offsets, size_t channel
     const float *weights = block->weights;
     vfloat sums[LANES];
     UNROLLED for (size_t index = 0; index < LANES; index++) {
-        sums[index] = (vfloat){0};
+        sums[index] = (vfloat){};
     }
     for (size_t segment = 0; segment < block->segment_count; segment++) {
         const uint8_t *input = (const uint8_t *)block->input + block->segment_offsets[segment];
@@ -67,8 +67,8 @@ INLINE void multiply_strip(const strip *own, size_t channels, size_t pitch) {
             offsets = last_offsets;
         }
         vfloat sum = sum_tile(own, offsets, channels, pitch) + vfloat_load(own->bias);
-        float values[LANES] = {0};
-        if (block.residual != NULL) {
+        float values[LANES] = {};
+        if (block.residual != nullptr) {
             for (size_t row = 0; row < rows; row++) {
                 memcpy(values + row * pitch,
                        (const uint8_t *)block.residual + block.output_offsets[first + row], size);
@@ -98,7 +98,7 @@ static void multiply(const ulna_product_block *block) {
                                                                       multiply_3, multiply_4};
     const ulna_float_epilogue *floats = block->floats;
     strip own = {*block, block->segment_count * ulna_round_up(block->steps, LANES), *floats};
-    own.epilogue.slopes = floats->slopes == NULL ? NULL : own.slopes;
+    own.epilogue.slopes = floats->slopes == nullptr ? nullptr : own.slopes;
     for (size_t done = 0, channels = 0; done < block->channels; done += channels) {
         const size_t left = block->channels - done;
         channels = ulna_divide_up(left, ulna_divide_up(left, MOST_CHANNELS));
@@ -107,11 +107,12 @@ static void multiply(const ulna_product_block *block) {
                 block->first_channel + done +
                 ulna_min_size(lane & (channels == 3 ? 3 : channels - 1), channels - 1);
             own.bias[lane] = floats->bias[channel];
-            own.slopes[lane] = floats->slopes == NULL ? 0 : floats->slopes[channel];
+            own.slopes[lane] = floats->slopes == nullptr ? 0 : floats->slopes[channel];
         }
         own.block.weights = (const float *)block->weights + done * own.channel_size;
         own.block.output = (float *)block->output + done;
-        own.block.residual = block->residual == NULL ? NULL : (const float *)block->residual + done;
+        own.block.residual =
+            block->residual == nullptr ? nullptr : (const float *)block->residual + done;
         BY_CHANNELS[channels - 1](&own);
     }
 }

@@ -158,7 +158,7 @@ INLINE void widen_range(vfloat bounds[2], vfloat values) {
 
 static void find_range(const float *values, size_t count, float extremes[2]) {
     /* The least is found as the greatest of the negated. */
-    vfloat bounds[FOLD_VECTORS][2] = {{{0}}};
+    vfloat bounds[FOLD_VECTORS][2] = {{}};
     size_t done = 0;
     for (; done + FOLD_VECTORS * LANES <= count; done += FOLD_VECTORS * LANES) {
         UNROLLED for (size_t vector = 0; vector < FOLD_VECTORS; vector++) {

@@ -24,7 +24,7 @@ INLINE void spread_lines(ulna_spreading job, size_t taps, bool has_weights) {
 }
 
 static void spread(const ulna_spreading *job) {
-    if (job->weights == NULL) {
+    if (job->weights == nullptr) {
         spread_lines(*job, 1, false);
     } else if (job->taps == 2) {
         spread_lines(*job, 2, true);

@@ -29,7 +29,7 @@ INLINE void fill(uint8_t *target, size_t size, vbytes padding) {
 }
 
 INLINE line_rows find_rows(staged_form form, const ulna_staging *staging, size_t line) {
-    line_rows found = {0};
+    line_rows found = {};
     UNROLLED for (size_t row = 0; row < form.rows; row++) {
         const size_t y = staging->top + staging->rows[line] + row * staging->dilation;
         const bool is_inside = y < staging->height;

@@ -111,7 +111,7 @@ INLINE void take_turns(pass own, size_t steps, tile_column *column, tile_state *
 INLINE void take_float16_runs(pass own, size_t steps, tile_column *column, tile_state *tile,
                               vint *sums) {
     for (size_t done = 0; done < steps; done += FLOAT16_RUN_STEPS) {
-        vint run[TILE_SUMS] = {{0}};
+        vint run[TILE_SUMS] = {};
         take_turns(own, ulna_min_size(steps - done, FLOAT16_RUN_STEPS), column, tile, run);
         UNROLLED for (size_t index = 0; index < own.rows * columns_of(own.type, own.vectors);
                       index++) {
@@ -124,7 +124,7 @@ INLINE void take_float16_runs(pass own, size_t steps, tile_column *column, tile_
 INLINE void take_float16_blocks(pass own, tile_column *column, tile_state *tile, vint *totals) {
     const size_t columns = columns_of(own.type, own.vectors);
     for (size_t done = 0; done < own.count; done += FLOAT16_BLOCK_STEPS) {
-        vint sums[TILE_SUMS] = {{0}};
+        vint sums[TILE_SUMS] = {};
         take_float16_runs(own, ulna_min_size(own.count - done, FLOAT16_BLOCK_STEPS), column, tile,
                           sums);
         __asm__("" : : "r"(totals) : "memory");
@@ -171,7 +171,7 @@ INLINE void accumulate(ulna_type type, tile_column *column, size_t first_row, si
     const size_t count = (rows + paired_rows % 2) * vectors;
     vint sums[TILE_SUMS];
     UNROLLED for (size_t index = 0; index < count; index++) {
-        sums[index] = index < rows * vectors ? vint_load((vint *)registers + index) : (vint){0};
+        sums[index] = index < rows * vectors ? vint_load((vint *)registers + index) : (vint){};
     }
     if (leading > 0) {
         swap_pairs(paired_rows, vectors, sums);

@@ -107,15 +107,15 @@ INLINE void vint_store(void *target, vint value) {
 }
 
 INLINE vfloat vfloat_splat(float value) {
-    return value - (vfloat){0};
+    return value - (vfloat){};
 }
 
 INLINE vint vint_splat(int32_t value) {
-    return value + (vint){0};
+    return value + (vint){};
 }
 
 INLINE vbytes vbytes_splat(uint8_t value) {
-    return value + (vbytes){0};
+    return value + (vbytes){};
 }
 
 INLINE vint vint_splat_from(const void *source) {
@@ -131,7 +131,7 @@ INLINE vfloat vfloat_splat_from(const void *source) {
 }
 
 INLINE vint vint_lane_numbers(void) {
-    vint numbers = {0};
+    vint numbers = {};
     UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
         numbers[lane] = (int32_t)lane;
     }
@@ -157,7 +157,7 @@ INLINE vfloat vfloat_copy_sign(vfloat magnitude, vfloat sign) {
 #if !defined(ULNA_TARGET_AVX512)
 /* The first `size` bytes, fewer than a vector; a load gives zeros after them. */
 INLINE vbytes vbytes_load_part(const void *source, size_t size) {
-    uint8_t bytes[VECTOR_BYTES] = {0};
+    uint8_t bytes[VECTOR_BYTES] = {};
     copy_short(bytes, source, size);
     return vbytes_load(bytes);
 }
@@ -194,7 +194,7 @@ INLINE vint vint_select(vint mask, vint if_set, vint if_clear) {
 INLINE vfloat vfloat_shuffle(vfloat a, vfloat b, vint order) {
 #if defined(__clang__)
     /* Clang has no shuffle by a vector of indices, but finds one in this loop. */
-    vfloat result = {0};
+    vfloat result = {};
     UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
         const size_t from = (size_t)order[lane] % (2 * LANES);
         result[lane] = from < LANES ? a[from] : b[from - LANES];

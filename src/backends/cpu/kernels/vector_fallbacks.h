@@ -33,7 +33,7 @@ INLINE vint vint_from_nearest(vfloat x) {
 
 INLINE vfloat vfloat_load_float16(const void *source) {
     const vint bits = vint_load_int16(source);
-    vfloat values = {0};
+    vfloat values = {};
     for (size_t lane = 0; lane < LANES; lane++) {
         values[lane] = ulna_float16_decode((uint16_t)bits[lane]);
     }
@@ -47,7 +47,7 @@ INLINE void vfloat_store_float16(uint16_t *target, vfloat values) {
 }
 
 INLINE vbytes vbytes_look_up(const uint8_t table[256], vbytes indices) {
-    vbytes results = {0};
+    vbytes results = {};
     for (size_t index = 0; index < VECTOR_BYTES; index++) {
         results[index] = table[indices[index]];
     }

@@ -83,7 +83,7 @@ INLINE vfloat vfloat_exp2_plus(vfloat x, vfloat addend) {
 }
 
 INLINE vfloat vfloat_exp2_negative(vfloat x) {
-    return vfloat_exp2_plus(vfloat_max(vfloat_splat(-EXPONENT_BIAS), x), (vfloat){0});
+    return vfloat_exp2_plus(vfloat_max(vfloat_splat(-EXPONENT_BIAS), x), (vfloat){});
 }
 
 /* 1 + exp(-x), which is infinite from x = -88.4 down. */
@@ -104,8 +104,8 @@ INLINE vfloat vfloat_gelu(vfloat x) {
                                 -1};
     const vfloat size = vfloat_min(vfloat_splat(6), vfloat_abs(x));
     const vfloat share =
-        vfloat_exp2_plus(vfloat_polynomial(size, FIT, ULNA_COUNT(FIT)), (vfloat){0});
-    return vfloat_fma(-size, share, vfloat_max((vfloat){0}, x));
+        vfloat_exp2_plus(vfloat_polynomial(size, FIT, ULNA_COUNT(FIT)), (vfloat){});
+    return vfloat_fma(-size, share, vfloat_max((vfloat){}, x));
 }
 
 INLINE vfloat vfloat_sigmoid(vfloat x) {

@@ -10,7 +10,7 @@ enum { SCORES, VALUES, PRODUCTS, SCORES_SIZE = ULNA_SECOND_CACHE / 8, LEAST_ROWS
 
 typedef struct attention_plan {
     const ulna_part *parts[PRODUCTS];
-    const ulna_chain *chains[PRODUCTS]; /* before the softmax and after it; either may be NULL */
+    const ulna_chain *chains[PRODUCTS]; /* before the softmax and after it; either may be null */
     ulna_softmax_attributes softmax;
     ulna_slot output;
     size_t rows_a_turn;
@@ -22,7 +22,7 @@ static const ulna_node *past_chain(const void *compiler, const ulna_value **valu
     size_t operands = 1;
     for (size_t steps = 0; steps < ULNA_MOST_STEPS / 2; steps++) {
         const ulna_node *reader = ulna_cpu_free_reader(compiler, *value);
-        if (reader == NULL || !ulna_chain_can_compute(reader)) {
+        if (reader == nullptr || !ulna_chain_can_compute(reader)) {
             return reader;
         }
         operands += reader->input_count - 1;
@@ -32,7 +32,7 @@ static const ulna_node *past_chain(const void *compiler, const ulna_value **valu
         }
         *value = reader->outputs[0];
     }
-    return NULL;
+    return nullptr;
 }
 
 static void multiply_rows(const ulna_part *part, const ulna_turns *turns, size_t set,
@@ -46,7 +46,7 @@ static void multiply_rows(const ulna_part *part, const ulna_turns *turns, size_t
                           rows * (size_t)part->convolution->geometry.input_channels * sizeof(float),
                       .output = output,
                       .scratch = turns->scratch};
-    ulna_part_select_weights(part, turns->frame, set, &tile, NULL);
+    ulna_part_select_weights(part, turns->frame, set, &tile, nullptr);
     part->method->compute(part, &tile);
 }
 
@@ -81,10 +81,10 @@ static void attend(const void *state, const ulna_turns *turns) {
 
 bool ulna_emit_attention(ulna_compiler *compiler) {
     const ulna_attention_rules rules = {ulna_is_float_product, past_chain, compiler};
-    if (ulna_find_attention(compiler->workload.node, &rules) == NULL) {
+    if (ulna_find_attention(compiler->workload.node, &rules) == nullptr) {
         return false;
     }
-    attention_plan plan = {0};
+    attention_plan plan = {};
     ulna_convolution products[PRODUCTS];
     products[SCORES] = ulna_describe_product(compiler, compiler->workload.node,
                                              ulna_cpu_input(compiler, ULNA_PRODUCT_INPUT));
@@ -105,7 +105,7 @@ bool ulna_emit_attention(ulna_compiler *compiler) {
     size_t cycles = 8 * length / compiler->kernels->lanes;
     for (size_t index = 0; index < PRODUCTS; index++) {
         const ulna_part *part = ulna_convolution_as_part(compiler, &products[index]);
-        if (part == NULL) {
+        if (part == nullptr) {
             return true;
         }
         plan.parts[index] = part;

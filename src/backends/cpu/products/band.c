@@ -22,7 +22,7 @@ size_t ulna_band_source(const ulna_part_axis *axis, const ulna_band_axis *band, 
 const uint32_t *ulna_list_band_sources(ulna_compiler *compiler, const ulna_part_axis *axis,
                                        const ulna_band_axis *band) {
     uint32_t *sources = ulna_cpu_allocate(compiler, band->places, sizeof *sources);
-    for (size_t place = 0; sources != NULL && place < band->places; place++) {
+    for (size_t place = 0; sources != nullptr && place < band->places; place++) {
         sources[place] = (uint32_t)ulna_band_source(axis, band, place);
     }
     return sources;
@@ -42,12 +42,12 @@ static void stage_columns(const ulna_part *part, const ulna_tile *tile,
     const size_t pixel_size = (size_t)part->convolution->geometry.input_channels * part->input_size;
     const size_t begin = columns_before(-first, columns);
     const size_t end =
-        lines->source == NULL ? begin : columns_before((ptrdiff_t)width - first, columns);
+        lines->source == nullptr ? begin : columns_before((ptrdiff_t)width - first, columns);
     const ptrdiff_t top = height->origin + (ptrdiff_t)(tile->first[ULNA_HEIGHT] * height->stride);
     const ptrdiff_t bottom = top + (ptrdiff_t)ulna_band_axis_of(height, tile->rows, false).places;
     ulna_staging staging = {
         .runs = {.target = lines->target + begin * lines->pixel_size,
-                 .source = begin == end ? NULL
+                 .source = begin == end ? nullptr
                                         : lines->source +
                                               ((size_t)first + begin * columns.stride) * pixel_size,
                  .size = lines->channels * part->input_size,

@@ -191,18 +191,18 @@ static const ulna_method *method_of(const ulna_convolution *convolution) {
     if (is_narrow(convolution)) {
         return &ulna_narrow_dense_method;
     }
-    if (convolution->reduced_products != NULL) {
+    if (convolution->reduced_products != nullptr) {
         return &ulna_reduced_dense_method;
     }
     return is_float ? &ulna_float_dense_method : &ulna_integer_dense_method;
 }
 
-/* Returns NULL if memory runs out. */
+/* Returns null if memory runs out. */
 static ulna_part *make_part(ulna_compiler *compiler, const ulna_convolution *convolution,
                             const output_set outputs[ULNA_MAX_SPATIAL_RANK]) {
     ulna_part *part = ulna_cpu_allocate(compiler, 1, sizeof *part);
     if (compiler->is_out_of_memory) {
-        return NULL;
+        return nullptr;
     }
     *part =
         (ulna_part){.convolution = convolution,
@@ -229,7 +229,7 @@ static ulna_part *make_part(ulna_compiler *compiler, const ulna_convolution *con
     if (!compiler->is_out_of_memory) {
         ulna_part_prepare(compiler, part);
     }
-    return compiler->is_out_of_memory ? NULL : part;
+    return compiler->is_out_of_memory ? nullptr : part;
 }
 
 ulna_part *ulna_convolution_as_part(ulna_compiler *compiler, const ulna_convolution *convolution) {
@@ -254,7 +254,7 @@ bool ulna_keeps_pixels(const ulna_geometry *geometry) {
 static void flatten_pointwise(ulna_convolution *convolution) {
     ulna_geometry *geometry = &convolution->geometry;
     const int64_t batches =
-        convolution->batches == NULL && !convolution->has_range_an_image ? geometry->batches : 1;
+        convolution->batches == nullptr && !convolution->has_range_an_image ? geometry->batches : 1;
     const int64_t pixels = batches * geometry->axes[ULNA_DEPTH].output *
                            geometry->axes[ULNA_HEIGHT].output * geometry->axes[ULNA_WIDTH].output;
     const int64_t groups = geometry->groups;
@@ -267,10 +267,10 @@ static void flatten_pointwise(ulna_convolution *convolution) {
 
 const char *ulna_convolution_emit(ulna_compiler *compiler, const ulna_convolution *given) {
     ulna_convolution *convolution = ulna_cpu_keep(compiler, given, sizeof *given);
-    if (convolution == NULL) {
+    if (convolution == nullptr) {
         return "";
     }
-    if (convolution->producer == NULL && ulna_keeps_pixels(&convolution->geometry)) {
+    if (convolution->producer == nullptr && ulna_keeps_pixels(&convolution->geometry)) {
         flatten_pointwise(convolution);
     }
     output_set outputs[ULNA_MAX_SPATIAL_RANK];
@@ -281,7 +281,7 @@ const char *ulna_convolution_emit(ulna_compiler *compiler, const ulna_convolutio
             for (int64_t column = 0;
                  output_set_of(convolution, ULNA_WIDTH, column, &outputs[ULNA_WIDTH]); column++) {
                 const ulna_part *part = make_part(compiler, convolution, outputs);
-                if (part == NULL) {
+                if (part == nullptr) {
                     return "";
                 }
                 ulna_part_emit(compiler, part);

@@ -36,13 +36,13 @@ typedef enum ulna_finish {
 
 typedef struct ulna_convolution {
     const ulna_kernels *kernels;
-    const ulna_float_product_kernels *reduced_products; /* NULL unless they suit it */
-    const ulna_node *node; /* NULL unless it is a product of its own, with scales */
+    const ulna_float_product_kernels *reduced_products; /* null unless they suit it */
+    const ulna_node *node; /* null unless it is a product of its own, with scales */
     const ulna_value *weights_value;
     ulna_geometry geometry;
 
     ulna_weight_layout layout;
-    const ulna_batch *batches; /* NULL: each takes its own image, and the one set of weights */
+    const ulna_batch *batches; /* null: each takes its own image, and the one set of weights */
     ulna_finish finish;
     bool is_transposed;
     bool is_flattened; /* its geometry takes all the pixels as one long row */
@@ -66,7 +66,7 @@ typedef struct ulna_convolution {
 } ulna_convolution;
 
 static inline ulna_batch ulna_batch_of(const ulna_convolution *convolution, size_t batch) {
-    return convolution->batches == NULL ? (ulna_batch){batch, 0} : convolution->batches[batch];
+    return convolution->batches == nullptr ? (ulna_batch){batch, 0} : convolution->batches[batch];
 }
 
 /* Each row of a matrix is a pixel. */

@@ -24,7 +24,7 @@ typedef struct dense_plan {
     size_t input_strides[ULNA_MAX_SPATIAL_RANK];
     const uint32_t *band_rows;
     const uint32_t *band_segments;
-    const uint32_t *input_segments; /* NULL if the kernels cannot read the input as it is */
+    const uint32_t *input_segments; /* null if the kernels cannot read the input as it is */
     pixel_list band_pixels;
     pixel_list input_pixels;
     pixel_list output_pixels;
@@ -60,7 +60,7 @@ static void choose_tile(ulna_part *part, const ulna_dense_layout *layout) {
     const size_t pixels =
         (size_t)ulna_clamp((int64_t)(budget / pixel_size), LEAST_PIXELS, MOST_PIXELS);
     /* Tall windows want tall tiles, or most of each band would be its margins. */
-    const size_t window_rows = part->convolution->producer == NULL ? height->size : 2;
+    const size_t window_rows = part->convolution->producer == nullptr ? height->size : 2;
     const bool band_is_bounded = layout->segments * layout->steps <= MOST_STEPS_FOR_TALL_TILES;
     const size_t least_rows =
         window_rows > 1 && height->count > 1 && band_is_bounded
@@ -83,7 +83,7 @@ static const uint32_t *list_segments(ulna_compiler *compiler, const ulna_part *p
     const ulna_span columns = {part->axes[ULNA_WIDTH].size / layout->taps_a_segment,
                                tap_strides[ULNA_WIDTH]};
     size_t listed = 0;
-    for (size_t plane = 0; offsets != NULL && listed < layout->segments; plane++) {
+    for (size_t plane = 0; offsets != nullptr && listed < layout->segments; plane++) {
         listed +=
             ulna_list_offsets(offsets + listed, plane * tap_strides[ULNA_DEPTH], rows, columns);
     }
@@ -94,7 +94,7 @@ static pixel_list list_pixels(ulna_compiler *compiler, const ulna_part *part, si
                               size_t column_stride) {
     uint32_t *offsets =
         ulna_cpu_allocate(compiler, part->tile_rows * part->tile_columns, sizeof *offsets);
-    if (offsets != NULL) {
+    if (offsets != nullptr) {
         ulna_list_offsets(offsets, 0, (ulna_span){part->tile_rows, row_stride},
                           (ulna_span){part->tile_columns, column_stride});
     }
@@ -186,7 +186,7 @@ static void plan_dense(ulna_compiler *compiler, ulna_part *part) {
                          (pixels < 4 && !ulna_part_is_integer(part) ? 3 : 1) / 2;
     choose_tile(part, &plan.layout);
     const bool weights_are_larger =
-        convolution->producer == NULL &&
+        convolution->producer == nullptr &&
         part->channels * plan.layout.segments * plan.layout.taps_a_segment > pixels;
     ulna_part_share_out(compiler, part, weights_are_larger);
     lay_out_band(compiler, part, &plan);
@@ -204,7 +204,7 @@ static ptrdiff_t first_input(const ulna_part *part, const ulna_tile *tile, size_
     return part->axes[index].origin + (ptrdiff_t)(tile->first[index] * part->axes[index].stride);
 }
 
-/* The input at the tile's first tap, or NULL if any of its taps meets padding. */
+/* The input at the tile's first tap, or null if any of its taps meets padding. */
 static const uint8_t *unpadded_input(const ulna_part *part, const dense_plan *plan,
                                      const ulna_tile *tile) {
     const size_t windows[ULNA_MAX_SPATIAL_RANK] = {1, tile->rows, tile->columns};
@@ -214,7 +214,7 @@ static const uint8_t *unpadded_input(const ulna_part *part, const dense_plan *pl
         const ptrdiff_t first = first_input(part, tile, index);
         if (first < 0 ||
             (size_t)first + ulna_band_axis_of(axis, windows[index], false).places > axis->input) {
-            return NULL;
+            return nullptr;
         }
         offset += (size_t)first * plan->input_strides[index];
     }
@@ -238,7 +238,7 @@ static void stage_band(const ulna_part *part, const dense_plan *plan, const ulna
     for (size_t plane = 0; plane < plan->band[ULNA_DEPTH].places; plane++) {
         const size_t z = (size_t)first_input(part, tile, ULNA_DEPTH) +
                          ulna_band_source(depth, &plan->band[ULNA_DEPTH], plane);
-        lines.source = z < depth->input ? image + z * plan->input_strides[ULNA_DEPTH] : NULL;
+        lines.source = z < depth->input ? image + z * plan->input_strides[ULNA_DEPTH] : nullptr;
         ulna_stage_lines(part, tile, &plan->band[ULNA_WIDTH], &lines);
         lines.target += plan->band_strides[ULNA_DEPTH];
     }
@@ -266,8 +266,8 @@ static void choose_input(const ulna_part *part, const dense_plan *plan, const ul
         block->input_offsets = plan->band_pixels.offsets;
         return;
     }
-    block->input = plan->input_segments == NULL ? NULL : unpadded_input(part, plan, tile);
-    if (block->input != NULL) {
+    block->input = plan->input_segments == nullptr ? nullptr : unpadded_input(part, plan, tile);
+    if (block->input != nullptr) {
         block->segment_offsets = plan->input_segments;
         block->input_offsets = offsets_of(part, tile, &plan->input_pixels, room);
         return;

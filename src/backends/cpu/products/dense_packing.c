@@ -47,7 +47,7 @@ static void pack_floats(const weight_block *block) {
     const ulna_weight_layout *strides = &block->part->convolution->layout;
     if (!block->is_missing && strides->depth == 1) {
         ulna_turn_weights(block->part, block->weights, block->source,
-                          (ulna_runs){place_in(block, 0), NULL, block->layout->depth,
+                          (ulna_runs){place_in(block, 0), nullptr, block->layout->depth,
                                       block->channels, (ptrdiff_t)block->step_stride});
         return;
     }
@@ -202,7 +202,7 @@ void ulna_pack_dense(const ulna_part *part, const ulna_packed_group *group) {
             kernels->integer_products->finish_panel((int8_t *)packed, width / kernels->lanes, steps,
                                                     flip, group->sums + start);
         }
-        if (layout.panels.arrange != NULL) {
+        if (layout.panels.arrange != nullptr) {
             layout.panels.arrange(packed, width / kernels->lanes, layout.segments, layout.steps);
         }
         if (layout.has_nibbles) {

@@ -38,7 +38,7 @@ static void encode_pieces(const void *state, const ulna_turns *turns) {
     const float *floats = ulna_slot_data(&plan->floats, turns->frame);
     const float *extremes = ulna_slot_data(&plan->extremes, turns->frame);
     ulna_tensor steps = ulna_slot_tensor(&plan->steps, turns->frame);
-    ulna_dynamic_range range = {0};
+    ulna_dynamic_range range = {};
     steps.quantization = (ulna_quantization){1, &range.scale, &range.zero_point};
     for (size_t number = turns->first; number < turns->end; number++) {
         const size_t run = number / plan->pieces;

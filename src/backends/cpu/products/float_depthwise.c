@@ -48,7 +48,7 @@ static void pack_depthwise(const ulna_part *part, const ulna_packed_group *group
     const size_t taps = part->axes[ULNA_HEIGHT].size * part->axes[ULNA_WIDTH].size;
     float *packed = (float *)group->packed;
     ulna_turn_weights(part, group->weights, 0,
-                      (ulna_runs){packed, NULL, taps, part->channels,
+                      (ulna_runs){packed, nullptr, taps, part->channels,
                                   (ptrdiff_t)(part->padded_channels * sizeof(float))});
     for (size_t tap = 0; tap < taps; tap++, packed += part->padded_channels) {
         for (size_t channel = part->channels; channel < part->padded_channels; channel++) {
@@ -62,7 +62,7 @@ static void convolve_run(const ulna_part *part, ulna_depthwise_row row, size_t f
                          size_t merged) {
     row.first_column += (ptrdiff_t)first;
     row.output += first * row.output_stride;
-    row.residual = row.residual == NULL ? NULL : row.residual + first * row.output_stride;
+    row.residual = row.residual == nullptr ? nullptr : row.residual + first * row.output_stride;
     row.pixels = count;
     row.stride = merged;
     row.columns -= ulna_min_size(merged - 1, row.columns);
@@ -90,7 +90,7 @@ static void compute_depthwise(const ulna_part *part, const ulna_tile *tile) {
     const size_t merged = pixels_to_merge(part);
     ulna_float_epilogue epilogue = tile->floats;
     epilogue.bias += tile->first_channel;
-    epilogue.slopes = epilogue.slopes == NULL ? NULL : epilogue.slopes + tile->first_channel;
+    epilogue.slopes = epilogue.slopes == nullptr ? nullptr : epilogue.slopes + tile->first_channel;
     ulna_depthwise_row row = {.tap_row_stride = height->dilation * row_length,
                               .columns = width->input,
                               .column_stride = part->channels,
@@ -120,7 +120,7 @@ static void compute_depthwise(const ulna_part *part, const ulna_tile *tile) {
         row.weights = (const float *)tile->weights + first_tap * width->size * row.weight_stride +
                       tile->first_channel;
         row.output = (float *)tile->output + offset;
-        row.residual = tile->residual == NULL ? NULL : (const float *)tile->residual + offset;
+        row.residual = tile->residual == nullptr ? nullptr : (const float *)tile->residual + offset;
         if (merged > 1) {
             convolve_merged(part, &row, merged);
         } else {

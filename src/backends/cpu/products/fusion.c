@@ -9,15 +9,15 @@
 static ulna_node *like_follower(const ulna_compiler *compiler, ulna_op op) {
     ulna_node *follower = ulna_cpu_follower(compiler);
     const ulna_tensor *result = &compiler->workload.outputs[0]->tensor;
-    const bool is_like = follower != NULL && follower->op == op &&
+    const bool is_like = follower != nullptr && follower->op == op &&
                          ulna_same_encoding(ulna_output(follower, 0), result) &&
                          ulna_same_shape(&ulna_output(follower, 0)->shape, &result->shape);
-    return is_like ? follower : NULL;
+    return is_like ? follower : nullptr;
 }
 
 static void absorb_residual(ulna_compiler *compiler, ulna_convolution *convolution) {
     ulna_node *add = like_follower(compiler, ULNA_OP_BINARY);
-    if (add == NULL || add->attributes.binary.function != ULNA_ADD) {
+    if (add == nullptr || add->attributes.binary.function != ULNA_ADD) {
         return;
     }
     ulna_value *other = add->inputs[add->inputs[0] == compiler->workload.outputs[0] ? 1 : 0];
@@ -40,11 +40,11 @@ static bool is_by_channel(const ulna_convolution *convolution, const ulna_value 
 static void absorb_slopes(ulna_compiler *compiler, ulna_convolution *convolution) {
     ulna_node *leaky = like_follower(compiler, ULNA_OP_UNARY);
     ulna_node *prelu = like_follower(compiler, ULNA_OP_BINARY);
-    if (leaky != NULL && leaky->attributes.unary.function == ULNA_LEAKY_RELU) {
+    if (leaky != nullptr && leaky->attributes.unary.function == ULNA_LEAKY_RELU) {
         convolution->slopes =
             (ulna_slot){.tensor = {.type = ULNA_FLOAT32, .data = &leaky->attributes.unary.alpha}};
         ulna_cpu_absorb(compiler, leaky);
-    } else if (prelu != NULL && prelu->attributes.binary.function == ULNA_PRELU &&
+    } else if (prelu != nullptr && prelu->attributes.binary.function == ULNA_PRELU &&
                is_by_channel(convolution, prelu->inputs[1])) {
         convolution->slopes = ulna_cpu_read(compiler, prelu->inputs[1]);
         ulna_cpu_absorb(compiler, prelu);
@@ -66,7 +66,7 @@ static float stored_bound(const ulna_convolution *convolution, float bound) {
 
 static void absorb_clamp(ulna_compiler *compiler, ulna_convolution *convolution) {
     ulna_node *clamp = like_follower(compiler, ULNA_OP_UNARY);
-    if (clamp != NULL && clamp->attributes.unary.function == ULNA_CLAMP &&
+    if (clamp != nullptr && clamp->attributes.unary.function == ULNA_CLAMP &&
         clamp->attributes.unary.alpha <= clamp->attributes.unary.beta) {
         convolution->lowest = stored_bound(convolution, clamp->attributes.unary.alpha);
         convolution->highest = stored_bound(convolution, clamp->attributes.unary.beta);

@@ -116,7 +116,7 @@ static void list_offsets(ulna_compiler *compiler, const ulna_part *part, depthwi
     const size_t lines = count_lines(part, plan, part->tile_rows);
     const size_t vectors = ulna_divide_up(plan->merged * plan->slice, lanes);
     uint32_t *next = ulna_cpu_allocate(compiler, lines + vectors + plan->segments, sizeof *next);
-    if (next == NULL) {
+    if (next == nullptr) {
         return;
     }
     plan->line_rows = next;

@@ -118,7 +118,7 @@ static inline bool ulna_part_is_integer(const ulna_part *part) {
 }
 
 /* A convolution that is not transposed as one prepared part, for a caller that computes its tiles
- * itself. Returns NULL if memory runs out. */
+ * itself. Returns null if memory runs out. */
 ulna_part *ulna_convolution_as_part(ulna_compiler *compiler, const ulna_convolution *convolution);
 
 /* The channels of the part's next panel, in whole vectors. */
@@ -217,7 +217,7 @@ typedef struct ulna_band_lines {
     size_t pixel_size; /* in the target */
     size_t line_size;
     size_t count;
-    const uint8_t *source; /* a plane of the input, at its first channel; NULL if it is padding */
+    const uint8_t *source; /* a plane of the input, at its first channel; null if it is padding */
     size_t channels;
     const uint32_t *rows; /* each line's first, counted from the tile's first tap */
 } ulna_band_lines;

@@ -65,7 +65,8 @@ static int64_t largest_sum(const ulna_node *node) {
         return (int64_t)UINT8_MAX * UINT8_MAX * (int64_t)depth_of(node); /* for each of its bytes */
     }
     const int64_t bound = largest_possible_sum(node);
-    return bound <= INT32_MAX || weights->data == NULL ? bound : UINT8_MAX * heaviest_channel(node);
+    return bound <= INT32_MAX || weights->data == nullptr ? bound
+                                                          : UINT8_MAX * heaviest_channel(node);
 }
 
 static bool is_byte(const ulna_tensor *tensor) {
@@ -76,11 +77,11 @@ static bool is_byte(const ulna_tensor *tensor) {
 static bool sums_fit(const ulna_node *node) {
     const ulna_tensor *bias = ulna_input(node, ULNA_PRODUCT_BIAS);
     const ulna_tensor *weights = ulna_input(node, ULNA_PRODUCT_WEIGHTS);
-    if (bias != NULL && bias->data == NULL) {
+    if (bias != nullptr && bias->data == nullptr) {
         return false;
     }
     double largest_bias = 0;
-    for (size_t channel = bias == NULL ? 0 : ulna_shape_count(&bias->shape); channel-- > 0;) {
+    for (size_t channel = bias == nullptr ? 0 : ulna_shape_count(&bias->shape); channel-- > 0;) {
         const double size = fabs((double)ulna_get_integer(bias, channel));
         largest_bias = size > largest_bias ? size : largest_bias;
     }
@@ -133,7 +134,7 @@ static const ulna_batch *list_batches(ulna_compiler *compiler, const ulna_matmul
     ulna_batch *batches = ulna_cpu_allocate(compiler, count, sizeof *batches);
     ulna_walk a = ulna_walk_start(&matmul->batches, &matmul->a_batches);
     ulna_walk b = ulna_walk_start(&matmul->batches, &matmul->b_batches);
-    for (size_t index = 0; batches != NULL && index < count; index++) {
+    for (size_t index = 0; batches != nullptr && index < count; index++) {
         batches[index] = (ulna_batch){a.offset, b.offset};
         ulna_walk_next(&a);
         ulna_walk_next(&b);
@@ -164,7 +165,7 @@ static void describe_matmul(ulna_compiler *compiler, ulna_convolution *convoluti
                                                .set = matmul.columns * matmul.depth,
                                                .set_count = ulna_shape_count(&matmul.b_batches)};
     convolution->batches =
-        convolution->layout.set_count > 1 ? list_batches(compiler, &matmul) : NULL;
+        convolution->layout.set_count > 1 ? list_batches(compiler, &matmul) : nullptr;
     if (rows > 1 && depth > 1 && matmul.a_depth_stride != 1) {
         const int64_t matrices = (int64_t)ulna_shape_count(&matmul.a_batches);
         rearrange_input(compiler, convolution, &(ulna_shape){3, {matrices, rows, depth}},
@@ -249,7 +250,7 @@ ulna_convolution ulna_describe_product(ulna_compiler *compiler, const ulna_node 
                                     .lowest = -INFINITY,
                                     .highest = INFINITY};
     convolution.weights = ulna_cpu_read(compiler, node->inputs[ULNA_PRODUCT_WEIGHTS]);
-    if (ulna_input(node, ULNA_PRODUCT_BIAS) != NULL) {
+    if (ulna_input(node, ULNA_PRODUCT_BIAS) != nullptr) {
         convolution.bias = ulna_cpu_read(compiler, node->inputs[ULNA_PRODUCT_BIAS]);
     }
     (node->op == ULNA_OP_MATMUL ? describe_matmul : describe_convolution)(compiler, &convolution);

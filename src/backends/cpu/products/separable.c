@@ -6,7 +6,7 @@
 enum { LEAST_PIXELS = 512 };
 
 static bool is_pointwise(const ulna_node *node) {
-    if (node == NULL || node->op != ULNA_OP_CONVOLUTION || !ulna_is_float_product(node)) {
+    if (node == nullptr || node->op != ULNA_OP_CONVOLUTION || !ulna_is_float_product(node)) {
         return false;
     }
     const ulna_geometry geometry = ulna_node_geometry(node);
@@ -19,7 +19,7 @@ bool ulna_emit_separable(ulna_compiler *compiler, const ulna_convolution *depthw
     /* Only a chain with no other operand can run on a tile that has been moved. */
     const bool is_self_contained =
         ulna_slot_is_absent(&depthwise->residual) &&
-        (depthwise->chain == NULL || depthwise->chain->operand_count == 1);
+        (depthwise->chain == nullptr || depthwise->chain->operand_count == 1);
     /* A small image stays in the cache anyway, and its layers are better shared out by channels. */
     if (depthwise->finish != ULNA_FINISH_FLOATS || !ulna_is_depthwise(depthwise) ||
         !is_self_contained || !is_pointwise(follower) ||

@@ -32,7 +32,7 @@ static ulna_chain_range output_range(const ulna_part *part, const ulna_tile *til
 static void rescale_tile(const ulna_part *part, const ulna_tile *tile, ulna_rescaling rescaling,
                          const ulna_dynamic_range *ranges) {
     const ulna_convolution *convolution = part->convolution;
-    if (ranges != NULL) {
+    if (ranges != nullptr) {
         rescaling.range_step = convolution->has_range_a_pixel;
         rescaling.ranges = ranges + tile->first[ULNA_WIDTH] * rescaling.range_step;
     }
@@ -69,7 +69,7 @@ static void produce_image(const ulna_part *part, const ulna_frame *frame, size_t
                                 ulna_round_up(part->scratch_size, ULNA_ALIGNMENT),
                       .output_row = tile->columns * producer->channels};
     select_image(producer, frame, batch, &made);
-    ulna_part_select_weights(producer, frame, 0, &made, NULL);
+    ulna_part_select_weights(producer, frame, 0, &made, nullptr);
     producer->method->compute(producer, &made);
     ulna_chain_run_on(producer->convolution->chain, frame, made.output, 0,
                       made.rows * made.output_row);
@@ -83,25 +83,25 @@ static void run_tile(const ulna_part *part, const ulna_turns *turns, size_t batc
     const ulna_frame *frame = turns->frame;
     const ulna_batch sources = ulna_batch_of(convolution, batch);
     tile->scratch = turns->scratch;
-    if (convolution->producer == NULL) {
+    if (convolution->producer == nullptr) {
         select_image(part, frame, sources.input, tile);
     } else {
         produce_image(part, frame, batch, tile);
     }
 
     const ulna_dynamic_range *ranges = ulna_slot_data(&convolution->ranges, frame);
-    ranges = ranges == NULL ? NULL
-                            : ranges + sources.input * (convolution->has_range_a_pixel
-                                                            ? pixels_an_image(part)
-                                                            : convolution->has_range_an_image);
-    tile->padding = (uint8_t)(ranges == NULL ? ulna_zero_point(&convolution->input.tensor, 0)
-                                             : ranges->zero_point);
+    ranges = ranges == nullptr ? nullptr
+                               : ranges + sources.input * (convolution->has_range_a_pixel
+                                                               ? pixels_an_image(part)
+                                                               : convolution->has_range_an_image);
+    tile->padding = (uint8_t)(ranges == nullptr ? ulna_zero_point(&convolution->input.tensor, 0)
+                                                : ranges->zero_point);
 
     const ulna_chain_range range = output_range(part, tile, batch);
     const uint8_t *residual = ulna_slot_data(&convolution->residual, frame);
     tile->output =
         (uint8_t *)ulna_slot_data(&convolution->output, frame) + range.first * part->output_size;
-    tile->residual = residual == NULL ? NULL : residual + range.first * part->output_size;
+    tile->residual = residual == nullptr ? nullptr : residual + range.first * part->output_size;
     tile->output_row = part->output_strides[ULNA_HEIGHT];
 
     ulna_rescaling rescaling;
@@ -110,7 +110,7 @@ static void run_tile(const ulna_part *part, const ulna_turns *turns, size_t batc
     if (convolution->finish == ULNA_FINISH_RESCALED) {
         rescale_tile(part, tile, rescaling, ranges);
     }
-    if (convolution->chain != NULL) {
+    if (convolution->chain != nullptr) {
         ulna_chain_run(convolution->chain, frame, range);
     }
 }
@@ -133,7 +133,7 @@ typedef struct rectangle {
 /* Runs the tiles of a rectangle of places, for every group and slice of channels. */
 static void run_rectangle(const ulna_part *part, const ulna_turns *turns, size_t batch,
                           rectangle places) {
-    ulna_tile tile = {0};
+    ulna_tile tile = {};
     for (size_t number = 0; number < part->groups * part->slices; number++) {
         tile.group = number / part->slices;
         ulna_slice_tile(part, number % part->slices, &tile);
@@ -175,16 +175,16 @@ static void run_rows(const void *state, const ulna_turns *turns) {
 
 static bool goes_by_rows(const ulna_part *part) {
     const ulna_convolution *convolution = part->convolution;
-    return convolution->batches == NULL &&
+    return convolution->batches == nullptr &&
            (!convolution->is_flattened || part->axes[ULNA_WIDTH].merged == 1);
 }
 
 static ulna_row_reach reach_of(const ulna_part *part) {
     const ulna_convolution *convolution = part->convolution;
     if (convolution->is_flattened) {
-        return (ulna_row_reach){0};
+        return (ulna_row_reach){};
     }
-    if (convolution->producer != NULL) {
+    if (convolution->producer != nullptr) {
         convolution = convolution->producer->convolution;
     }
     const ulna_window_axis *height = &convolution->geometry.axes[ULNA_HEIGHT];
@@ -198,9 +198,9 @@ static ulna_row_reach reach_of(const ulna_part *part) {
 
 void ulna_part_emit(ulna_compiler *compiler, const ulna_part *part) {
     const ulna_part *producer = part->convolution->producer;
-    const size_t produced = producer == NULL ? 0
-                                             : part->tile_rows * part->tile_columns *
-                                                   producer->channels * sizeof(float);
+    const size_t produced = producer == nullptr ? 0
+                                                : part->tile_rows * part->tile_columns *
+                                                      producer->channels * sizeof(float);
     ulna_cpu_add_stage(
         compiler,
         (ulna_stage){.run = run_tiles,
@@ -209,7 +209,7 @@ void ulna_part_emit(ulna_compiler *compiler, const ulna_part *part) {
                      .turn_cycles =
                          part->tile_rows * part->tile_columns * part->place_cycles / part->slices,
                      .scratch_size = ulna_round_up(part->scratch_size, ULNA_ALIGNMENT) + produced,
-                     .run_rows = goes_by_rows(part) ? run_rows : NULL});
+                     .run_rows = goes_by_rows(part) ? run_rows : nullptr});
     compiler->stages->reach = reach_of(part);
     compiler->stages->weight_size += part->groups * part->packed_size;
 }

@@ -101,7 +101,8 @@ static size_t channels_a_group(const ulna_part *part) {
 }
 
 static size_t slices_a_set(const ulna_part *part) {
-    return part->method->packs_in_slices && part->packing_room == NULL ? ulna_most_slices(part) : 1;
+    return part->method->packs_in_slices && part->packing_room == nullptr ? ulna_most_slices(part)
+                                                                          : 1;
 }
 
 static void pack_slices(const ulna_part *part, const ulna_tensor *weights, uint8_t *packed,
@@ -143,7 +144,7 @@ static void pack_all(const void *argument, void *packed) {
     const packing_job *job = argument;
     ulna_stage stage = packing_stage(job->part, pack_constants);
     stage.turn_cycles =
-        job->part->packing_room == NULL ? stage.turn_cycles : 0; /* there is one room */
+        job->part->packing_room == nullptr ? stage.turn_cycles : 0; /* there is one room */
     ulna_cpu_run_now(job->compiler, stage, packed);
 }
 
@@ -199,10 +200,10 @@ static void repeat_channels(const ulna_part *part, void *array) {
 static void fill_reals(const ulna_part *part, const ulna_tensor *tensor, size_t first_channel,
                        float *array) {
     const size_t count = channels_a_group(part);
-    if (tensor->data != NULL && ulna_shape_count(&tensor->shape) > 1) {
+    if (tensor->data != nullptr && ulna_shape_count(&tensor->shape) > 1) {
         part->convolution->kernels->coding->decode(tensor, first_channel, count, array);
     } else {
-        const float value = tensor->data == NULL ? 0 : (float)ulna_tensor_get(tensor, 0);
+        const float value = tensor->data == nullptr ? 0 : (float)ulna_tensor_get(tensor, 0);
         for (size_t channel = 0; channel < count; channel++) {
             array[channel] = value;
         }
@@ -224,7 +225,7 @@ static void fill_integer_arrays(const ulna_part *part, const ulna_tensor *bias, 
     for (size_t index = 0; index < channels_a_group(part); index++) {
         const size_t channel = first_channel + index;
         integer_bias[index] =
-            bias->data == NULL || is_dynamic ? 0 : (uint32_t)ulna_get_integer(bias, channel);
+            bias->data == nullptr || is_dynamic ? 0 : (uint32_t)ulna_get_integer(bias, channel);
         scales[index] = is_dynamic || convolution->finish == ULNA_FINISH_SUMS
                             ? ulna_scale(weights, channel)
                             : ulna_product_scale(convolution->node, channel);
@@ -233,7 +234,7 @@ static void fill_integer_arrays(const ulna_part *part, const ulna_tensor *bias, 
     repeat_channels(part, integer_bias);
     repeat_channels(part, scales);
     repeat_channels(part, row_factors);
-    fill_reals(part, is_dynamic ? bias : &(ulna_tensor){0}, first_channel,
+    fill_reals(part, is_dynamic ? bias : &(ulna_tensor){}, first_channel,
                array_of(part, arrays, set, REAL_BIAS));
 
     const uint8_t zero = (uint8_t)ulna_zero_point(&convolution->input.tensor, 0) ^ part->input_flip;
@@ -276,7 +277,7 @@ void ulna_part_prepare(ulna_compiler *compiler, ulna_part *part) {
     const bool has_fixed_weights = convolution->weights.place == ULNA_SLOT_FIXED;
     if (has_fixed_weights) {
         part->packed.tensor.data = (void *)pack_once(compiler, part);
-        compiler->is_out_of_memory |= part->packed.tensor.data == NULL;
+        compiler->is_out_of_memory |= part->packed.tensor.data == nullptr;
     } else {
         part->packed = ulna_cpu_scratch_bytes(compiler, sets * packed_stride(part));
         ulna_cpu_add_stage(compiler, packing_stage(part, pack_in_turns));
@@ -289,7 +290,7 @@ void ulna_part_prepare(ulna_compiler *compiler, ulna_part *part) {
     }
     part->arrays.tensor.data =
         ulna_region_bytes(compiler->compilation->region, sets * arrays_stride(part));
-    compiler->is_out_of_memory |= part->arrays.tensor.data == NULL;
+    compiler->is_out_of_memory |= part->arrays.tensor.data == nullptr;
     if (!compiler->is_out_of_memory) {
         for (size_t set = 0; set < sets; set++) {
             fill_arrays(part, &convolution->bias.tensor, part->packed.tensor.data,
@@ -306,10 +307,11 @@ void ulna_part_select_weights(const ulna_part *part, const ulna_frame *frame, si
     tile->weights =
         (const uint8_t *)ulna_slot_data(&part->packed, frame) + set * packed_stride(part);
     if (!ulna_part_is_integer(part)) {
-        tile->floats = (ulna_float_epilogue){
-            array_of(part, arrays, set, BIAS),
-            ulna_slot_is_absent(&convolution->slopes) ? NULL : array_of(part, arrays, set, SLOPES),
-            convolution->lowest, convolution->highest};
+        tile->floats = (ulna_float_epilogue){array_of(part, arrays, set, BIAS),
+                                             ulna_slot_is_absent(&convolution->slopes)
+                                                 ? nullptr
+                                                 : array_of(part, arrays, set, SLOPES),
+                                             convolution->lowest, convolution->highest};
         return;
     }
     const float *scales = array_of(part, arrays, set, SCALES);
@@ -318,7 +320,7 @@ void ulna_part_select_weights(const ulna_part *part, const ulna_frame *frame, si
         (ulna_integer_epilogue){.bias = array_of(part, arrays, set, BIAS),
                                 .row_factors = part->uses_row_sums && part->row_factor == 0
                                                    ? array_of(part, arrays, set, ROW_FACTORS)
-                                                   : NULL};
+                                                   : nullptr};
     if (convolution->finish == ULNA_FINISH_BYTES) {
         tile->integers.scales = scales;
         tile->integers.zero_point = ulna_zero_point(&convolution->output.tensor, 0) - flip;

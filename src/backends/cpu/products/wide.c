@@ -47,7 +47,7 @@ static split split_operand(ulna_compiler *compiler, const ulna_slot *whole) {
     const size_t slices = whole->tensor.quantization.count;
     for (size_t half = LOW; half < HALVES; half++) {
         int32_t *zero_points = ulna_cpu_allocate(compiler, slices, sizeof *zero_points);
-        for (size_t slice = 0; zero_points != NULL && slice < slices; slice++) {
+        for (size_t slice = 0; zero_points != nullptr && slice < slices; slice++) {
             const int32_t zero_point = ulna_zero_point(&whole->tensor, slice);
             zero_points[slice] = half == HIGH ? zero_point >> BYTE_BITS : zero_point & UINT8_MAX;
         }
@@ -70,7 +70,7 @@ static void finish_plain(const void *state, const ulna_turns *turns) {
     for (size_t index = turns->first * plan->channels; index < turns->end * plan->channels;
          index++) {
         uint64_t sum =
-            bias.data == NULL ? 0 : (uint64_t)ulna_get_integer(&bias, index % plan->channels);
+            bias.data == nullptr ? 0 : (uint64_t)ulna_get_integer(&bias, index % plan->channels);
         for (size_t term = 0; term < plan->term_count; term++) {
             const int32_t *sums = ulna_slot_data(&plan->sums[term], turns->frame);
             sum += (uint64_t)(sums[index] * plan->factors[term]);
@@ -88,7 +88,7 @@ static void finish_scaled(const void *state, const ulna_turns *turns) {
     double *biases = turns->scratch;
     float *values = (float *)(biases + channels);
     for (size_t channel = 0; channel < channels; channel++) {
-        biases[channel] = bias.data == NULL ? 0 : (double)ulna_get_integer(&bias, channel);
+        biases[channel] = bias.data == nullptr ? 0 : (double)ulna_get_integer(&bias, channel);
     }
     ulna_widening widening = {plan->term_count, .bias = biases, .scales = plan->scales};
     for (size_t term = 0; term < plan->term_count; term++) {
@@ -105,7 +105,7 @@ static void finish_scaled(const void *state, const ulna_turns *turns) {
             plan->kernels->integer_products->widen(&widening, channels, values + done);
         }
         plan->kernels->coding->encode(&steps, first * channels, count, values);
-        if (plan->chain != NULL) {
+        if (plan->chain != nullptr) {
             ulna_chain_run(plan->chain, turns->frame,
                            (ulna_chain_range){first * channels, count, {1}, {1}});
         }
@@ -135,14 +135,15 @@ const char *ulna_emit_wide_product(ulna_compiler *compiler, const ulna_convoluti
     const size_t channels = (size_t)convolution->geometry.output_channels;
     const size_t pixels = ulna_shape_count(&convolution->output.tensor.shape) / channels;
     float *scales = ulna_cpu_allocate(compiler, channels, sizeof *scales);
-    for (size_t channel = 0; scales != NULL && channel < channels; channel++) {
+    for (size_t channel = 0; scales != nullptr && channel < channels; channel++) {
         scales[channel] = ulna_product_scale(convolution->node, channel);
     }
     wide_plan plan = {compiler->kernels, channels, .bias = convolution->bias,
                       .output = convolution->output, .scales = scales};
     emit_terms(compiler, convolution, &plan);
     plan.pixels_together = ulna_divide_up(ULNA_BLOCK, channels);
-    plan.chain = ulna_is_plain_integer(&plan.output.tensor) ? NULL : ulna_chain_in_place(compiler);
+    plan.chain =
+        ulna_is_plain_integer(&plan.output.tensor) ? nullptr : ulna_chain_in_place(compiler);
     ulna_cpu_add_stage(
         compiler,
         (ulna_stage){

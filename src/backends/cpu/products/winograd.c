@@ -47,7 +47,8 @@ static double cost_of(const ulna_convolution *convolution, size_t block) {
     const double blocks = (double)count_blocks(geometry, block);
     const double inputs = (double)geometry->input_channels;
     const double vectors = ceil((double)geometry->output_channels / lanes);
-    const double steps = block == 1 && convolution->reduced_products != NULL ? inputs / 2 : inputs;
+    const double steps =
+        block == 1 && convolution->reduced_products != nullptr ? inputs / 2 : inputs;
     const double products = points * blocks * (steps + (block == 1 ? 1 : 8)) * vectors / 2;
     const double transforms =
         block == 1 ? 0 : 3.5 * points * blocks * (ceil(inputs / lanes) + vectors);
@@ -120,7 +121,7 @@ static void plan_winograd(ulna_compiler *compiler, ulna_part *part) {
                           ulna_divide_up(part->tile_columns, plan.block);
     const size_t panel_channels = panels.most_vectors * lanes;
     uint32_t *offsets = ulna_cpu_allocate(compiler, 2 * blocks, sizeof *offsets);
-    if (offsets == NULL) {
+    if (offsets == nullptr) {
         return;
     }
     ulna_list_offsets(offsets, 0, (ulna_span){1},
@@ -229,7 +230,7 @@ static void gather_panel(const ulna_part *part, const ulna_tile *tile, size_t do
             squares.source = (const float *)(products + *offsets++);
             squares.target = (float *)tile->output + offset;
             finish.residual =
-                tile->residual == NULL ? NULL : (const float *)tile->residual + offset;
+                tile->residual == nullptr ? nullptr : (const float *)tile->residual + offset;
             finish.rows = tile->rows - top;
             finish.columns = tile->columns - left;
             part->convolution->kernels->winograd->gather_outputs(&squares, &finish);
@@ -239,7 +240,7 @@ static void gather_panel(const ulna_part *part, const ulna_tile *tile, size_t do
 
 static void compute_winograd(const ulna_part *part, const ulna_tile *tile) {
     static const float ZEROS[ULNA_MOST_PANEL_CHANNELS];
-    static const ulna_float_epilogue PLAIN = {ZEROS, NULL, -INFINITY, INFINITY};
+    static const ulna_float_epilogue PLAIN = {ZEROS, nullptr, -INFINITY, INFINITY};
     static const uint32_t ONLY_SEGMENT = 0;
     const winograd_plan *plan = part->details;
     ulna_product_block product = {.input_offsets = plan->input_offsets,
