@@ -34,6 +34,8 @@ struct ulna_value {
     bool is_lasting;
     /* In a session's graph: it is packed and its data freed, so that the address is only a name. */
     bool is_spent;
+    /* In a session's graph: what its tensor was, if a back end changed its bytes' signedness. */
+    const ulna_tensor *declared;
 };
 
 struct ulna_node {
