@@ -1,10 +1,12 @@
-# What the toolchain files share. Each sets `triplet`, which names a cross compiler of Debian's or
-# Ubuntu's, and `emulator`, the qemu-user program that runs the tests.
+# What the toolchain files share. Each sets `triplet`, which names a cross toolchain of Debian's or
+# Ubuntu's, and `emulator`, the qemu-user program that runs the tests. That toolchain gives the C
+# library, libgcc and the linker. Its GCC is too old for Ulna, so Clang compiles.
 #
 # libulna needs nothing more. The tests and the ulna program need libraries: set ULNA_SYSROOT to a
 # folder that scripts/make-sysroot.sh has filled.
 set(CMAKE_SYSTEM_NAME Linux)
-set(CMAKE_C_COMPILER ${triplet}-gcc)
+set(CMAKE_C_COMPILER clang-22)
+set(CMAKE_C_COMPILER_TARGET ${triplet})
 set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES ULNA_SYSROOT)
 
 set(CMAKE_FIND_ROOT_PATH ${ULNA_SYSROOT} /usr/${triplet})

@@ -1,14 +1,15 @@
 # Building for Arm, and testing there under emulation. See docs/arm.md.
 
-# Each system that Ulna is built for: its toolchain file, Debian's name for it, and its compiler.
+# Each system that Ulna is built for: its toolchain file, Debian's name for it, and the
+# packages that give Clang its C library and linker.
 toolchain.aarch64 := aarch64-linux-gnu
 toolchain.musl := aarch64-linux-musl
 toolchain.armv7 := arm-linux-gnueabihf
 architecture.aarch64 := arm64
 architecture.musl := arm64
 architecture.armv7 := armhf
-compiler.arm64 := gcc-aarch64-linux-gnu libc6-dev-arm64-cross
-compiler.armhf := gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
+runtime.arm64 := gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+runtime.armhf := gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 
 # $(call for_arm,SYSTEM)
 for_arm = -DCMAKE_TOOLCHAIN_FILE=cmake/$(toolchain.$(1)).cmake -DULNA_STATIC_CLI=ON \
@@ -31,7 +32,7 @@ build/sysroot-%/.unpacked: | cross-tools-%
 
 .PHONY: cross-tools-arm64 cross-tools-armhf
 cross-tools-arm64 cross-tools-armhf: cross-tools-%:
-	$(install) cmake ninja-build pkg-config mmdebstrap qemu-user $(compiler.$*)
+	$(install) clang-22 ninja-build pkg-config mmdebstrap qemu-user $(runtime.$*)
 
 build-aarch64 build-musl: build/sysroot-arm64/.unpacked
 build-armv7: build/sysroot-armhf/.unpacked
