@@ -11,6 +11,7 @@ typedef enum field_kind {
     COUNTED_FROM_ONE, /* an enumeration that the schema counts from 0 */
     SHORT_LIST,       /* room for eight words, and then their count */
     POINTED_LIST,     /* a count, and then a pointer */
+    LATER_LIST,       /* a pointer, and then a count; only a later version of the operator has it */
 } field_kind;
 
 typedef struct field {
@@ -43,7 +44,7 @@ static const struct layout {
     {" CONCATENATION PACK UNPACK SVDF REVERSE_SEQUENCE ", {WORD(0), WORD(1)}},
     {" LSTM LOCAL_RESPONSE_NORMALIZATION ", {WORD(0), WORD(1), WORD(2), WORD(3)}},
     {" GATHER ", {WORD(0), LATER_WORD(1, 5)}},
-    {" FULLY_CONNECTED ", {WORD(0), WORD(1), BYTE(8)}},
+    {" FULLY_CONNECTED ", {WORD(0), WORD(1), BYTE(8), [5] = {LATER_LIST, 16, 15}}},
     {" UNIDIRECTIONAL_SEQUENCE_LSTM FAKE_QUANT ", {WORD(0), WORD(1), WORD(2), BYTE(12)}},
     {" BIDIRECTIONAL_SEQUENCE_LSTM ", {WORD(0), WORD(1), WORD(2), BYTE(12), BYTE(13)}},
     {" UNIDIRECTIONAL_SEQUENCE_RNN ", {BYTE(0), WORD(1)}},
@@ -92,6 +93,17 @@ static ulna_flat_vector read_later_field(const parameter_source *source, size_t 
     return is_set ? refuse(source, number) : (ulna_flat_vector){};
 }
 
+static ulna_flat_vector read_later_list(const parameter_source *source, field place, size_t width) {
+    struct {
+        const void *items;
+        int32_t count;
+    } list = {};
+    if (source->version >= place.first_version) {
+        memcpy(&list, (const uint8_t *)source->parameters + place.offset, sizeof list);
+    }
+    return list_of(list.items, list.count, INT32_MAX, width);
+}
+
 static ulna_flat_vector read_option(const void *user, size_t number, size_t width, bool is_vector) {
     static const uint8_t FROM_ZERO[] = {0, 1};
     const parameter_source *source = user;
@@ -109,6 +121,8 @@ static ulna_flat_vector read_option(const void *user, size_t number, size_t widt
         return list_of(words, words[SHORT_LIST_ROOM], SHORT_LIST_ROOM, width);
     case POINTED_LIST:
         return list_of(((void *const *)source->parameters)[1], words[0], INT32_MAX, width);
+    case LATER_LIST:
+        return read_later_list(source, place, width);
     default:
         return source->version < place.first_version
                    ? read_later_field(source, number, place, width)
