@@ -35,10 +35,11 @@ static char *unquoted(const char *cell) {
     return g_string_free(name, false);
 }
 
-/* Reads "7 name", "7: name" and "7,name", also as a spreadsheet or a printed dictionary has them.
- */
-static GPtrArray *name_by_index(char *const *lines, guint class_count) {
-    static const char pattern[] = "^\\{?\\s*([\"']?)([0-9]+)(?:\\.0+)?\\1[\\s:,;]++(.*[^\\s,;}])";
+/* Reads "7 name", "7: name", "7. name" and "7,name", also as a spreadsheet or a printed dictionary
+ * has them. The first class has the index `first`. */
+static GPtrArray *name_by_index(char *const *lines, guint class_count, guint first) {
+    static const char pattern[] =
+        "^\\{?\\s*([\"']?)([0-9]+)(?:\\.0+|[.)])?\\1[\\s:,;]++(.*[^\\s,;}])";
     g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, nullptr);
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_set_size(names, (gint)class_count);
@@ -50,22 +51,25 @@ static GPtrArray *name_by_index(char *const *lines, guint class_count) {
             return nullptr;
         g_auto(GStrv) groups = g_match_info_fetch_all(match);
         guint64 index = g_ascii_strtoull(groups[2], nullptr, 10);
-        if (index >= class_count || names->pdata[index])
+        if (index < first || index - first >= class_count || names->pdata[index - first])
             return nullptr;
-        names->pdata[index] = unquoted(groups[3]);
+        names->pdata[index - first] = unquoted(groups[3]);
     }
-    /* A list that ends early is for another model, most often one without a background class. */
+    /* A list that ends early is for another model, most often one without a background class. So
+     * the highest index also tells where a list starts counting. */
     return names->pdata[class_count - 1] ? g_steal_pointer(&names) : nullptr;
 }
 
 GPtrArray *ulna_cli_name_classes(char *const *lines, size_t class_count) {
     if (class_count == 0 || class_count > G_MAXINT)
         return nullptr;
-    /* A spreadsheet's heading, such as "index,name", above the row of class 0. */
+    /* A spreadsheet's heading, such as "index,name", above the row of the first class. */
     if (lines[0] && lines[1] && g_regex_match_simple("^[^0-9{]*[,;\\t][^0-9]*$", lines[0], 0, 0) &&
-        g_regex_match_simple("^\"?0\"?[,;\\t]", lines[1], 0, 0))
+        g_regex_match_simple("^\"?[01]\"?[,;\\t]", lines[1], 0, 0))
         lines++;
-    GPtrArray *names = name_by_index(lines, (guint)class_count);
+    GPtrArray *names = name_by_index(lines, (guint)class_count, 0);
+    if (!names)
+        names = name_by_index(lines, (guint)class_count, 1);
     if (names || g_strv_length((char **)lines) != class_count)
         return names;
     names = g_ptr_array_new_with_free_func(g_free);

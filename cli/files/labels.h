@@ -7,9 +7,9 @@
 /* The lines that are not blank, trimmed. */
 GStrv ulna_cli_read_labels(const char *path, GError **error);
 
-/* The name of each class, or null if the lines do not name exactly that many
- * classes. Lines may all start with their class's index, in which case classes may be left out:
- * those have no name. */
+/* The name of each class, or null if the lines do not name exactly that many classes. Lines may all
+ * start with their class's index, from 0 or 1, in which case classes may be left out: those have no
+ * name. */
 GPtrArray *ulna_cli_name_classes(char *const *lines, size_t class_count);
 
 #endif

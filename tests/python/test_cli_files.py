@@ -98,6 +98,9 @@ def classify(folder, labels, scores=((0.3, 0.1, 0.6),), status=0):
         "  2\tred fox\n  0\tcafé\n  1\tdog\n",
         "0,café\n1,dog\n2,red fox\n",
         '"2","red fox",\r\n,,\r\n"0","café",\r\n"1","dog",\r\n',
+        "1 café\n2 dog\n3 red fox\n",
+        "3. red fox\n1. café\n2. dog\n",
+        "id;name\n1;café\n2;dog\n3;red fox\n",
         "index,name\n0,café\n1,dog\n2,red fox\n",
         "0.0;café\n1.0;dog\n2.0;red fox\n",
         "{0: 'café',\n 1: 'dog',\n 2: 'red fox'}",
@@ -121,8 +124,13 @@ def test_numbers_that_are_not_indices_stay_in_the_name(tmp_path, names):
     assert top_classes(classify(tmp_path, "\n".join(names))) == [names[2], names[0], names[1]]
 
 
-def test_indexed_labels_may_leave_classes_out(tmp_path):
-    assert top_classes(classify(tmp_path, "0 cat\n2 fox\n")) == ["fox", "cat", "no label"]
+@pytest.mark.parametrize("labels", ["0 cat\n2 fox\n", "1 cat\n3 fox\n"])
+def test_indexed_labels_may_leave_classes_out(tmp_path, labels):
+    assert top_classes(classify(tmp_path, labels)) == ["fox", "cat", "no label"]
+
+
+def test_indices_from_1_that_end_at_the_last_class_leave_out_the_background(tmp_path):
+    assert top_classes(classify(tmp_path, "1 dog\n2 fox\n")) == ["fox", "no label", "dog"]
 
 
 @pytest.mark.parametrize("labels", ["", "a\nb\n", "a\nb\nc\nd\n", "0 a\n1 b\n"])
