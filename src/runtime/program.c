@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "backends/signedness.h"
 #include "base/clock.h"
 #include "ops/primitive.h"
 #include "runtime/storage.h"
@@ -268,7 +269,9 @@ static ulna_status run_watched_step(const ulna_step *step, ulna_frame *frame,
                         .outputs = step->outputs};
     /* An input that has been overwritten is shown with no data. */
     repoint_reused_inputs(step, step->outputs[0].data, nullptr);
+    ulna_swap_declared(&step->workload, step->inputs, step->outputs);
     const ulna_status status = ulna_report_layer(run, step->workload.node, &layer);
+    ulna_swap_declared(&step->workload, step->inputs, step->outputs);
     repoint_reused_inputs(step, nullptr, step->outputs[0].data);
     return status;
 }
