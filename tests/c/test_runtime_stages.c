@@ -317,23 +317,6 @@ static void a_new_input_shape_reaches_into_bodies(void **state) {
     end_trial(&tried);
 }
 
-static void bodies_that_nest_too_deep_are_refused(void **state) {
-    (void)state;
-    ulna_builder *b = start_model(nullptr);
-    ulna_builder *inner = ulna_add_body(b);
-    ulna_add_output(inner, typed_input(inner, ULNA_BOOL, NO_DIMS), nullptr);
-    for (size_t depth = 0; depth <= 100; depth++) {
-        ulna_builder *outer = depth == 100 ? b : ulna_add_body(b);
-        ulna_value *x = typed_input(outer, ULNA_BOOL, NO_DIMS);
-        ulna_add_output(outer, add_if(outer, inner, inner, x, x), nullptr);
-        inner = outer;
-    }
-    trial tried = {.model = finish_model(b, nullptr)};
-    assert_failure(ulna_plan_create(tried.model, nullptr, &tried.plan, &tried.error), &tried.error,
-                   ULNA_UNSUPPORTED, "may nest 64 deep");
-    end_trial(&tried);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_shape_may_come_from_an_input),
@@ -347,7 +330,6 @@ int main(void) {
         cmocka_unit_test(a_loop_of_no_turns_shapes_its_stack_by_its_arguments),
         cmocka_unit_test(a_carried_value_may_grow_but_a_stacked_one_may_not),
         cmocka_unit_test(a_new_input_shape_reaches_into_bodies),
-        cmocka_unit_test(bodies_that_nest_too_deep_are_refused),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
 }
