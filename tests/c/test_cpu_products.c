@@ -254,6 +254,76 @@ static void fused_followers_agree(void **state) {
     run_trials(120, build_fused);
 }
 
+/* Images of any size, down to one that is all margin, and channels that end in each kind of panel.
+ */
+static ulna_value *build_sliding(cpu_trial *trial) {
+    const int64_t channels = 16 * random_integer(trial, 2, 10) - RANDOM_CHOICE(trial, 0, 0, 1, 8);
+    product layer = {ULNA_OP_CONVOLUTION,
+                     .input = {4, {random_integer(trial, 1, 2), 0, 0, channels}},
+                     .weights = {4, {channels, 3, 3, 1}}, .channels = channels, .depth = 9};
+    ulna_window *window = &layer.attributes.convolution.window;
+    for (size_t axis = 0; axis < 2; axis++) {
+        window->strides[axis] = (int32_t)random_integer(trial, 1, 2);
+        window->dilations[axis] = (int32_t)RANDOM_CHOICE(trial, 1, 1, 1, 2, 3);
+        window->before[axis] = (int32_t)random_integer(trial, 0, 3);
+        window->after[axis] = (int32_t)random_integer(trial, 0, 3);
+        layer.input.dims[axis + 1] =
+            ulna_max(2 * window->dilations[axis] + 1 - window->before[axis] - window->after[axis],
+                     1) +
+            random_integer(trial, 0, 7);
+    }
+    return add_product(trial, &layer, BYTES);
+}
+
+static void depthwise_bytes_agree_on_three_by_three_windows(void **state) {
+    (void)state;
+    run_trials(60, build_sliding);
+}
+
+/* With the zero point of a rectifier, half the time. */
+static ulna_value *add_byte_product(cpu_trial *trial, ulna_value *x, int64_t channels) {
+    const ulna_type type = x->tensor.type;
+    ulna_tensor result = random_encoding(trial, type, 12);
+    static const int32_t LOWEST[] = {0, INT8_MIN};
+    if (one_in(trial, 2)) {
+        result.quantization.zero_points = &LOWEST[type == ULNA_INT8];
+    }
+    const int64_t depth = x->tensor.shape.dims[3];
+    const bool is_depthwise = depth == channels && one_in(trial, 2);
+    const ulna_shape shape = is_depthwise ? (ulna_shape){4, {channels, 3, 3, 1}}
+                                          : (ulna_shape){4, {channels, 1, 1, depth}};
+    ulna_value *weights = random_constant(
+        trial, weight_encoding(trial, &(product){.channels = channels}, ULNA_INT8), shape);
+    return ulna_emit(trial->builder, ULNA_OP_CONVOLUTION,
+                     &(ulna_attributes){.convolution.window.padding = ULNA_PADDING_SAME},
+                     ULNA_VALUES(x, weights), &result);
+}
+
+/* The values between these layers change their signedness, unless a transpose or an input holds
+ * them. */
+static ulna_value *build_byte_blocks(cpu_trial *trial) {
+    const ulna_type type = (ulna_type)RANDOM_CHOICE(trial, ULNA_INT8, ULNA_UINT8);
+    const int64_t side = random_integer(trial, 1, 4);
+    const int64_t channels = RANDOM_CHOICE(trial, 5, 24, 64, 80);
+    ulna_value *x = random_input(trial, random_encoding(trial, type, 2),
+                                 (ulna_shape){4, {1, side, side, channels}});
+    for (int64_t block = random_integer(trial, 2, 4); block > 0; block--) {
+        ulna_value *y = add_byte_product(trial, add_byte_product(trial, x, channels), channels);
+        const ulna_tensor sum = random_encoding(trial, type, 20);
+        y = one_in(trial, 2) ? y : ulna_emit_binary(trial->builder, ULNA_ADD, x, y, &sum);
+        y = one_in(trial, 2) ? y : add_follower(trial, y, 2);
+        x = one_in(trial, 3)
+                ? ulna_emit_transpose(trial->builder, y, ulna_emit_list(trial->builder, 0, 2, 1, 3))
+                : y;
+    }
+    return x;
+}
+
+static void chains_of_byte_layers_agree(void **state) {
+    (void)state;
+    run_trials(40, build_byte_blocks);
+}
+
 static ulna_value *build_reduced(cpu_trial *trial) {
     static product (*const DESCRIBE[])(cpu_trial *) = {random_dense, random_grouped,
                                                        random_transposed, random_matmul};
@@ -449,6 +519,8 @@ int main(void) {
         cmocka_unit_test(transposed_convolutions_agree),
         cmocka_unit_test(matrix_products_agree),
         cmocka_unit_test(fused_followers_agree),
+        cmocka_unit_test(depthwise_bytes_agree_on_three_by_three_windows),
+        cmocka_unit_test(chains_of_byte_layers_agree),
         cmocka_unit_test(reduced_precisions_lose_nothing_on_operands_that_they_hold),
         cmocka_unit_test(winograd_convolutions_agree),
         cmocka_unit_test(separable_convolutions_are_one_step_and_agree),

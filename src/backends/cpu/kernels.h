@@ -197,10 +197,27 @@ typedef struct ulna_depthwise_band {
     const ulna_integer_epilogue *epilogue;
 } ulna_depthwise_band;
 
+/* Where 3x3 windows lie on an image that is read as it is. A place outside it is padding. */
+typedef struct ulna_depthwise_image {
+    size_t height;
+    size_t width;
+    size_t top; /* of the first window, like `left`; both may wrap below 0 */
+    size_t left;
+    size_t row_stride;
+    size_t row_dilation;
+    size_t stride;   /* 1 or 2 */
+    size_t dilation; /* 1 unless the stride is */
+    uint8_t padding;
+    bool flips; /* the top bit of each byte, padding included */
+} ulna_depthwise_image;
+
 typedef struct ulna_integer_depthwise_kernels {
     void (*convolve)(const ulna_depthwise_band *band);
     /* Makes a group of each byte, which holds that of several rows. */
     ulna_staging_kernel stage;
+    /* Takes up to a panel of channels to bytes, given the image in place of the band's lines. May
+     * be null. */
+    void (*slide)(const ulna_depthwise_band *band, const ulna_depthwise_image *image);
 } ulna_integer_depthwise_kernels;
 
 /* Part of one output row of a float depthwise convolution. Strides count floats. Output pixel p

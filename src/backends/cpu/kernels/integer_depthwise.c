@@ -1,63 +1,22 @@
 /* The 8-bit depthwise kernel. It takes a panel of channels along each row of a band. */
-#include "requantize.h"
+#include "depthwise_panel.h"
+#include "sliding_depthwise.h"
 #include "staging.h"
 #include "tables.h"
 
-enum {
-    PANEL = ULNA_DEPTHWISE_VECTORS,
-    /* The weights of a 3x3 window stay in registers. */
-    HELD_SEGMENTS = ULNA_HELD_SEGMENTS,
-    /* Otherwise several places share each load of a weight. */
-    MOST_PLACES = TILE_SUMS / PANEL < 4 ? TILE_SUMS / PANEL : 4,
-};
-
-typedef enum weight_place { IN_MEMORY, HELD, HELD_WITH_SHARED } weight_place;
-
-typedef struct panel {
-    ulna_depthwise_band band;
-    ulna_integer_epilogue epilogue;
-    bool needs_bounding;
-    vint bias[PANEL];
-    vfloat scales[PANEL];
-    vgroups held[HELD_SEGMENTS][PANEL];
-    vgroups shared[PANEL];
-} panel;
+/* Where the weights are in memory, several places share each load of one. */
+enum { MOST_PLACES = TILE_SUMS / PANEL < 4 ? TILE_SUMS / PANEL : 4 };
 
 INLINE void finish(const panel *own, size_t vectors, const vint *sums, uint8_t *output) {
-    const size_t channels = own->band.channels;
     if (__builtin_expect(own->epilogue.scales == nullptr, 0)) {
         UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
             vfloat_store_upto(output + vector * VECTOR_BYTES, (vfloat)sums[vector],
-                              vector + 1 < vectors ? LANES : channels - vector * LANES);
+                              vector + 1 < vectors ? LANES : own->band.channels - vector * LANES);
         }
         return;
     }
-    vint four[PANEL];
-    vfloat scales[PANEL];
-    UNROLLED for (size_t index = 0; index < PANEL; index++) {
-        four[index] = sums[index < vectors ? index : 0];
-        scales[index] = own->scales[index < vectors ? index : 0];
-    }
-    vbytes bytes = requantize(&own->epilogue, four, scales);
-    if (own->needs_bounding) {
-        bytes = bound(&own->epilogue, bytes);
-    }
-    if (vectors == PANEL) {
-        vbytes_store_upto(output, bytes, channels);
-    } else if (vectors < 3 && channels == vectors * LANES) {
-        vbytes_store_quarters(output, bytes, 0, vectors);
-    } else {
-        vbytes_store_part(output, bytes, channels);
-    }
+    finish_bytes(own, vectors, false, sums, output);
 }
-
-#if !defined(VECTORS_ARE_NEON)
-INLINE void vdot_each(vint *sums, const vgroups *inputs, const vgroups *weights, size_t count) {
-    UNROLLED for (size_t index = 0; index < count; index++) {
-        sums[index] = vdot(sums[index], inputs[index], weights[index]);
-    }
-}
-#endif
 
 INLINE void add_segment(const panel *own, const uint8_t *const *inputs, size_t offset,
                         const vgroups *weights, bool adds_shared, size_t places, size_t vectors,
@@ -108,29 +67,12 @@ INLINE void convolve_places(const panel *own, const uint32_t *offsets, weight_pl
     }
 }
 
-/* The band has at most a panel of channels, which take that many vectors. */
 INLINE void convolve_panel(const ulna_depthwise_band *band, weight_place kept, size_t vectors) {
     panel own;
-    own.band = *band;
-    own.epilogue = *band->epilogue;
-    own.needs_bounding = needs_bounding(&own.epilogue);
+    start_panel(band, kept, vectors, &own);
     uint32_t held_offsets[HELD_SEGMENTS] = {};
-    UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-        const size_t channel = band->first_channel + vector * LANES;
-        own.bias[vector] = vint_load(own.epilogue.bias + channel);
-        own.scales[vector] = own.epilogue.scales == nullptr
-                                 ? (vfloat){}
-                                 : vfloat_load(own.epilogue.scales + channel);
-    }
     if (kept != IN_MEMORY) {
         memcpy(held_offsets, band->segment_offsets, sizeof held_offsets);
-        UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-            own.shared[vector] = vgroups_splat(&band->shared_weights);
-        }
-        UNROLLED for (size_t index = 0; index < HELD_SEGMENTS * PANEL; index++) {
-            own.held[index / PANEL][index % PANEL] =
-                vgroups_load((const uint8_t *)band->weights + index * VECTOR_BYTES);
-        }
     }
     const uint32_t *offsets = kept == IN_MEMORY ? band->segment_offsets : held_offsets;
     for (size_t row = 0; row < band->rows; row++) {
@@ -190,4 +132,4 @@ static void stage(const ulna_staging *staging) {
         staging);
 }
 
-const ulna_integer_depthwise_kernels TARGETED(integer_depthwise) = {convolve, stage};
+const ulna_integer_depthwise_kernels TARGETED(integer_depthwise) = {convolve, stage, SLIDE_KERNEL};

@@ -30,22 +30,14 @@ INLINE void finish_bytes(const tile_column *column, size_t first_row, size_t row
     const float *scale = block->integers->scales + block->first_channel + column->channel;
     const size_t count = rows * vectors;
     const size_t piece = vectors % 4 == 0 ? 4 : 2 - vectors % 2; /* vectors that one store takes */
+    vint steps[TILE_SUMS];
+    UNROLLED for (size_t index = 0; index < (count + 3) / 4 * 4; index++) {
+        const size_t sum = index < count ? index : index / 4 * 4 + index % piece;
+        steps[index] = scale_sums(sums[sum], vfloat_load(scale + sum % vectors * LANES));
+    }
     vbytes bytes[TILE_SUMS / 4];
-    UNROLLED for (size_t first = 0; first < count; first += 4) {
-        vint four[4];
-        vfloat scales[4];
-        UNROLLED for (size_t index = 0; index < 4; index++) {
-            const size_t sum = first + index < count ? first + index : first + index % piece;
-            four[index] = sums[sum];
-            scales[index] = vfloat_load(scale + sum % vectors * LANES);
-        }
-        bytes[first / 4] = requantize(block->integers, four, scales);
-    }
-    if (needs_bounding(block->integers)) {
-        UNROLLED for (size_t first = 0; first < count; first += 4) {
-            bytes[first / 4] = bound(block->integers, bytes[first / 4]);
-        }
-    }
+    narrow_steps(block->integers, byte_finish_of(block->integers), false, steps, (count + 3) / 4,
+                 bytes);
     if (__builtin_expect(column->channels != vectors * LANES, 0)) {
         uint8_t spilled[sizeof bytes];
         UNROLLED for (size_t first = 0; first < count; first += 4) {

@@ -132,23 +132,25 @@ INLINE void fold_type(ulna_type type, size_t size, const ulna_fold *fold) {
     }
 }
 
-static void fold_any(const ulna_fold *fold) {
-    switch (fold->type) {
-    case ULNA_FLOAT32:
-        fold_type(ULNA_FLOAT32, sizeof(float), fold);
-        break;
-    case ULNA_INT8:
-        fold_type(ULNA_INT8, sizeof(int8_t), fold);
-        break;
-    case ULNA_UINT8:
-        fold_type(ULNA_UINT8, sizeof(uint8_t), fold);
-        break;
-    case ULNA_INT16:
-        fold_type(ULNA_INT16, sizeof(int16_t), fold);
-        break;
-    default:
-        fold_type(ULNA_INT32, sizeof(int32_t), fold);
+/* As one function, these take compilers several times as long. */
+#define FOLD_OF(name, type, element)                                                               \
+    OUT_OF_LINE void fold_##name(const ulna_fold *fold) {                                          \
+        fold_type(type, sizeof(element), fold);                                                    \
     }
+FOLD_OF(float32, ULNA_FLOAT32, float)
+FOLD_OF(int8, ULNA_INT8, int8_t)
+FOLD_OF(uint8, ULNA_UINT8, uint8_t)
+FOLD_OF(int16, ULNA_INT16, int16_t)
+FOLD_OF(int32, ULNA_INT32, int32_t)
+
+static void fold_any(const ulna_fold *fold) {
+    static void (*const BY_TYPE[ULNA_TYPE_COUNT])(const ulna_fold *) = {[ULNA_FLOAT32] =
+                                                                            fold_float32,
+                                                                        [ULNA_INT8] = fold_int8,
+                                                                        [ULNA_UINT8] = fold_uint8,
+                                                                        [ULNA_INT16] = fold_int16,
+                                                                        [ULNA_INT32] = fold_int32};
+    BY_TYPE[fold->type](fold);
 }
 
 INLINE void widen_range(vfloat bounds[2], vfloat values) {

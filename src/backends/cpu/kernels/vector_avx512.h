@@ -18,6 +18,11 @@ INLINE vbytes vbytes_load_part(const void *source, size_t size) {
     return (vbytes)_mm512_maskz_loadu_epi8((UINT64_C(1) << size) - 1, source);
 }
 
+/* From one byte to a whole vector, with no branch. */
+INLINE vbytes vbytes_load_first(const void *source, size_t size) {
+    return (vbytes)_mm512_maskz_loadu_epi8(UINT64_MAX >> (VECTOR_BYTES - size), source);
+}
+
 INLINE void vbytes_store_part(void *target, vbytes value, size_t size) {
     _mm512_mask_storeu_epi8(target, (UINT64_C(1) << size) - 1, (__m512i)value);
 }
@@ -109,20 +114,48 @@ INLINE vint vint_max(vint a, vint b) {
     return (vint)_mm512_max_epi32((__m512i)a, (__m512i)b);
 }
 
-/* Packing and unpacking work within each 128-bit quarter. This transposes the 4x4 words, which puts
- * a pack's result in order, and an unpack's operand. */
-INLINE __m512i transpose_words(__m512i words) {
-    return _mm512_permutexvar_epi32(
-        _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), words);
+/* Packing and zipping work within each 128-bit quarter. Dealing transposes the 4x4 words, which
+ * puts a pack's result in order, and a zip's operands. A pack undoes a zip, so a kernel that does
+ * both need deal neither. */
+#define VECTORS_ARE_DEALT
+
+INLINE vbytes vbytes_deal(vbytes bytes) {
+    return (vbytes)_mm512_permutexvar_epi32(
+        _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), (__m512i)bytes);
 }
 
-INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point) {
+/* Gives four vectors of words the order in which a zip of undealt rows leaves its groups. */
+INLINE void vint_deal(vint words[4]) {
+    enum { LOW_HALVES = 0x44, HIGH_HALVES = 0xEE, EVEN_QUARTERS = 0x88, ODD_QUARTERS = 0xDD };
+    __m512i halves[4];
+    UNROLLED for (size_t pair = 0; pair < 2; pair++) {
+        const __m512i first = (__m512i)words[2 * pair];
+        const __m512i second = (__m512i)words[2 * pair + 1];
+        halves[pair] = _mm512_shuffle_i32x4(first, second, LOW_HALVES);
+        halves[2 + pair] = _mm512_shuffle_i32x4(first, second, HIGH_HALVES);
+    }
+    UNROLLED for (size_t first = 0; first < 4; first += 2) {
+        words[first] = (vint)_mm512_shuffle_i32x4(halves[first], halves[first + 1], EVEN_QUARTERS);
+        words[first + 1] =
+            (vint)_mm512_shuffle_i32x4(halves[first], halves[first + 1], ODD_QUARTERS);
+    }
+}
+
+INLINE vbytes vbytes_pack(const vint values[4], int32_t zero_point) {
     const __m512i zero = _mm512_set1_epi16((int16_t)zero_point);
     const __m512i low = _mm512_packs_epi32((__m512i)values[0], (__m512i)values[1]);
     const __m512i high = _mm512_packs_epi32((__m512i)values[2], (__m512i)values[3]);
-    const __m512i bytes =
-        _mm512_packs_epi16(_mm512_adds_epi16(low, zero), _mm512_adds_epi16(high, zero));
-    return (vbytes)transpose_words(bytes);
+    return (vbytes)_mm512_packs_epi16(_mm512_adds_epi16(low, zero), _mm512_adds_epi16(high, zero));
+}
+
+/* Saturates to uint8, with no zero point. */
+INLINE vbytes vbytes_pack_unsigned(const vint values[4]) {
+    return (vbytes)_mm512_packus_epi16(_mm512_packs_epi32((__m512i)values[0], (__m512i)values[1]),
+                                       _mm512_packs_epi32((__m512i)values[2], (__m512i)values[3]));
+}
+
+INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point) {
+    return vbytes_deal(vbytes_pack(values, zero_point));
 }
 
 INLINE vbytes vbytes_clamp(vbytes bytes, int8_t lowest, int8_t highest) {
@@ -194,20 +227,27 @@ INLINE void vgroups_store_bytes(void *target, vbytes bytes) {
     vbytes_store(target, bytes);
 }
 
+INLINE void vgroups_zip(const vbytes rows[4], vgroups groups[4]) {
+    const __m512i low[2] = {_mm512_unpacklo_epi8((__m512i)rows[0], (__m512i)rows[1]),
+                            _mm512_unpacklo_epi8((__m512i)rows[2], (__m512i)rows[3])};
+    const __m512i high[2] = {_mm512_unpackhi_epi8((__m512i)rows[0], (__m512i)rows[1]),
+                             _mm512_unpackhi_epi8((__m512i)rows[2], (__m512i)rows[3])};
+    groups[0] = (vgroups)_mm512_unpacklo_epi16(low[0], low[1]);
+    groups[1] = (vgroups)_mm512_unpackhi_epi16(low[0], low[1]);
+    groups[2] = (vgroups)_mm512_unpacklo_epi16(high[0], high[1]);
+    groups[3] = (vgroups)_mm512_unpackhi_epi16(high[0], high[1]);
+}
+
 INLINE void vgroups_store_interleaved(void *target, const vbytes *rows) {
-    __m512i dealt[4];
+    vbytes dealt[4];
     UNROLLED for (size_t row = 0; row < 4; row++) {
-        dealt[row] = transpose_words((__m512i)rows[row]);
+        dealt[row] = vbytes_deal(rows[row]);
     }
-    const __m512i low[2] = {_mm512_unpacklo_epi8(dealt[0], dealt[1]),
-                            _mm512_unpacklo_epi8(dealt[2], dealt[3])};
-    const __m512i high[2] = {_mm512_unpackhi_epi8(dealt[0], dealt[1]),
-                             _mm512_unpackhi_epi8(dealt[2], dealt[3])};
-    __m512i *next = target;
-    _mm512_storeu_si512(next, _mm512_unpacklo_epi16(low[0], low[1]));
-    _mm512_storeu_si512(next + 1, _mm512_unpackhi_epi16(low[0], low[1]));
-    _mm512_storeu_si512(next + 2, _mm512_unpacklo_epi16(high[0], high[1]));
-    _mm512_storeu_si512(next + 3, _mm512_unpackhi_epi16(high[0], high[1]));
+    vgroups groups[4];
+    vgroups_zip(dealt, groups);
+    UNROLLED for (size_t index = 0; index < 4; index++) {
+        vint_store((vgroups *)target + index, groups[index]);
+    }
 }
 
 #if defined(__AVX512BF16__)
