@@ -12,6 +12,7 @@ typedef struct chain_state {
     const ulna_chain *chain;
     ulna_tensor target;
     bool combines_bytes;
+    bool needs_no_room;
     size_t origin;
     size_t first; /* of the block */
     size_t count;
@@ -138,6 +139,17 @@ static void combine_bytes(chain_state *state, size_t first, size_t length) {
     }
 }
 
+/* One step between dense floats holds nothing back, so it takes any number of them at once. */
+static bool needs_no_room(const ulna_chain *chain) {
+    bool is_direct = chain->step_count == 1 && chain->steps[0].kind != ULNA_STEP_ROUND &&
+                     chain->target.tensor.type == ULNA_FLOAT32;
+    for (size_t index = 0; is_direct && index < chain->operand_count; index++) {
+        is_direct = chain->operands[index].slot.tensor.type == ULNA_FLOAT32 &&
+                    ulna_broadcast_is_dense(&chain->operands[index]);
+    }
+    return is_direct;
+}
+
 static void run_elements(chain_state *state, size_t first, size_t length) {
     const ulna_chain *chain = state->chain;
     if (chain->table != nullptr) {
@@ -150,9 +162,10 @@ static void run_elements(chain_state *state, size_t first, size_t length) {
         combine_bytes(state, first, length);
         return;
     }
-    for (size_t done = 0; done < length; done += ULNA_BLOCK) {
+    const size_t block = state->needs_no_room ? length : ULNA_BLOCK;
+    for (size_t done = 0; done < length; done += block) {
         state->first = first + done;
-        state->count = ulna_min_size(ULNA_BLOCK, length - done);
+        state->count = ulna_min_size(block, length - done);
         run_block(state);
     }
 }
@@ -168,6 +181,7 @@ void ulna_chain_run(const ulna_chain *chain, const ulna_frame *frame, ulna_chain
     chain_state state;
     state.chain = chain;
     state.combines_bytes = combines_bytes(chain);
+    state.needs_no_room = needs_no_room(chain);
     state.origin = range.origin;
     state.target = ulna_slot_tensor(&chain->target, frame);
     ulna_reader_start(&state.readers[0], chain->kernels, &chain->operands[0], frame, ULNA_FLOAT32);

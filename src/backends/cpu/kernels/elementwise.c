@@ -96,11 +96,13 @@ INLINE vfloat apply_unary(ulna_unary_function function, float alpha, float beta,
     }
 }
 
-/* Small Arm cores issue in order, so only a loop that takes several vectors hides their latency. */
+/* One vector's steps wait on each other for longer than a core can look ahead, if it can at all. */
 #if defined(VECTORS_ARE_NEON)
 enum { AT_ONCE = REGISTERS / 8 };
-#else
+#elif defined(ULNA_TARGET_PORTABLE)
 enum { AT_ONCE = 1 };
+#else
+enum { AT_ONCE = 4 };
 #endif
 
 INLINE void store_at_once(float *results, const vfloat *values) {

@@ -107,13 +107,12 @@ INLINE vfloat largest_of(const float *values, group own, size_t walk, float fact
  * so short lines wait here in whole vectors, and others in the results. */
 typedef struct holding {
     float *results;
-    bool is_local;
+    float *local; /* null for long lines */
     size_t pitch;
-    alignas(VECTOR_BYTES) float local[GROUP_ELEMENTS];
 } holding;
 
-INLINE void hold(holding *held, group own, size_t walk, size_t at, vfloat value) {
-    if (own.is_along && held->is_local) {
+INLINE void hold(const holding *held, group own, size_t walk, size_t at, vfloat value) {
+    if (held->local != nullptr) {
         vfloat_store(held->local + walk * held->pitch + at, value);
     } else {
         store_at(own, held->results, walk, at, value);
@@ -121,15 +120,97 @@ INLINE void hold(holding *held, group own, size_t walk, size_t at, vfloat value)
 }
 
 INLINE vfloat take_back(const holding *held, group own, size_t walk, size_t at) {
-    return own.is_along && held->is_local ? vfloat_load(held->local + walk * held->pitch + at)
-                                          : load_at(own, held->results, walk, at);
+    return held->local != nullptr ? vfloat_load(held->local + walk * held->pitch + at)
+                                  : load_at(own, held->results, walk, at);
 }
 
-/* For a logarithm the terms of 1 are counted apart, so that tiny ones are not lost beside them. */
+/* One walk's exponentials. For a logarithm the terms of 1 are counted apart, so that tiny ones are
+ * not lost beside them. */
+typedef struct powers {
+    bool is_logarithm;
+    float rate;
+    vfloat extreme;
+    vfloat ones;
+} powers;
+
+/* The term of the sum, and in `kept` what the last pass needs. */
+INLINE vfloat power_of(const powers *walk, vfloat value, vfloat *kept, vfloat *one) {
+    const vfloat exponent = (value - walk->extreme) * walk->rate;
+    if (!walk->is_logarithm) {
+        *one = (vfloat){};
+        return *kept = vfloat_exp2_negative(exponent);
+    }
+    *kept = exponent;
+    *one = vfloat_select(exponent == 0, vfloat_splat(1), (vfloat){});
+    return vfloat_exp_negative(exponent) - *one;
+}
+
+/* The other two passes would only wait for memory, so this one fetches for them: the next group's
+ * values, and this one's results. */
+INLINE void fetch_ahead(const float *values, group own, size_t walk, size_t at,
+                        const holding *held) {
+    const size_t offset = (own.first + walk * own.reach + at) * sizeof(float);
+    UNROLLED for (size_t done = 0; done < SUMS * VECTOR_BYTES; done += CACHE_LINE) {
+        prefetch((uintptr_t)values + offset + own.walks * own.reach * sizeof(float) + done);
+        prefetch_for_writing((uintptr_t)held->results + offset + done);
+    }
+}
+
+INLINE vfloat sum_powers(const float *values, group own, size_t walk, powers *state,
+                         const holding *held) {
+    long_sum sum = {};
+    size_t at = 0;
+    for (; has_bundle(own, at); at += SUMS * own.step) {
+        vfloat terms[SUMS];
+        vfloat kept[SUMS];
+        UNROLLED for (size_t index = 0; index < SUMS; index++) {
+            vfloat one;
+            terms[index] = power_of(state, load_bundled(own, values, walk, at + index * own.step),
+                                    &kept[index], &one);
+            state->ones += one;
+        }
+        UNROLLED for (size_t index = 0; index < SUMS; index++) {
+            hold(held, own, walk, at + index * own.step, kept[index]);
+        }
+        if (own.is_along) {
+            fetch_ahead(values, own, walk, at, held);
+        }
+        add_term(&sum, (terms[0] + terms[1]) + (terms[2] + terms[3]));
+    }
+    for (; at < own.reach; at += own.step) {
+        vfloat kept;
+        vfloat one;
+        sum.recent += trimmed(FLOAT_SUM, own, at,
+                              power_of(state, load_at(own, values, walk, at), &kept, &one));
+        state->ones += trimmed(FLOAT_SUM, own, at, one);
+        hold(held, own, walk, at, kept);
+    }
+    return sum.carried + sum.recent;
+}
+
+INLINE vfloat finished(bool is_logarithm, vfloat value, vfloat finish) {
+    return is_logarithm ? value - finish : value * finish;
+}
+
+INLINE void finish_walk(group own, size_t walk, bool is_logarithm, vfloat finish,
+                        const holding *held) {
+    size_t at = 0;
+    for (; own.is_along && has_bundle(own, at); at += SUMS * LANES) {
+        UNROLLED for (size_t index = 0; index < SUMS; index++) {
+            const size_t done = at + index * LANES;
+            vfloat_store(held->results + own.first + walk * own.reach + done,
+                         finished(is_logarithm, take_back(held, own, walk, done), finish));
+        }
+    }
+    for (; at < own.reach; at += own.step) {
+        store_at(own, held->results, walk, at,
+                 finished(is_logarithm, take_back(held, own, walk, at), finish));
+    }
+}
+
 INLINE void softmax_group(const float *values, group own, float beta, bool is_logarithm,
-                          holding *held) {
+                          const holding *held) {
     const float sign = beta < 0 ? -1 : 1;
-    const float rate = is_logarithm ? beta : beta * (float)M_LOG2E;
     vfloat totals[LANES];
     vfloat ones[LANES];
     for (size_t walk = 0; walk < own.walks; walk++) {
@@ -137,23 +218,10 @@ INLINE void softmax_group(const float *values, group own, float beta, bool is_lo
     }
     const vfloat extremes = finish_group(FLOAT_MAXIMUM, own, totals) * sign;
     for (size_t walk = 0; walk < own.walks; walk++) {
-        const vfloat extreme = for_walk(own, &extremes, walk);
-        long_sum sum = {};
-        vfloat count = {};
-        for (size_t at = 0; at < own.reach; at += own.step) {
-            const vfloat exponent = (load_at(own, values, walk, at) - extreme) * rate;
-            vfloat power =
-                is_logarithm ? vfloat_exp_negative(exponent) : vfloat_exp2_negative(exponent);
-            hold(held, own, walk, at, is_logarithm ? exponent : power);
-            if (is_logarithm) {
-                const vfloat one = vfloat_select(exponent == 0, vfloat_splat(1), (vfloat){});
-                count += trimmed(FLOAT_SUM, own, at, one);
-                power -= one;
-            }
-            add_term(&sum, trimmed(FLOAT_SUM, own, at, power));
-        }
-        totals[walk] = sum.carried + sum.recent;
-        ones[walk] = count;
+        powers state = {is_logarithm, is_logarithm ? beta : beta * (float)M_LOG2E,
+                        for_walk(own, &extremes, walk)};
+        totals[walk] = sum_powers(values, own, walk, &state, held);
+        ones[walk] = state.ones;
     }
     vfloat finishes = finish_group(FLOAT_SUM, own, totals);
     if (is_logarithm) {
@@ -163,20 +231,12 @@ INLINE void softmax_group(const float *values, group own, float beta, bool is_lo
         finishes = 1 / finishes;
     }
     for (size_t walk = 0; walk < own.walks; walk++) {
-        const vfloat finish = for_walk(own, &finishes, walk);
-        for (size_t at = 0; at < own.reach; at += own.step) {
-            const vfloat value = take_back(held, own, walk, at);
-            store_at(own, held->results, walk, at, is_logarithm ? value - finish : value * finish);
-        }
+        finish_walk(own, walk, is_logarithm, for_walk(own, &finishes, walk), held);
     }
 }
 
 INLINE void softmax_lines(ulna_float_lines lines, bool is_along, ulna_softmax_attributes softmax,
-                          float *results) {
-    holding held;
-    held.results = results;
-    held.is_local = lines.length <= GROUP_ELEMENTS;
-    held.pitch = ulna_round_up(lines.length, LANES);
+                          holding held) {
     for (size_t line = 0; line < lines.count;) {
         const group own = group_from(&lines, is_along, line);
         if (softmax.logarithm) {
@@ -190,10 +250,14 @@ INLINE void softmax_lines(ulna_float_lines lines, bool is_along, ulna_softmax_at
 
 static void softmax(const ulna_float_lines *lines, const ulna_softmax_attributes *attributes,
                     float *results) {
-    if (lines->stride == 1) {
-        softmax_lines(*lines, true, *attributes, results);
+    alignas(VECTOR_BYTES) float local[GROUP_ELEMENTS];
+    if (lines->stride != 1) {
+        softmax_lines(*lines, false, *attributes, (holding){results});
+    } else if (lines->length > GROUP_ELEMENTS) {
+        softmax_lines(*lines, true, *attributes, (holding){results});
     } else {
-        softmax_lines(*lines, false, *attributes, results);
+        softmax_lines(*lines, true, *attributes,
+                      (holding){results, local, ulna_round_up(lines->length, LANES)});
     }
 }
 
