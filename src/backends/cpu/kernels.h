@@ -429,19 +429,27 @@ typedef struct ulna_row_blend {
     float *results;
 } ulna_row_blend;
 
-/* Resizes lines of words along their length. Each vector of a result takes its taps from the two
- * vectors at its start in the source line. */
+/* Resizes lines of words along their length. Each vector of a result takes its taps from the one or
+ * two vectors at its start in the source line. The last one ends with the line, if that is no
+ * shorter, and so may overlap the one before. */
 typedef struct ulna_spreading {
     const float *source;
     size_t source_length;
+    size_t source_lines;
+    const int32_t *sources; /* the source line of each result; null if it is the same one */
     float *results;
     size_t length;
     size_t lines;
     size_t taps;
+    bool needs_two_vectors;
     const uint32_t *starts; /* by vector */
     const int32_t *orders;  /* [vector][tap][lane], from the start */
     const float *weights;   /* the same; null if one tap is copied */
 } ulna_spreading;
+
+static inline size_t ulna_spread_place(size_t vector, size_t lanes, size_t length) {
+    return length < lanes || (vector + 1) * lanes <= length ? vector * lanes : length - lanes;
+}
 
 typedef struct ulna_spreading_kernels {
     void (*spread)(const ulna_spreading *spreading);

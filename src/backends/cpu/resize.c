@@ -18,6 +18,7 @@ typedef struct resize_plan {
     size_t lines;
     size_t band;
     size_t reach; /* the most places that a band reads */
+
 } resize_plan;
 
 /* In a thread's scratch memory, each aligned. */
@@ -110,6 +111,49 @@ static void resize_band(const resize_plan *plan, const ulna_turns *turns,
     }
 }
 
+/* Copied rows are spread straight into the target, and need no room between the two passes. */
+static bool spreads_rows(const resize_plan *plan) {
+    return plan->before != nullptr && plan->before->spreading.starts != nullptr &&
+           plan->pass.weights == nullptr;
+}
+
+static void spread_band(const resize_plan *plan, const ulna_frame *frame, size_t line,
+                        const ulna_resize_piece *band, size_t first) {
+    ulna_spreading job = plan->before->spreading;
+    job.source_lines = plan->pass.input;
+    job.source = (const float *)ulna_slot_data(&plan->source, frame) +
+                 line * job.source_lines * job.source_length;
+    job.sources = plan->pass.indices + band->first_place;
+    job.results = (float *)ulna_slot_data(&plan->target, frame) + first;
+    job.lines = band->places;
+    plan->pass.kernels->spreading->spread(&job);
+}
+
+/* Long pixels of floats are quicker the other way round: each row is blended at the source's width
+ * and then widened, so that the source and the target both stream without a break. */
+static bool blends_rows(const resize_plan *plan) {
+    const ulna_resize_pass *before = plan->before;
+    return before != nullptr && before->weights != nullptr && before->spreading.starts == nullptr &&
+           before->output >= before->input && plan->source.tensor.type == ULNA_FLOAT32 &&
+           plan->target.tensor.type == ULNA_FLOAT32;
+}
+
+static void blend_rows(const resize_plan *plan, const ulna_turns *turns, size_t line,
+                       const ulna_resize_piece *band, size_t first) {
+    const ulna_resize_pass *pass = &plan->pass;
+    const size_t length = plan->before->input * plan->before->inner;
+    const float *image =
+        (const float *)ulna_slot_data(&plan->source, turns->frame) + line * pass->input * length;
+    float *results = (float *)ulna_slot_data(&plan->target, turns->frame) + first;
+    for (size_t place = band->first_place; place < band->first_place + band->places; place++) {
+        pass->kernels->movement->blend(&(ulna_row_blend){
+            image, pass->indices + place * pass->taps, pass->weights + place * pass->taps,
+            pass->taps, 1, length, length, turns->scratch});
+        ulna_resize_lines(plan->before, turns->scratch, 1, results);
+        results += pass->inner;
+    }
+}
+
 static void resize_bands(const void *state, const ulna_turns *turns) {
     const resize_plan *plan = state;
     const ulna_resize_pass *pass = &plan->pass;
@@ -118,8 +162,14 @@ static void resize_bands(const void *state, const ulna_turns *turns) {
         ulna_resize_piece band = {.first_place = turn % bands * plan->band};
         band.places = ulna_min_size(plan->band, pass->output - band.first_place);
         const size_t first = (turn / bands * pass->output + band.first_place) * pass->inner;
-        find_source(plan, turns, turn / bands, &band);
-        resize_band(plan, turns, &band, first);
+        if (blends_rows(plan)) {
+            blend_rows(plan, turns, turn / bands, &band, first);
+        } else if (spreads_rows(plan)) {
+            spread_band(plan, turns->frame, turn / bands, &band, first);
+        } else {
+            find_source(plan, turns, turn / bands, &band);
+            resize_band(plan, turns, &band, first);
+        }
         if (plan->chain != nullptr) {
             ulna_chain_run(plan->chain, turns->frame,
                            (ulna_chain_range){first, band.places * pass->inner, {1}, {1}});
@@ -163,10 +213,11 @@ static void emit_plan(ulna_compiler *compiler, resize_plan plan) {
             places_read(pass, first, ulna_min_size(plan.band, pass->output - first)).count);
     }
     plan.chain = plan.target.place == ULNA_SLOT_OUTPUT ? ulna_chain_in_place(compiler) : nullptr;
-    ulna_cpu_add_stage(compiler,
-                       (ulna_stage){resize_bands, ulna_cpu_keep(compiler, &plan, sizeof plan),
-                                    plan.lines * ulna_divide_up(pass->output, plan.band),
-                                    plan.band * cycles, room_offset(&plan, ROOMS)});
+    ulna_cpu_add_stage(
+        compiler,
+        (ulna_stage){resize_bands, ulna_cpu_keep(compiler, &plan, sizeof plan),
+                     plan.lines * ulna_divide_up(pass->output, plan.band), plan.band * cycles,
+                     blends_rows(&plan) ? pass->inner * sizeof(float) : room_offset(&plan, ROOMS)});
 }
 
 static bool only_copies(const ulna_node *node) {

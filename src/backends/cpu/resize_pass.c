@@ -54,17 +54,19 @@ void ulna_plan_spreading(ulna_compiler *compiler, ulna_resize_pass *pass) {
                          ? nullptr
                          : ulna_cpu_allocate(compiler, vectors * count, sizeof *weights);
     bool fits = !compiler->is_out_of_memory;
+    bool needs_two_vectors = false;
     for (size_t vector = 0; fits && vector < vectors; vector++) {
+        const size_t first = ulna_spread_place(vector, lanes, length);
         size_t start = SIZE_MAX;
         for (size_t index = 0; index < count; index++) {
-            start = ulna_min_size(start,
-                                  source_of(pass, vector * lanes + index % lanes, index / lanes));
+            start = ulna_min_size(start, source_of(pass, first + index % lanes, index / lanes));
         }
         starts[vector] = (uint32_t)start;
         for (size_t index = 0; index < count; index++) {
-            const size_t element = vector * lanes + index % lanes;
+            const size_t element = first + index % lanes;
             const size_t order = source_of(pass, element, index / lanes) - start;
             fits &= order < 2 * lanes;
+            needs_two_vectors |= order >= lanes;
             orders[vector * count + index] = (int32_t)order;
             if (weights != nullptr) {
                 weights[vector * count + index] =
@@ -75,6 +77,7 @@ void ulna_plan_spreading(ulna_compiler *compiler, ulna_resize_pass *pass) {
     pass->spreading = (ulna_spreading){.source_length = pass->input * pass->inner,
                                        .length = length,
                                        .taps = pass->taps,
+                                       .needs_two_vectors = needs_two_vectors,
                                        .starts = fits ? starts : nullptr,
                                        .orders = orders,
                                        .weights = weights};
@@ -100,7 +103,7 @@ void ulna_resize_lines(const ulna_resize_pass *pass, const void *source, size_t 
         ulna_spreading job = pass->spreading;
         job.source = source;
         job.results = results;
-        job.lines = lines;
+        job.lines = job.source_lines = lines;
         pass->kernels->spreading->spread(&job);
         return;
     }

@@ -342,21 +342,37 @@ static void transpose(const ulna_runs *rows, size_t element_size) {
     }
 }
 
+/* Two rows and their weights. */
+typedef struct blended_pair {
+    const float *rows[2];
+    vfloat weights[2];
+} blended_pair;
+
+INLINE void blend_vector(const blended_pair *pair, bool has_second, bool is_first, size_t done,
+                         size_t count, float *results) {
+    vfloat sum = vfloat_load_upto(pair->rows[0] + done, count) * pair->weights[0];
+    if (has_second) {
+        sum = vfloat_fma(vfloat_load_upto(pair->rows[1] + done, count), pair->weights[1], sum);
+    }
+    vfloat_store_upto(results + done,
+                      is_first ? sum : sum + vfloat_load_upto(results + done, count), count);
+}
+
 /* Adds two taps to the results or, if they are the first, stores their sum. */
-INLINE void blend_pair(const ulna_row_blend *blend, size_t tap, size_t other, bool is_first,
+INLINE void blend_pair(const ulna_row_blend *blend, size_t tap, bool has_second, bool is_first,
                        float *results) {
-    const float *first = blend->source + (size_t)blend->indices[tap] * blend->row_length;
-    const float *second = blend->source + (size_t)blend->indices[other] * blend->row_length;
-    const vfloat first_weight = vfloat_splat(blend->weights[tap]);
-    const vfloat second_weight = vfloat_splat(blend->weights[other]);
-    for (size_t done = 0; done < blend->count; done += LANES) {
-        const size_t rest = blend->count - done;
-        vfloat sum = vfloat_load_upto(first + done, rest) * first_weight;
-        if (other != tap) {
-            sum = vfloat_fma(vfloat_load_upto(second + done, rest), second_weight, sum);
-        }
-        vfloat_store_upto(results + done,
-                          is_first ? sum : sum + vfloat_load_upto(results + done, rest), rest);
+    const size_t other = has_second ? tap + 1 : tap;
+    const blended_pair pair = {
+        {blend->source + (size_t)blend->indices[tap] * blend->row_length,
+         blend->source + (size_t)blend->indices[other] * blend->row_length},
+        {vfloat_splat(blend->weights[tap]), vfloat_splat(blend->weights[other])}};
+    size_t done = 0;
+    for (; done + 2 * LANES <= blend->count; done += 2 * LANES) {
+        blend_vector(&pair, has_second, is_first, done, LANES, results);
+        blend_vector(&pair, has_second, is_first, done + LANES, LANES, results);
+    }
+    for (; done < blend->count; done += LANES) {
+        blend_vector(&pair, has_second, is_first, done, blend->count - done, results);
     }
 }
 
@@ -367,11 +383,11 @@ static void blend(const ulna_row_blend *given) {
         const size_t first = row * own.taps;
         const size_t last = first + own.taps - 1;
         if (own.taps == 2) {
-            blend_pair(&own, first, first + 1, true, results);
+            blend_pair(&own, first, true, true, results);
             continue;
         }
         for (size_t tap = first; tap <= last; tap += 2) {
-            blend_pair(&own, tap, ulna_min_size(tap + 1, last), tap == first, results);
+            blend_pair(&own, tap, tap < last, tap == first, results);
         }
     }
 }

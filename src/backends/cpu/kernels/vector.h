@@ -205,6 +205,15 @@ INLINE vfloat vfloat_shuffle(vfloat a, vfloat b, vint order) {
 #endif
 }
 
+/* The same within one vector. */
+INLINE vfloat vfloat_permute(vfloat x, vint order) {
+#if defined(ULNA_TARGET_AVX2)
+    return _mm256_permutevar8x32_ps(x, (__m256i)order);
+#else
+    return vfloat_shuffle(x, x, order);
+#endif
+}
+
 /* Swaps the lanes of `lower` whose numbers have that bit with those of `upper` whose numbers lack
  * it. */
 INLINE void exchange_lanes(vfloat *lower, vfloat *upper, size_t bit) {
