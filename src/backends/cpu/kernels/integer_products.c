@@ -131,7 +131,7 @@ static void sum_rows(const ulna_product_block *given, size_t length, int32_t fac
     memset(ones, 1, WEIGHT_VECTOR_SIZE);
     const size_t whole = (length - 1) / WEIGHT_VECTOR_SIZE;
     const vgroups all = vgroups_load_weights(ones);
-    const vgroups last = vgroups_load_weights(ones + (whole + 1) * WEIGHT_VECTOR_SIZE - length);
+    const vgroups last = vgroups_load_weights(ones + ((whole + 1) * WEIGHT_VECTOR_SIZE - length));
     for (size_t first = 0; first < block.rows; first += LANES) {
         uint32_t last_offsets[LANES];
         const uint32_t *offsets = block.input_offsets + first;
