@@ -3,11 +3,31 @@
 
 #include <errno.h>
 #include <glib/gstdio.h>
+#include <stdlib.h>
 
 #include "terminal.h"
 
+/* The permissions for a file that takes the path's place. A rename would destroy a device or a
+ * pipe.
+ */
+static bool choose_mode(const char *path, int *mode, GError **error) {
+    GStatBuf earlier = {.st_mode = S_IFREG | 0666};
+    (void)g_stat(path, &earlier);
+    *mode = (int)(earlier.st_mode & 0777);
+    return S_ISREG(earlier.st_mode) ||
+           ulna_cli_fail(error, "cannot write %s: it is %s", path,
+                         S_ISDIR(earlier.st_mode) ? "a folder" : "not a regular file");
+}
+
+static bool replace(const char *path, const char *bytes, gssize size, int mode, GError **error) {
+    return g_file_set_contents_full(path, bytes, size, G_FILE_SET_CONTENTS_CONSISTENT, mode, error);
+}
+
 bool ulna_cli_write_file(const char *path, const char *bytes, gssize size, GError **error) {
-    return g_file_set_contents_full(path, bytes, size, G_FILE_SET_CONTENTS_CONSISTENT, 0666, error);
+    g_autofree char *target = realpath(path, nullptr);
+    int mode = 0;
+    return choose_mode(path, &mode, error) &&
+           replace(target ? target : path, bytes, size, mode, error);
 }
 
 bool ulna_cli_batch_open(file_batch *self, const char *folder, GError **error) {
@@ -22,10 +42,11 @@ bool ulna_cli_batch_add(file_batch *self, const char *name, const GString *conte
                         GError **error) {
     g_autofree char *path = g_build_filename(self->folder, name, nullptr);
     g_autofree char *staged_path = g_build_filename(self->stage, name, nullptr);
-    if (g_file_test(path, G_FILE_TEST_IS_DIR))
-        return ulna_cli_fail(error, "cannot write %s: it is a folder", path);
+    int mode = 0;
+    if (!choose_mode(path, &mode, error))
+        return false;
     g_ptr_array_add(self->names, g_strdup(name));
-    return ulna_cli_write_file(staged_path, contents->str, (gssize)contents->len, error);
+    return replace(staged_path, contents->str, (gssize)contents->len, mode, error);
 }
 
 bool ulna_cli_batch_commit(file_batch *self, GError **error) {

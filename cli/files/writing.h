@@ -4,7 +4,8 @@
 
 #include <glib.h>
 
-/* A size of -1 stands for a string's. */
+/* A size of -1 stands for a string's. A link is followed, and an earlier file's permissions are not
+ * widened. */
 bool ulna_cli_write_file(const char *path, const char *bytes, gssize size, GError **error);
 
 /* Files for one folder, none of which appears there until all are written. */
