@@ -5,7 +5,7 @@
 #include "tables.h"
 
 /* Where the weights are in memory, several places share each load of one. */
-enum { MOST_PLACES = TILE_SUMS / PANEL < 4 ? TILE_SUMS / PANEL : 4 };
+enum { MOST_PLACES = TILE_SUMS / PANEL < 4 ? TILE_SUMS / PANEL : 4, IS_CRAMPED = DOT_DEPTH == 2 };
 
 INLINE void finish(const panel *own, size_t vectors, const vint *sums, uint8_t *output) {
     if (__builtin_expect(own->epilogue.scales == nullptr, 0)) {
@@ -32,6 +32,24 @@ INLINE void add_segment(const panel *own, const uint8_t *const *inputs, size_t o
     }
 }
 
+/* Where the sums leave no room for a whole panel's weights, each is taken through all the places.
+ */
+INLINE void add_stored_segment(const panel *own, const uint8_t *const *inputs, size_t offset,
+                               const uint8_t *stored, size_t places, size_t vectors, vint *sums) {
+    vgroups weights[PANEL];
+    UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
+        weights[vector] = vgroups_load(stored + vector * VECTOR_BYTES);
+        UNROLLED for (size_t place = 0; place < (IS_CRAMPED ? places : 0); place++) {
+            vint *sum = &sums[place * vectors + vector];
+            *sum = vdot(*sum, vgroups_load(inputs[vector] + offset + place * own->band.input_place),
+                        weights[vector]);
+        }
+    }
+    if (!IS_CRAMPED) {
+        add_segment(own, inputs, offset, weights, false, places, vectors, sums);
+    }
+}
+
 /* Computes some places, and moves the pointers past them. */
 INLINE void convolve_places(const panel *own, const uint32_t *offsets, weight_place kept,
                             size_t places, size_t vectors, const uint8_t **inputs,
@@ -49,11 +67,7 @@ INLINE void convolve_places(const panel *own, const uint32_t *offsets, weight_pl
         const uint8_t *next = own->band.weights;
         const uint32_t *end = offsets + own->band.segment_count;
         do {
-            vgroups weights[PANEL];
-            UNROLLED for (size_t vector = 0; vector < vectors; vector++) {
-                weights[vector] = vgroups_load(next + vector * VECTOR_BYTES);
-            }
-            add_segment(own, inputs, *offsets, weights, false, places, vectors, sums);
+            add_stored_segment(own, inputs, *offsets, next, places, vectors, sums);
             next += PANEL * VECTOR_BYTES;
         } while (++offsets != end);
     }

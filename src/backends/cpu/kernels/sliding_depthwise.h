@@ -1,12 +1,12 @@
 /* The 8-bit 3x3 depthwise kernel that needs no band. It zips each column of the image in registers,
- * and keeps it there for every window that meets it. That pays only where zips are quick and moves
- * between registers are free, which they are not on Arm. */
+ * and keeps it there for every window that meets it. That needs 32 registers, quick zips and free
+ * moves between registers, and so is for AVX-512 alone. */
 #ifndef ULNA_KERNELS_SLIDING_DEPTHWISE_H
 #define ULNA_KERNELS_SLIDING_DEPTHWISE_H
 
 #include "depthwise_panel.h"
 
-#if !defined(VECTORS_ARE_DEALT)
+#if !defined(ULNA_TARGET_AVX512)
 #define SLIDE_KERNEL nullptr
 #else
 #define SLIDE_KERNEL slide

@@ -186,6 +186,12 @@ INLINE vfloat apply_slope(vfloat x, vfloat slope) {
 }
 #endif
 
+#if defined(VECTORS_ARE_DEALT)
+INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point) {
+    return vbytes_deal(vbytes_pack(values, zero_point));
+}
+#endif
+
 INLINE vint vint_select(vint mask, vint if_set, vint if_clear) {
     return (vint)vfloat_select(mask, (vfloat)if_set, (vfloat)if_clear);
 }

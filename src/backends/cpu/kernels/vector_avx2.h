@@ -110,14 +110,24 @@ INLINE vint vint_max(vint a, vint b) {
     return (vint)_mm256_max_epi32((__m256i)a, (__m256i)b);
 }
 
-INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point) {
+/* Packing works within each 128-bit half, and dealing puts its result in order. */
+#define VECTORS_ARE_DEALT
+
+INLINE vbytes vbytes_deal(vbytes bytes) {
+    return (vbytes)_mm256_permutevar8x32_epi32((__m256i)bytes,
+                                               _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+INLINE vbytes vbytes_pack(const vint values[4], int32_t zero_point) {
     const __m256i zero = _mm256_set1_epi16((int16_t)zero_point);
     const __m256i low = _mm256_packs_epi32((__m256i)values[0], (__m256i)values[1]);
     const __m256i high = _mm256_packs_epi32((__m256i)values[2], (__m256i)values[3]);
-    const __m256i bytes =
-        _mm256_packs_epi16(_mm256_adds_epi16(low, zero), _mm256_adds_epi16(high, zero));
-    /* Packing works within each 128-bit half. */
-    return (vbytes)_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    return (vbytes)_mm256_packs_epi16(_mm256_adds_epi16(low, zero), _mm256_adds_epi16(high, zero));
+}
+
+INLINE vbytes vbytes_pack_unsigned(const vint values[4]) {
+    return (vbytes)_mm256_packus_epi16(_mm256_packs_epi32((__m256i)values[0], (__m256i)values[1]),
+                                       _mm256_packs_epi32((__m256i)values[2], (__m256i)values[3]));
 }
 
 INLINE vbytes vbytes_clamp(vbytes bytes, int8_t lowest, int8_t highest) {

@@ -154,10 +154,6 @@ INLINE vbytes vbytes_pack_unsigned(const vint values[4]) {
                                        _mm512_packs_epi32((__m512i)values[2], (__m512i)values[3]));
 }
 
-INLINE vbytes vbytes_narrow(const vint values[4], int32_t zero_point) {
-    return vbytes_deal(vbytes_pack(values, zero_point));
-}
-
 INLINE vbytes vbytes_clamp(vbytes bytes, int8_t lowest, int8_t highest) {
     return (vbytes)_mm512_min_epi8(_mm512_max_epi8((__m512i)bytes, _mm512_set1_epi8(lowest)),
                                    _mm512_set1_epi8(highest));
