@@ -142,7 +142,7 @@ static void a_deviation_is_judged_by_its_norm_and_by_what_is_not_finite(void **s
 
     const ulna_tensor bytes = {.type = ULNA_INT8,
                                .shape = DIMS(2),
-                               .quantization = {1, FLOATS(0.5F), (int32_t[]){}},
+                               .quantization = {1, FLOATS(0.5F), (int32_t[]){0}},
                                .data = (int8_t[]){10, -3}};
     const ulna_bound one_step = {.steps = 1};
     assert_false(ulna_measure_deviation(&bytes, (int8_t[]){11, -4}, one_step).diverges);

@@ -225,7 +225,7 @@ static void bad_data_fails_the_run(void **state) {
         graph_expect_failed_run(builder, y, "outside an axis of size 3");
     }
     ulna_builder *builder = graph_start();
-    ulna_value *zero = graph_hidden_integers(builder, GRAPH_SHAPE(1), (int64_t[]){});
+    ulna_value *zero = graph_hidden_integers(builder, GRAPH_SHAPE(1), (int64_t[]){0});
     graph_expect_failed_run(builder, ulna_emit_binary(builder, ULNA_MODULO, zero, zero, nullptr),
                             "divided by zero");
 }
