@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from onnx import helper
 
 import ulna
 from small_models import FLOAT, arithmetic, matrix_product, onnx_model, running_total
@@ -44,6 +45,37 @@ def test_later_layers_read_what_the_callback_wrote(session):
     product, difference = session.run(None, [A, B], on_layer=overwrite)
     assert_array_equal(difference, np.full_like(A, 5))
     assert_array_equal(product, 5 * B)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_bytes_are_shown_and_written_in_the_models_own_signedness(dtype):
+    """Between its products, cpu keeps them in whichever the processor takes."""
+    encoding = ["scale", "zero"]
+    product = [*encoding, "weights", "scale", "none", *encoding]
+    port = (helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), (2, 3))
+    model = onnx_model(
+        [("QLinearMatMul", ["x", *product], "inner"), ("QLinearMatMul", ["inner", *product], "y")],
+        {"x": port},
+        {"y": port},
+        {
+            "scale": np.array(1, np.float32),
+            "zero": np.array(7, dtype),
+            "none": np.array(0, np.int8),
+            "weights": 2 * np.eye(3, dtype=np.int8),
+        },
+    )
+    x = (A + 7).astype(dtype)
+    shown = []
+
+    def watch(layer):
+        shown.append((layer.inputs[0].data.copy(), layer.outputs[0].data.copy()))
+        assert layer.outputs[0].quantization.zero_point == 7
+        layer.outputs[0].data[...] += 1
+
+    (y,) = ulna.InferenceSession(model).run(None, [x], on_layer=watch)
+    assert_array_equal(shown[0][1], (2 * A + 7).astype(dtype), strict=True)
+    assert_array_equal(shown[1][0], (2 * A + 8).astype(dtype), strict=True)
+    assert_array_equal(y, 4 * A + 10)
 
 
 def test_overwriting_never_reaches_the_callers_input(backend):

@@ -2,6 +2,7 @@
 #include "backends/cpu/layers.h"
 #include "backends/cpu/row_fusion.h"
 #include "backends/plain_workload.h"
+#include "backends/signedness.h"
 
 #define DECLARE_KERNELS(set) extern const ulna_kernels ulna_kernels_##set
 
@@ -125,8 +126,11 @@ static ulna_status compile(ulna_compilation *compilation) {
     ulna_compiler compiler = {compilation, KERNELS[context->instruction_set],
                               REDUCED[context->instruction_set][compilation->precision],
                               context->threads};
+    const ulna_type bytes =
+        compiler.kernels->integer_products->inputs_are_signed ? ULNA_INT8 : ULNA_UINT8;
     compiler.is_out_of_memory =
-        !ulna_weight_cache_expect(compilation->weights, least_packed_size(&compiler));
+        !ulna_weight_cache_expect(compilation->weights, least_packed_size(&compiler)) ||
+        (compilation->may_fuse && !ulna_prefer_bytes(compilation, bytes));
     compiler.is_claimed = ulna_cpu_allocate(&compiler, compilation->node_count, sizeof(bool));
     ulna_workload *workloads = compilation->workloads + compilation->workload_count;
     for (size_t position = 0; position < compilation->node_count; position++) {

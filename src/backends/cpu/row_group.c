@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "backends/signedness.h"
 #include "base/clock.h"
 
 enum { TURNS_A_THREAD = 4 };
@@ -171,7 +172,10 @@ static ulna_status show_member(const group_plan *plan, size_t index, const ulna_
                         .inputs = frame.inputs,
                         .output_count = 1,
                         .outputs = frame.outputs};
-    return whole->watcher->show(whole->watcher, workload->node, &layer);
+    ulna_swap_declared(workload, tensors, tensors + workload->input_count);
+    const ulna_status status = whole->watcher->show(whole->watcher, workload->node, &layer);
+    ulna_swap_declared(workload, tensors, tensors + workload->input_count);
+    return status;
 }
 
 static ulna_status show_members(const group_plan *plan, const ulna_frame *frame) {
