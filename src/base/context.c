@@ -35,7 +35,8 @@ ulna_status ulna_context_create(const ulna_context_options *options, ulna_contex
     *context = nullptr;
     ulna_context_options chosen;
     ulna_read_options(&chosen, sizeof chosen, options);
-    const ulna_topology topology = ulna_own_topology();
+    /* Reading it takes a file for each core, and one thread has no use for it. */
+    const ulna_topology topology = chosen.threads == 1 ? (ulna_topology){} : ulna_own_topology();
     ULNA_TRY(complete_options(&chosen, &topology, error));
     ulna_instruction_set instruction_set = ULNA_ISA_PORTABLE;
     ULNA_TRY(ulna_choose_instruction_set(getenv("ULNA_MAX_ISA"), &instruction_set, error));
