@@ -1,9 +1,10 @@
 # Each test_*.c is a cmocka program. They share the helpers in support/, and may see src/.
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+file(GLOB_RECURSE support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(test_support INTERFACE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC ulna_static ulna_internal ${CMOCKA_LIBRARY} m)
 
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
@@ -14,6 +15,7 @@ foreach(source ${test_sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+target_link_options(test_runtime_failures PRIVATE LINKER:--wrap=pthread_create,--wrap=pthread_join)
 target_compile_definitions(test_inspect_failures PRIVATE
                            FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 
@@ -33,3 +35,9 @@ endforeach()
 target_compile_options(future_backend PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/support/future_version.h)
 target_compile_definitions(test_runtime_backends PRIVATE BACKEND_FOLDER="${PROJECT_BINARY_DIR}/tests")
 set_tests_properties(test_opencl_imports PROPERTIES SKIP_RETURN_CODE 77)
+
+# An emulator or a sanitizer is slower, and has memory of its own.
+if(CMAKE_CROSSCOMPILING OR ULNA_SANITIZE)
+  set_tests_properties(test_runtime_random PROPERTIES ENVIRONMENT ULNA_TEST_GRAPHS=100)
+  set_tests_properties(test_runtime_failures PROPERTIES ENVIRONMENT ULNA_TEST_GRAPHS=4)
+endif()

@@ -7,16 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "graph/elements.h"
+#include "support/guard.h"
 
 enum {
     THREADS = 3,
-    RUNS = 3,
-    /* the reference, then cpu on one thread and on several */ POISON =
-        0xFF /* NaN in every float type */
+    RUNS = 3,     /* the reference, then cpu on one thread and on several */
+    POISON = 0xFF /* NaN in every float type */
 };
 
 static uint64_t next_random(cpu_trial *trial) {
@@ -112,25 +110,6 @@ ulna_value *random_input(cpu_trial *trial, ulna_tensor encoding, ulna_shape shap
 
 ulna_value *random_parameter(cpu_trial *trial, ulna_tensor encoding, ulna_shape shape) {
     return (one_in(trial, 5) ? random_input : random_constant)(trial, encoding, shape);
-}
-
-/* Memory that touches an inaccessible page at its end or, for odd seeds, at its start. */
-typedef struct guarded {
-    uint8_t *mapping;
-    size_t mapped;
-    void *data;
-} guarded;
-
-static guarded guard(const cpu_trial *trial, size_t size) {
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    const size_t usable = ulna_round_up(size + 1, page);
-    guarded memory = {
-        mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-        usable + 2 * page};
-    assert_true(memory.mapping != MAP_FAILED);
-    assert_int_equal(mprotect(memory.mapping + page, usable, PROT_READ | PROT_WRITE), 0);
-    memory.data = memory.mapping + page + (trial->seed % 2 == 0 ? usable - size : 0);
-    return memory;
 }
 
 static void require(const cpu_trial *trial, ulna_status status, const ulna_error *error) {
@@ -296,22 +275,23 @@ static void check(cpu_trial *trial, ulna_value *result) {
     ulna_tensor inputs[MOST_TRIAL_INPUTS];
     ulna_tensor outputs[RUNS];
     guarded memory[RUNS + MOST_TRIAL_INPUTS];
+    const bool touches_end = trial->seed % 2 == 0;
     for (size_t index = 0; index < RUNS; index++) {
         outputs[index] = result->tensor;
-        memory[index] = guard(trial, ulna_tensor_size(&result->tensor));
+        memory[index] = guard(ulna_tensor_size(&result->tensor), touches_end);
         outputs[index].data = memory[index].data;
     }
     size_t count = RUNS;
     for (size_t index = 0; index < trial->input_count; index++, count++) {
         inputs[index] = trial->inputs[index];
-        memory[count] = guard(trial, ulna_tensor_size(&inputs[index]));
-        inputs[index].data =
-            memcpy(memory[count].data, inputs[index].data, ulna_tensor_size(&inputs[index]));
+        memory[count] =
+            guard_copy(inputs[index].data, ulna_tensor_size(&inputs[index]), touches_end);
+        inputs[index].data = memory[count].data;
     }
     (trial->device != nullptr ? check_device : check_instruction_sets)(trial, model, inputs,
                                                                        outputs);
     for (size_t index = 0; index < count; index++) {
-        munmap(memory[index].mapping, memory[index].mapped);
+        unguard(&memory[index]);
     }
     ulna_model_free(model);
 }

@@ -17,7 +17,9 @@ static void *ledger_allocate(void *user, size_t size, size_t alignment) {
     ledger *counts = user;
     void *block = nullptr;
     assert_true(alignment <= ULNA_ALIGNMENT);
-    if (++counts->calls == counts->failing_call ||
+    counts->calls++;
+    if (counts->calls == counts->failing_call ||
+        (counts->keeps_failing && counts->calls > counts->failing_call) ||
         posix_memalign(&block, ULNA_ALIGNMENT, ULNA_ALIGNMENT + size) != 0) {
         return nullptr;
     }

@@ -19,6 +19,7 @@
 typedef struct ledger {
     size_t calls;
     size_t failing_call; /* counting from 1; 0: none */
+    bool keeps_failing;  /* at each call after that too */
     size_t live_bytes;
     size_t live_blocks;
 } ledger;
