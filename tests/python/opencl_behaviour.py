@@ -101,14 +101,31 @@ def test_inputs_and_outputs_stay_on_the_device(kind):
         agreement.assert_identical(result.numpy(), ulna.InferenceSession(source).run(None, feed)[0])
 
 
-def test_the_hosts_memory_is_used_where_it_lies():
-    block = np.zeros(2**16 + 1024, np.float32)
+def page_aligned(*shape):
+    count = np.prod(shape)
+    block = noise(count + 1024)
     start = -block.ctypes.data % 4096 // 4
-    feed = {"x": block[start : start + 2**16].reshape(-1, 64)}
-    session = on_device(DENSE, device_features="shared-memory")
-    for _ in range(2):
-        feed["x"][...] = noise(*feed["x"].shape)
-        assert_agrees(session, DENSE, feed)
+    return block[start : start + count].reshape(shape)
+
+
+@pytest.mark.parametrize("features", ["shared-memory", "no-shared-memory"])
+def test_the_hosts_memory_is_used_where_it_lies(features):
+    """Only then does a later layer see what the host writes during the run."""
+    feed = {"x": page_aligned(1024, 64)}
+    source = model(
+        [node("Softmax", "x", "a"), node("ReduceMax", "a", "b"), node("Mul", "x b")], feed
+    )
+    session = on_device(source, device="cpu", device_features=features)
+    assert_agrees(session, source, feed)
+    (y,) = session.run(None, feed, on_layer=lambda _: feed["x"].fill(0))
+    assert y.any() == (features == "no-shared-memory")
+
+
+def test_inputs_may_overlap():
+    x = page_aligned(1040, 64)
+    feed = {"a": x[:1024], "b": x[16:]}
+    source = model([node("Sub", "a b")], feed)
+    assert_agrees(on_device(source, device_features="shared-memory"), source, feed)
 
 
 def test_new_shapes_share_programs_and_the_arena(tmp_path):
@@ -136,6 +153,36 @@ def test_a_sound_cache_is_read_and_left_alone(tmp_path):
     before = {path: path.stat().st_ino for path in tmp_path.iterdir()}
     assert_agrees(on_device(DENSE, cache_folder=tmp_path), DENSE, FEED)
     assert {path: path.stat().st_ino for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("mode", [0o660, 0o606])
+def test_an_entry_that_others_could_write_is_replaced(tmp_path, mode):
+    on_device(DENSE, cache_folder=tmp_path).run(None, FEED)
+    for path in tmp_path.iterdir():
+        path.chmod(mode)
+    assert_agrees(on_device(DENSE, cache_folder=tmp_path), DENSE, FEED)
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
+
+
+def test_an_entry_that_is_a_link_harms_no_other_file(tmp_path):
+    folder, notes = tmp_path / "cache", tmp_path / "notes"
+    notes.write_text("the user's own")
+    on_device(DENSE, cache_folder=folder).run(None, FEED)
+    for path in list(folder.iterdir()):
+        path.unlink()
+        path.symlink_to(notes)
+    assert_agrees(on_device(DENSE, cache_folder=folder), DENSE, FEED)
+    assert notes.read_text() == "the user's own"
+
+
+def test_a_full_cache_loses_only_its_oldest_entries(tmp_path):
+    names = ["notes", *(f"{0:016x}-{age:016x}.program" for age in range(4))]
+    for used, name in enumerate(names):
+        with (tmp_path / name).open("wb") as file:
+            file.truncate(100 * 2**20)
+        os.utime(tmp_path / name, (used, used))
+    on_device(DENSE, cache_folder=tmp_path).run(None, FEED)
+    assert [(tmp_path / name).exists() for name in names] == [True, False, False, True, True]
 
 
 def test_a_cache_that_cannot_be_written_costs_only_time():
@@ -247,6 +294,7 @@ def test_masked_attention_is_one_kernel_that_reads_through_transposes(features, 
     mask = np.where(RANDOM.random((2, 1, 1, 70)) < 0.5, 0, -np.inf).astype(np.float32)
     mask[0, ..., :66] = -np.inf
     mask[..., -1] = 0
+    mask[1] = np.finfo(np.float32).min
     feed = {
         "q": noise(2, 21, 3, 32),
         "k": noise(2, 70, 3, 32),
@@ -281,12 +329,34 @@ def test_an_expansion_and_its_depthwise_convolution_agree(stride):
         node("Conv", "active filter bias", group=40, pads=[1] * 4, strides=[stride] * 2),
     ]
     source = model(nodes, feed, w=noise(40, 8, 1, 1), filter=noise(40, 1, 3, 3), bias=noise(40))
-    assert_agrees(on_device(source, device_features="local-memory"), source, feed)
+    session = on_device(source, device_features="local-memory")
+    assert_agrees(session, source, feed)
+    assert "expansion" in kernels(session, feed)
 
 
-def test_long_lines_are_normalised_in_parts():
-    feed = {"x": noise(1, 8, 150, 150) + 3}
+def test_long_lines_are_normalised_in_parts(tmp_path):
+    feed = {"x": noise(1, 2, 400, 400) + 3}
     source = model(
-        [node("InstanceNormalization", "x scale bias")], feed, scale=noise(8), bias=noise(8)
+        [node("InstanceNormalization", "x scale bias")], feed, scale=noise(2), bias=noise(2)
     )
+    assert_agrees(on_device(source, cache_folder=tmp_path), source, feed)
+    assert len(list(tmp_path.glob("*.program"))) >= 3
+
+
+@pytest.mark.parametrize(("first", "others"), [(1000, 0), (0, 30)])
+def test_a_variance_survives_an_outlier_or_a_large_mean(first, others):
+    feed = {"x": noise(512, 8192) + others}
+    feed["x"][:, 0] += first
+    source = model([node("LayerNormalization", "x scale")], feed, scale=np.ones(8192, "f4"))
     assert_agrees(on_device(source), source, feed)
+
+
+@pytest.mark.parametrize(
+    ("kind", "inputs", "words"),
+    [("CumSum", "x axis", "cumulates only"), ("ScatterElements", "x places x", "scatters only")],
+)
+def test_work_that_one_work_item_would_do_alone_falls_back(kind, inputs, words):
+    feed = {"x": np.arange(70000)}
+    source = model([node(kind, inputs)], feed, axis=np.array(0), places=feed["x"][::-1])
+    with pytest.warns(ulna.FallbackWarning, match=words):
+        assert_agrees(on_device(source), source, feed)

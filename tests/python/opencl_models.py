@@ -60,7 +60,7 @@ class Follower:
                 self.expected[output.name] = output.data.copy()
 
     def follow(self, layer):
-        assert layer.backend != "cpu" or layer.operator in ON_THE_PROCESSOR, layer.operator
+        assert layer.backend == "opencl" or layer.operator in ON_THE_PROCESSOR, layer.operator
         for output in layer.outputs:
             if output.name in self.expected and self.counts[output.name] == 1:
                 expected = self.expected[output.name]
@@ -88,6 +88,12 @@ def test_model_agrees(name, shared):
             agreement.assert_agrees(
                 actual, wanted, quantized=is_quantized(wanted), relative=bound_of(name)
             )
+    # The ordinary run waits only once, and must give what the layers give one at a time.
+    session.reset()
+    watched = session.run(None, feeds[0], on_layer=lambda _: None)
+    session.reset()
+    for actual, wanted in zip(session.run(None, feeds[0]), watched, strict=True):
+        agreement.assert_identical(actual, wanted)
 
 
 # PoCL takes long to build the tiled kernels.

@@ -25,6 +25,7 @@ static const struct {
     SYMBOL(create_image, "clCreateImage"),
     SYMBOL(create_sub_buffer, "clCreateSubBuffer"),
     SYMBOL(find_extension, "clGetExtensionFunctionAddressForPlatform"),
+    SYMBOL(retain_memory, "clRetainMemObject"),
     SYMBOL(release_memory, "clReleaseMemObject"),
     SYMBOL(create_program, "clCreateProgramWithSource"),
     SYMBOL(load_program, "clCreateProgramWithBinary"),

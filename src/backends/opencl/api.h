@@ -53,6 +53,7 @@ enum {
     CL_DEVICE_MAX_WORK_ITEM_SIZES = 0x1005,
     CL_DEVICE_MAX_MEM_ALLOC_SIZE = 0x1010,
     CL_DEVICE_IMAGE_SUPPORT = 0x1016,
+    CL_DEVICE_MAX_PARAMETER_SIZE = 0x1017,
     CL_DEVICE_MEM_BASE_ADDR_ALIGN = 0x1019,
     CL_DEVICE_GLOBAL_MEM_SIZE = 0x101F,
     CL_DEVICE_LOCAL_MEM_TYPE = 0x1022,
@@ -97,6 +98,7 @@ typedef struct ulna_cl_api {
                            void *, int32_t *);
     cl_mem (*create_sub_buffer)(cl_mem, uint64_t, uint32_t, const void *, int32_t *);
     void *(*find_extension)(cl_platform_id, const char *);
+    int32_t (*retain_memory)(cl_mem);
     int32_t (*release_memory)(cl_mem);
     cl_program (*create_program)(cl_context, uint32_t, const char **, const size_t *, int32_t *);
     cl_program (*load_program)(cl_context, uint32_t, const cl_device_id *, const size_t *,

@@ -1,6 +1,4 @@
 /* Launching attention as one kernel. */
-#include <math.h>
-
 #include "backends/opencl/compiler.h"
 #include "ops/checks.h"
 #include "ops/products.h"
@@ -12,7 +10,6 @@ enum {
     KEYS = 64,
     STAGES = 3,
     TILE_GROUP = 128,
-    CHUNK_SIZE = 16,
     ITEMS_A_UNIT = 256
 };
 
@@ -143,7 +140,7 @@ static void define_scores(ulna_cl_compiler *compiler) {
         ulna_cl_chain_add(compiler, &chain, node);
     }
     ulna_cl_chain_end(compiler, &chain, &scores->tensor);
-    ulna_cl_float(compiler, "BETA", node->attributes.softmax.beta * (float)M_LOG2E);
+    ulna_cl_float(compiler, "BETA", node->attributes.softmax.beta);
     ulna_cl_macro(compiler, "ZEROES_MASKED_ROWS", zeroes_nan(ulna_sole_reader(node->outputs[0])));
 }
 
@@ -151,7 +148,7 @@ static void define_scores(ulna_cl_compiler *compiler) {
 typedef enum method { IN_FRAGMENTS, IN_TILES, IN_REGISTERS } method;
 
 static size_t tiles_size(size_t queries, size_t chunks) {
-    return ((queries + KEYS) * chunks + queries * (KEYS / 8 + 1)) * CHUNK_SIZE;
+    return ((queries + KEYS) * chunks + queries * (KEYS / 8 + 1)) * ULNA_CL_CHUNK_SIZE;
 }
 
 static size_t chunks_of_floats(size_t depth) {
@@ -182,7 +179,7 @@ static void offer_choices(ulna_cl_compiler *compiler, const ulna_matmul_geometry
         ulna_cl_offer(
             compiler,
             (ulna_cl_choice){{1, chunks}, group, {groups}, group != (groups <= units ? 64 : 128)},
-            (size_t)chunks * STAGES * 2 * KEYS * CHUNK_SIZE);
+            (size_t)chunks * STAGES * 2 * KEYS * ULNA_CL_CHUNK_SIZE);
     }
     for (size_t rows = 1; way == IN_TILES && rows <= 4; rows *= 2) {
         const size_t chunks = chunks_of_floats(geometry->depth);
@@ -206,7 +203,7 @@ static void offer_choices(ulna_cl_compiler *compiler, const ulna_matmul_geometry
                               {groups},
                               each * (double)ulna_max_size(groups * group, units * ITEMS_A_UNIT) /
                                   (double)group},
-                          slices == 1 ? 0 : group * CHUNK_SIZE);
+                          slices == 1 ? 0 : group * ULNA_CL_CHUNK_SIZE);
         }
     }
 }

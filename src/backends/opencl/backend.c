@@ -24,18 +24,18 @@ static const struct {
     [ULNA_OP_GATHER] = {ulna_cl_compile_gather},
     [ULNA_OP_GATHER_ELEMENTS] = {ulna_cl_compile_gather},
     [ULNA_OP_GATHER_ND] = {ulna_cl_compile_gather},
-    [ULNA_OP_SCATTER_ELEMENTS] = {ulna_cl_compile_scatter},
-    [ULNA_OP_SCATTER_ND] = {ulna_cl_compile_scatter},
+    [ULNA_OP_SCATTER_ELEMENTS] = {ulna_cl_compile_scatter, ulna_cl_scatter_refuses},
+    [ULNA_OP_SCATTER_ND] = {ulna_cl_compile_scatter, ulna_cl_scatter_refuses},
     [ULNA_OP_REDUCE] = {ulna_cl_compile_reduce},
     [ULNA_OP_ARG_REDUCE] = {ulna_cl_compile_arg_reduce},
-    [ULNA_OP_CUMULATE] = {ulna_cl_compile_cumulate},
+    [ULNA_OP_CUMULATE] = {ulna_cl_compile_cumulate, ulna_cl_cumulate_refuses},
     [ULNA_OP_SOFTMAX] = {ulna_cl_compile_softmax},
     [ULNA_OP_NORMALIZE] = {ulna_cl_compile_normalize},
-    [ULNA_OP_LOCAL_NORMALIZE] = {ulna_cl_compile_local_normalize},
+    [ULNA_OP_LOCAL_NORMALIZE] = {ulna_cl_compile_local_normalize, ulna_cl_local_normalize_refuses},
     [ULNA_OP_CONVOLUTION] = {ulna_cl_compile_product, ulna_cl_product_refuses},
     [ULNA_OP_TRANSPOSED_CONVOLUTION] = {ulna_cl_compile_product, ulna_cl_product_refuses},
     [ULNA_OP_MATMUL] = {ulna_cl_compile_product, ulna_cl_product_refuses},
-    [ULNA_OP_POOL] = {ulna_cl_compile_pool, ulna_cl_window_refuses},
+    [ULNA_OP_POOL] = {ulna_cl_compile_pool, ulna_cl_pool_refuses},
     [ULNA_OP_RESIZE] = {ulna_cl_compile_resize, ulna_cl_resize_refuses},
     [ULNA_OP_RECURRENCE] = {ulna_cl_compile_recurrence, ulna_cl_recurrence_refuses, true},
     [ULNA_OP_INTEGER_LSTM] = {ulna_cl_compile_recurrence, ulna_cl_recurrence_refuses, true},
@@ -59,7 +59,10 @@ static const char *refuses_tensor(const ulna_node *node, const ulna_tensor *tens
 
 static const char *refuses(const ulna_node *node) {
     if (LAYERS[node->op].compile == nullptr) {
-        return "opencl leaves sorting, searches, sampling and Fourier transforms to the processor";
+        return node->op == ULNA_OP_REINTERPRET
+                   ? "opencl reinterprets only between types of one width"
+                   : "opencl leaves sorting, searches, sampling and Fourier transforms to the "
+                     "processor";
     }
     const uint32_t shape_inputs = ulna_primitive_of(node->op)->shape_inputs;
     const char *reason = nullptr;

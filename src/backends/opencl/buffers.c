@@ -11,7 +11,7 @@ ulna_status ulna_cl_allocate(const ulna_device *device, size_t size, const void 
                          size, device->info->name, device->most_buffer_size);
     }
     const unsigned flags = CL_MEM_READ_WRITE | (contents != nullptr ? CL_MEM_COPY_HOST_PTR : 0) |
-                           (device->has[ULNA_CL_SHARED_MEMORY] ? CL_MEM_ALLOC_HOST_PTR : 0);
+                           (device->is_unified ? CL_MEM_ALLOC_HOST_PTR : 0);
     int32_t code = CL_SUCCESS;
     *memory = device->api->create_buffer(device->handle, flags, ulna_max_size(size, 1),
                                          (void *)contents, &code);
@@ -55,6 +55,7 @@ void ulna_device_buffer_free(ulna_device_buffer *buffer) {
         (void)ulna_device_buffer_unmap(buffer, nullptr);
     }
     ulna_cl_release(buffer->device, &buffer->memory);
+    ulna_cl_release(buffer->device, &buffer->whole);
     ulna_release(&buffer->device->context->allocator, buffer);
 }
 

@@ -1,6 +1,7 @@
 /* An entry is a file of its own: a checksum of its key and contents, and then the contents. */
 #include "backends/opencl/cache.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -8,13 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
-#include "base/atomic_file.h"
 #include "base/checksum.h"
 #include "base/hash.h"
 
-enum { MOST_ENTRY_SIZE = 1 << 26 };
+enum { MOST_ENTRY_SIZE = 1 << 26, MOST_FOLDER_SIZE = 1 << 28, BLOCK_SIZE = 4096 };
 
 uint64_t ulna_cl_hash(uint64_t hash, const void *bytes, size_t size) {
     return ulna_hash(hash, ulna_checksum(bytes, size));
@@ -58,9 +59,9 @@ static ulna_buffer read_entry(const ulna_device *device, int file, uint64_t key)
     struct stat facts;
     uint64_t sum = 0;
     if (fstat(file, &facts) != 0 || !S_ISREG(facts.st_mode) ||
-        (facts.st_uid != geteuid() && facts.st_uid != 0) || (facts.st_mode & S_IWOTH) != 0 ||
-        facts.st_size <= (off_t)sizeof sum || facts.st_size > MOST_ENTRY_SIZE ||
-        read(file, &sum, sizeof sum) != sizeof sum) {
+        (facts.st_uid != geteuid() && facts.st_uid != 0) ||
+        (facts.st_mode & (S_IWGRP | S_IWOTH)) != 0 || facts.st_size <= (off_t)sizeof sum ||
+        facts.st_size > MOST_ENTRY_SIZE || read(file, &sum, sizeof sum) != sizeof sum) {
         return (ulna_buffer){};
     }
     const size_t size = (size_t)facts.st_size - sizeof sum;
@@ -75,12 +76,14 @@ static ulna_buffer read_entry(const ulna_device *device, int file, uint64_t key)
 
 ulna_buffer ulna_cl_cache_read(const ulna_device *device, const char *kind, uint64_t key) {
     char path[PATH_MAX];
-    const int file =
-        name_entry(device, kind, key, path) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    const int file = name_entry(device, kind, key, path)
+                         ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW)
+                         : -1;
     if (file < 0) {
         return (ulna_buffer){};
     }
     const ulna_buffer entry = read_entry(device, file, key);
+    (void)futimens(file, nullptr); /* which keeps it from being pruned */
     close(file);
     return entry;
 }
@@ -93,12 +96,93 @@ static void make_parents(char *path) {
     }
 }
 
-void ulna_cl_cache_write(const ulna_device *device, const char *kind, uint64_t key,
-                         ulna_buffer entry) {
+/* Also one that was left half written. The folder may hold files that are not Ulna's. */
+static bool is_entry(const char *name) {
+    static const char DIGITS[] = "0123456789abcdef";
+    enum { HASH_LENGTH = 16 };
+    if (strspn(name, DIGITS) != HASH_LENGTH || name[HASH_LENGTH] != '-') {
+        return false;
+    }
+    const char *key = name + HASH_LENGTH + 1;
+    return strspn(key, DIGITS) == HASH_LENGTH && key[HASH_LENGTH] == '.';
+}
+
+typedef struct listed {
+    time_t used;
+    off_t size;
+    const char *name;
+} listed;
+
+static int compare_newest_first(const void *first, const void *second) {
+    const listed *a = first;
+    const listed *b = second;
+    return (a->used < b->used) - (a->used > b->used);
+}
+
+/* Lists none if memory runs out. */
+static size_t list_entries(DIR *folder, ulna_region *region, listed **entries) {
+    size_t count = 0;
+    for (const struct dirent *file = readdir(folder); file != nullptr; file = readdir(folder)) {
+        struct stat facts;
+        if (!is_entry(file->d_name) ||
+            fstatat(dirfd(folder), file->d_name, &facts, AT_SYMLINK_NOFOLLOW) != 0) {
+            continue;
+        }
+        const char *name = ulna_region_text(region, file->d_name, strlen(file->d_name));
+        *entries = ulna_region_grow(region, *entries, count, sizeof **entries);
+        if (name == nullptr || *entries == nullptr) {
+            return 0;
+        }
+        (*entries)[count++] = (listed){facts.st_mtime, facts.st_size + BLOCK_SIZE, name};
+    }
+    return count;
+}
+
+/* Removes the entries that have gone longest unused, until the rest fit. */
+static void prune(const ulna_device *device) {
+    DIR *folder = opendir(device->cache_folder);
+    if (folder == nullptr) {
+        return;
+    }
+    ulna_region region = {.allocator = &device->context->allocator};
+    listed *entries = nullptr;
+    const size_t count = list_entries(folder, &region, &entries);
+    if (count > 0) {
+        qsort(entries, count, sizeof *entries, compare_newest_first);
+    }
+    int64_t total = 0;
+    for (size_t index = 0; index < count; index++) {
+        total += entries[index].size;
+        if (total > MOST_FOLDER_SIZE) {
+            unlinkat(dirfd(folder), entries[index].name, 0);
+        }
+    }
+    ulna_region_clear(&region);
+    closedir(folder);
+}
+
+/* Not ulna_replace_file, which would follow a link and keep a mode that lets others write. The
+ * checksum makes up for not waiting for the disk. */
+void ulna_cl_cache_write(ulna_device *device, const char *kind, uint64_t key, ulna_buffer entry) {
     char path[PATH_MAX];
-    if (name_entry(device, kind, key, path)) {
-        uint64_t sum = checksum(device, key, entry);
-        make_parents(path);
-        (void)ulna_replace_file(path, (ulna_buffer[]){{&sum, sizeof sum}, entry}, 2, nullptr);
+    char temporary[PATH_MAX];
+    if (!name_entry(device, kind, key, path) ||
+        snprintf(temporary, sizeof temporary, "%s.XXXXXX", path) >= PATH_MAX) {
+        return;
+    }
+    make_parents(path);
+    const int file = mkostemp(temporary, O_CLOEXEC);
+    if (file < 0) {
+        return;
+    }
+    uint64_t sum = checksum(device, key, entry);
+    const struct iovec pieces[] = {{&sum, sizeof sum}, {entry.data, entry.size}};
+    if (writev(file, pieces, 2) != (ssize_t)(sizeof sum + entry.size) ||
+        rename(temporary, path) != 0) {
+        unlink(temporary);
+    }
+    close(file);
+    if (!atomic_exchange(&device->has_pruned, true)) {
+        prune(device);
     }
 }

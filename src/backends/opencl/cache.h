@@ -14,7 +14,8 @@ bool ulna_cl_choose_cache(ulna_device *device, const char *folder);
 /* The entry, to be released to the context's allocator. It has no data if it is absent or damaged.
  */
 ulna_buffer ulna_cl_cache_read(const ulna_device *device, const char *kind, uint64_t key);
-void ulna_cl_cache_write(const ulna_device *device, const char *kind, uint64_t key,
-                         ulna_buffer entry);
+
+/* A device's first write also prunes the folder. */
+void ulna_cl_cache_write(ulna_device *device, const char *kind, uint64_t key, ulna_buffer entry);
 
 #endif

@@ -126,20 +126,28 @@ static formula formula_of(const ulna_node *node) {
     return node->op == ULNA_OP_SELECT ? SELECT : SAME;
 }
 
+const char *ulna_cl_float_refuses(const ulna_tensor *tensor) {
+    return ulna_is_plain_integer(tensor) && ulna_traits(tensor->type)->bits > 16
+               ? "opencl would compute this function of wide integers in float32"
+               : nullptr;
+}
+
 const char *ulna_cl_chain_refuses(const ulna_node *node) {
     bool are_whole = ulna_is_plain_integer(ulna_output(node, 0));
-    bool has_wide = false;
+    const char *reason = nullptr;
     for (size_t index = 0; index < node->input_count; index++) {
         const ulna_tensor *input = ulna_input(node, index);
         are_whole &= ulna_is_plain_integer(input);
-        has_wide |= ulna_is_plain_integer(input) && ulna_traits(input->type)->bits > 16;
+        reason = reason != nullptr ? reason : ulna_cl_float_refuses(input);
     }
     const formula found = formula_of(node);
-    const bool is_exact = are_whole
-                              ? found.of_wholes != nullptr || !has_wide
-                              : found.of_reals != nullptr &&
-                                    !(has_wide && ulna_is_plain_integer(ulna_output(node, 0)));
-    return is_exact ? nullptr : "opencl would compute this function of wide integers in float32";
+    if (are_whole) {
+        return found.of_wholes != nullptr ? nullptr : reason;
+    }
+    if (found.of_reals == nullptr) {
+        return "opencl has this function only for plain integers";
+    }
+    return ulna_is_plain_integer(ulna_output(node, 0)) ? reason : nullptr;
 }
 
 ulna_cl_chain ulna_cl_chain_begin(ulna_cl_compiler *compiler, const char *name,

@@ -22,6 +22,13 @@ extern const char ulna_cl_attention_source[], ulna_cl_check_source[], ulna_cl_cu
     ulna_cl_rows_source[], ulna_cl_sequences_source[], ulna_cl_tensors_source[],
     ulna_cl_tiled_source[], ulna_cl_window_source[];
 
+enum {
+    ULNA_CL_CHUNK_SIZE = 16, /* the widest load, in bytes */
+    ULNA_CL_TEXEL_ELEMENTS = 4,
+    /* Steps that one work-item may have to make in order. More could trip a driver's watchdog. */
+    ULNA_CL_MOST_TURNS = 1 << 16,
+};
+
 /* It remembers its first failure, and goes on giving results that are safe to pass on. */
 typedef struct ulna_cl_compiler {
     ulna_compilation *compilation;
@@ -185,6 +192,9 @@ bool ulna_cl_is_elementwise(const ulna_node *node);
 /* null, or why a chain cannot compute such a node. */
 const char *ulna_cl_chain_refuses(const ulna_node *node);
 
+/* null, or why the tensor's elements cannot pass through float32. */
+const char *ulna_cl_float_refuses(const ulna_tensor *tensor);
+
 /* Starts a chain whose argument has that encoding, which it defines under the name `argument`. */
 ulna_cl_chain ulna_cl_chain_begin(ulna_cl_compiler *compiler, const char *name,
                                   const char *argument, const ulna_tensor *encoding,
@@ -238,6 +248,10 @@ void ulna_cl_compile_attention(ulna_cl_compiler *compiler);
 const char *ulna_cl_product_refuses(const ulna_node *node);
 const char *ulna_cl_resize_refuses(const ulna_node *node);
 const char *ulna_cl_window_refuses(const ulna_node *node);
+const char *ulna_cl_pool_refuses(const ulna_node *node);
+const char *ulna_cl_cumulate_refuses(const ulna_node *node);
+const char *ulna_cl_scatter_refuses(const ulna_node *node);
+const char *ulna_cl_local_normalize_refuses(const ulna_node *node);
 const char *ulna_cl_recurrence_refuses(const ulna_node *node);
 
 /* If the node starts attention that one kernel can do, claims it all, to be compiled in the place

@@ -35,6 +35,7 @@ static void read_limits(ulna_device *device) {
                                        sides, nullptr);
     device->most_group_size =
         ulna_min_size(property(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), sides[0]);
+    device->is_unified = property(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0;
     device->local_memory_size = property(device, CL_DEVICE_LOCAL_MEM_SIZE);
     device->most_buffer_size = property(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     device->buffer_alignment =
@@ -70,7 +71,9 @@ static ulna_status choose_features(ulna_device *device, const char *changes, uln
         property(device, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL && !is_adreno;
     has[ULNA_CL_TENSOR_CORES] = has_ptx;
     has[ULNA_CL_IMAGES] = is_adreno;
-    has[ULNA_CL_SHARED_MEMORY] = property(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0;
+    /* Mali's driver copies memory that it is lent. */
+    has[ULNA_CL_SHARED_MEMORY] =
+        device->is_unified && strcasestr(device->info->name, "mali") == nullptr;
     for (ulna_name name; ulna_next_name(&changes, &name);) {
         ULNA_TRY(change_feature(device, name, error));
     }

@@ -3,6 +3,7 @@
 #define ULNA_BACKENDS_OPENCL_DEVICE_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "backends/opencl/discovery.h"
 
@@ -27,11 +28,13 @@ struct ulna_device {
     size_t most_buffer_size;
     size_t most_image_size; /* in texels */
     size_t buffer_alignment;
+    bool is_unified; /* its memory is the host's */
     bool has[ULNA_CL_FEATURE_COUNT];
     ulna_device_options options; /* only the tuner's are valid */
     const char *cache_folder;    /* null: none */
     uint64_t identity;           /* a hash of the device, its driver and the build options */
-    pthread_mutex_t lock;        /* over the rest */
+    atomic_bool has_pruned;
+    pthread_mutex_t lock; /* over the rest */
     struct ulna_cl_program *programs;
 };
 

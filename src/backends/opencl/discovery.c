@@ -6,7 +6,7 @@
 
 #include "base/arithmetic.h"
 
-enum { MOST_PLATFORMS = 16, NAME_SIZE = 256 };
+enum { MOST_PLATFORMS = 16, NAME_SIZE = 256, LEAST_PARAMETER_SIZE = 1024 };
 
 /* The loader of installable drivers, and then the drivers that boards and phones ship alone. */
 static const char *const LIBRARIES[] = {"libOpenCL.so.1", "libOpenCL.so", "libmali.so.1",
@@ -59,6 +59,9 @@ static const char *refusal_of(ulna_cl_survey *survey, cl_device_id id, const cha
     }
     if (ulna_cl_device_number(api, id, CL_DEVICE_ENDIAN_LITTLE) == 0) {
         return "it is big-endian";
+    }
+    if (ulna_cl_device_number(api, id, CL_DEVICE_MAX_PARAMETER_SIZE) < LEAST_PARAMETER_SIZE) {
+        return "its kernels take less than 1024 bytes of arguments";
     }
     const bool has_longs =
         strcmp(ulna_cl_device_text(survey, id, CL_DEVICE_PROFILE), "FULL_PROFILE") == 0 ||
@@ -143,7 +146,7 @@ static ulna_status survey_library(ulna_cl_survey *survey, const char *library,
 
 /* Takes the first library that has a GPU, or else the first that opens. */
 static void find_devices(ulna_cl_survey *survey) {
-    const char *named = getenv("ULNA_OPENCL_LIBRARY");
+    const char *named = secure_getenv("ULNA_OPENCL_LIBRARY");
     const bool is_named = named != nullptr && named[0] != '\0';
     const char *const *libraries = is_named ? &named : LIBRARIES;
     const char *first_opened = nullptr;

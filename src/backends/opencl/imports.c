@@ -19,6 +19,9 @@ static ulna_status adopt(ulna_device_buffer made, int32_t code, ulna_device_buff
         ulna_cl_release(made.device, &made.memory);
         return ulna_fail_memory(error);
     }
+    if (made.whole != nullptr) {
+        (void)made.device->api->retain_memory(made.whole);
+    }
     **buffer = made;
     return ULNA_OK;
 }

@@ -100,6 +100,20 @@ void ulna_cl_compile_gather(ulna_cl_compiler *compiler) {
                       (int64_t)ulna_shape_count(&ulna_output(node, 0)->shape) / compiler->width);
 }
 
+/* The updates that could meet, and which one work-item so makes in order. */
+static int64_t count_turns(const ulna_node *node) {
+    const ulna_shape *shape = &ulna_input(node, UPDATES)->shape;
+    const addressing found = address(node);
+    return node->op == ULNA_OP_SCATTER_ND ? span(shape, 0, shape->rank) / found.run
+                                          : shape->dims[found.first_axis];
+}
+
+const char *ulna_cl_scatter_refuses(const ulna_node *node) {
+    return count_turns(node) <= ULNA_CL_MOST_TURNS
+               ? nullptr
+               : "opencl scatters only up to 2^16 updates that could meet";
+}
+
 void ulna_cl_compile_scatter(ulna_cl_compiler *compiler) {
     const ulna_node *node = compiler->node;
     const ulna_scatter_attributes *scatter = &node->attributes.scatter;
@@ -110,7 +124,7 @@ void ulna_cl_compile_scatter(ulna_cl_compiler *compiler) {
     const addressing found = address(node);
     const bool is_nd = node->op == ULNA_OP_SCATTER_ND;
     const int64_t count = span(shape, 0, shape->rank);
-    const int64_t turns = is_nd ? count / found.run : shape->dims[found.first_axis];
+    const int64_t turns = count_turns(node);
     const ulna_cl_view updates =
         ulna_cl_view_of(compiler, node->inputs[UPDATES], (ulna_cl_view_rules){});
     ulna_cl_begin(compiler, "scatter", 1);

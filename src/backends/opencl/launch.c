@@ -5,7 +5,7 @@
 
 #include "backends/opencl/compiler.h"
 
-enum { VECTOR_SIZE = 16, MOST_LANES = 8, WORDS_AN_AXIS = 4, WORDS_A_TENSOR = 6, SPARE_WORDS = 16 };
+enum { MOST_LANES = 8, WORDS_AN_AXIS = 4, WORDS_A_TENSOR = 6, SPARE_WORDS = 16 };
 
 static const struct {
     const char *type;
@@ -42,7 +42,7 @@ static void overflow(ulna_cl_compiler *compiler) {
 }
 
 int64_t ulna_cl_width(int64_t count, ulna_type type) {
-    int64_t width = ulna_min(MOST_LANES, VECTOR_SIZE / (int64_t)ulna_type_size(type));
+    int64_t width = ulna_min(MOST_LANES, ULNA_CL_CHUNK_SIZE / (int64_t)ulna_type_size(type));
     while (count % width != 0) {
         width /= 2;
     }

@@ -66,13 +66,17 @@ static size_t power_of_two_from(size_t count) {
     return power;
 }
 
+/* The work-items of a group that share a line, if it takes so many lines side by side. */
+static size_t share_group(size_t group, size_t items, size_t most_lines) {
+    return ulna_max_size(group / ulna_min_size(power_of_two_from(items), most_lines), 1);
+}
+
 /* Enough work-items share a line to fill the device, and to read whole stretches of memory. */
 static size_t count_threads(const ulna_cl_compiler *compiler, size_t items, size_t steps,
                             bool is_along, size_t group) {
     const size_t wanted =
         ulna_divide_up(compiler->device->info->compute_units * ITEMS_A_UNIT, items);
-    const size_t most =
-        is_along ? group : ulna_max_size(group / ulna_min_size(power_of_two_from(items), 8), 1);
+    const size_t most = is_along ? group : share_group(group, items, 8);
     const size_t threads = ulna_max_size(power_of_two_from(wanted), is_along ? 32 : 1);
     return ulna_min_size(ulna_min_size(threads, most), power_of_two_from(ulna_divide_up(steps, 4)));
 }
@@ -119,17 +123,10 @@ static void add_pass(ulna_cl_compiler *compiler, const folding *self, const pass
     const size_t items = lines->count / folds;
     const size_t steps = launch->earlier_count > 1 ? launch->earlier_count : part_length / step;
     for (size_t group = GROUP_SIZE; group > 0; group /= 2) {
-        const size_t threads =
-            count_threads(compiler, items * launch->parts, steps, is_along, group);
-        const size_t shared =
-            is_along ? threads
-                     : ulna_min_size(
-                           threads,
-                           ulna_max_size(group / ulna_min_size(power_of_two_from(items), 8), 1));
         const size_t sharing =
             launch->parts > 1 && !is_along
-                ? ulna_max_size(group / ulna_min_size(power_of_two_from(items), 32), 1)
-                : shared;
+                ? share_group(group, items, 32)
+                : count_threads(compiler, items * launch->parts, steps, is_along, group);
         ulna_cl_offer(compiler,
                       (ulna_cl_choice){{(int32_t)sharing},
                                        group,
@@ -158,8 +155,7 @@ static void fold_lines(ulna_cl_compiler *compiler, const folding *self) {
         add_pass(compiler, self, &(pass){last_width, .parts = 1});
         return;
     }
-    const size_t sharing =
-        is_along ? GROUP_SIZE : GROUP_SIZE / ulna_min_size(power_of_two_from(items), 32);
+    const size_t sharing = is_along ? GROUP_SIZE : share_group(GROUP_SIZE, items, 32);
     const size_t parts =
         (size_t)ulna_clamp((int64_t)(vectors / items / sharing / STEPS_A_PART), 2, MOST_PARTS);
     const ulna_cl_operand partial =

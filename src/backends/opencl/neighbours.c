@@ -34,7 +34,9 @@ const char *ulna_cl_resize_refuses(const ulna_node *node) {
             return "opencl resizes up to three neighbouring axes, with up to 2^24 taps along each";
         }
     }
-    return nullptr;
+    return node->attributes.resize.interpolation == ULNA_INTERPOLATE_NEAREST
+               ? nullptr
+               : ulna_cl_float_refuses(ulna_input(node, 0));
 }
 
 typedef struct entry {
@@ -105,11 +107,22 @@ void ulna_cl_compile_resize(ulna_cl_compiler *compiler) {
                       (int64_t)ulna_shape_count(&y->shape) / compiler->width);
 }
 
+static ulna_lines lines_to_cumulate(const ulna_node *node) {
+    const ulna_shape *shape = &ulna_input(node, 0)->shape;
+    const int32_t axis = ulna_axis(ulna_list_of(node, 1).values[0], shape->rank);
+    return ulna_lines_through(shape, axis, axis);
+}
+
+const char *ulna_cl_cumulate_refuses(const ulna_node *node) {
+    return lines_to_cumulate(node).length <= ULNA_CL_MOST_TURNS
+               ? nullptr
+               : "opencl cumulates only lines of up to 2^16 elements";
+}
+
 void ulna_cl_compile_cumulate(ulna_cl_compiler *compiler) {
     const ulna_node *node = compiler->node;
     const ulna_tensor *x = ulna_input(node, 0);
-    const int32_t axis = ulna_axis(ulna_list_of(node, 1).values[0], x->shape.rank);
-    const ulna_lines lines = ulna_lines_through(&x->shape, axis, axis);
+    const ulna_lines lines = lines_to_cumulate(node);
     const bool is_whole = ulna_is_plain_integer(x) && ulna_is_plain_integer(ulna_output(node, 0));
     ulna_cl_begin(compiler, "cumulate", 1);
     ulna_cl_macro(compiler, "IS_WHOLE", is_whole);
@@ -122,6 +135,12 @@ void ulna_cl_compile_cumulate(ulna_cl_compiler *compiler) {
     ulna_cl_read(compiler, "INPUT", ulna_cl_input(compiler, node->inputs[0]));
     ulna_cl_finish(compiler, node->outputs[0]);
     ulna_cl_end_items(compiler, ulna_cl_cumulate_source, (int64_t)lines.count);
+}
+
+const char *ulna_cl_local_normalize_refuses(const ulna_node *node) {
+    return node->attributes.local_normalize.spatial && ulna_input(node, 0)->shape.rank > AXES + 2
+               ? "opencl normalises over up to three spatial axes"
+               : nullptr;
 }
 
 void ulna_cl_compile_local_normalize(ulna_cl_compiler *compiler) {

@@ -188,8 +188,7 @@ bool ulna_cl_reads_vectors(const ulna_cl_product *product, int64_t width) {
 }
 
 static ulna_cl_operand scales_of(ulna_cl_compiler *compiler, const ulna_cl_product *product) {
-    const size_t count =
-        (size_t)((product->sets - 1) * product->channel_set_step + product->columns);
+    const size_t count = ulna_cl_channel_count(product);
     float *scales = ulna_cl_temporary(compiler, count, sizeof *scales);
     for (size_t channel = 0; scales != nullptr && channel < count; channel++) {
         scales[channel] = product->kind == ULNA_PRODUCT_DYNAMIC

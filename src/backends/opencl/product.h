@@ -51,6 +51,9 @@ typedef struct ulna_cl_layout {
 
 /* ---- weights.c ---- */
 
+/* The output channels of all sets. */
+size_t ulna_cl_channel_count(const ulna_cl_product *product);
+
 ulna_cl_operand ulna_cl_pack_weights(ulna_cl_compiler *compiler, const ulna_cl_product *product,
                                      const ulna_cl_layout *layout);
 

@@ -71,7 +71,7 @@ static cl_program load(const ulna_device *device, uint64_t key) {
     return handle;
 }
 
-static void save(const ulna_device *device, const program *built) {
+static void save(ulna_device *device, const program *built) {
     const ulna_cl_api *api = device->api;
     ulna_buffer entry = {};
     if (device->cache_folder == nullptr ||
@@ -103,7 +103,7 @@ static void explain(const ulna_device *device, cl_program handle, int32_t code,
     ulna_release(&device->context->allocator, log);
 }
 
-static void compile(const ulna_device *device, const ulna_cl_source *source, program *made) {
+static void compile(ulna_device *device, const ulna_cl_source *source, program *made) {
     int32_t code = CL_SUCCESS;
     cl_program handle = device->api->create_program(device->handle, count_pieces(source),
                                                     (const char **)source->pieces, nullptr, &code);
@@ -121,7 +121,7 @@ static void compile(const ulna_device *device, const ulna_cl_source *source, pro
 }
 
 /* With the program's lock held. */
-static void make(const ulna_device *device, const ulna_cl_source *source, program *made) {
+static void make(ulna_device *device, const ulna_cl_source *source, program *made) {
     if (made->handle == nullptr) {
         made->handle = load(device, made->key);
     }

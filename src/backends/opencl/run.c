@@ -103,6 +103,20 @@ static void *host_data(const ulna_cl_partition *partition, const ulna_frame *fra
                                          : frame->outputs[edge - partition->input_count].data;
 }
 
+/* OpenCL leaves buffers undefined that overlap in the host's memory, as two inputs may. */
+static bool can_wrap(const ulna_cl_partition *partition, const ulna_frame *frame, size_t index) {
+    const uintptr_t start = (uintptr_t)host_data(partition, frame, index);
+    const size_t size = partition->edges[index]->size;
+    bool can = partition->device->has[ULNA_CL_SHARED_MEMORY] && size >= LEAST_WRAPPED_SIZE &&
+               start % partition->device->buffer_alignment == 0;
+    for (size_t earlier = 0; can && earlier < index; earlier++) {
+        const uintptr_t other = (uintptr_t)host_data(partition, frame, earlier);
+        const ulna_cl_tensor *edge = partition->edges[earlier];
+        can = !edge->is_wrapped || other >= start + size || start >= other + edge->size;
+    }
+    return can;
+}
+
 /* Gives an edge the caller's device buffer or, where the device shares it, the host's memory. */
 static ulna_status place_edge(const ulna_cl_partition *partition, const ulna_frame *frame,
                               size_t index) {
@@ -120,8 +134,7 @@ static ulna_status place_edge(const ulna_cl_partition *partition, const ulna_fra
     }
     void *data = host_data(partition, frame, index);
     cl_mem memory = buffer == nullptr ? nullptr : buffer->memory;
-    if (buffer == nullptr && device->has[ULNA_CL_SHARED_MEMORY] &&
-        edge->size >= LEAST_WRAPPED_SIZE && (uintptr_t)data % device->buffer_alignment == 0) {
+    if (buffer == nullptr && can_wrap(partition, frame, index)) {
         const unsigned flags =
             CL_MEM_USE_HOST_PTR | (is_input ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE);
         memory = device->api->create_buffer(device->handle, flags, edge->size, data, nullptr);

@@ -4,8 +4,6 @@
 #include "backends/opencl/compiler.h"
 #include "ops/elementwise.h"
 
-enum { TEXEL_ELEMENTS = 4 };
-
 static bool is_inside(const ulna_cl_compiler *compiler, const ulna_node *node) {
     return node != nullptr &&
            ulna_position_of(compiler->compilation, node) < compiler->compilation->node_count;
@@ -57,7 +55,7 @@ static ulna_status make_image(const ulna_device *device, ulna_cl_constant *const
         [1] = CL_UNSIGNED_INT8, [2] = CL_UNSIGNED_INT16, [4] = CL_UNSIGNED_INT32};
     const cl_image_format format = {CL_RGBA, TYPES[ulna_type_size(type)]};
     const cl_image_desc description = {CL_MEM_OBJECT_IMAGE1D_BUFFER,
-                                       size / ulna_type_size(type) / TEXEL_ELEMENTS,
+                                       size / ulna_type_size(type) / ULNA_CL_TEXEL_ELEMENTS,
                                        .buffer = constant->memory};
     int32_t code = CL_SUCCESS;
     constant->image = device->api->create_image(device->handle, CL_MEM_READ_ONLY, &format,

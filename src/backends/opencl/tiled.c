@@ -2,13 +2,7 @@
  * convolution after it. */
 #include "backends/opencl/product.h"
 
-enum {
-    CHUNK_SIZE = 16,
-    LANE_COLUMNS = 8,
-    LEAST_COLUMNS = 8,
-    FILTER_SIZE = 3,
-    MOST_EXPANDED_DEPTH = 256
-};
+enum { LANE_COLUMNS = 8, LEAST_COLUMNS = 8, FILTER_SIZE = 3, MOST_EXPANDED_DEPTH = 256 };
 
 static const ulna_type TYPES[] = {ULNA_FLOAT32, ULNA_FLOAT32, ULNA_FLOAT16, ULNA_INT8, ULNA_INT8};
 
@@ -99,7 +93,7 @@ static void define_depthwise(ulna_cl_compiler *compiler, const ulna_cl_tiling *t
 static bool define_weights(ulna_cl_compiler *compiler, const ulna_cl_tiling *tiling) {
     const ulna_cl_product *product = tiling->product;
     ulna_value *weights = product->node->inputs[ULNA_PRODUCT_WEIGHTS];
-    const int64_t elements = CHUNK_SIZE / tiling->element_size;
+    const int64_t elements = ULNA_CL_CHUNK_SIZE / tiling->element_size;
     const int64_t depth = product->taps * product->depth;
     const int64_t padded = (int64_t)ulna_round_up((size_t)depth, (size_t)elements);
     const ulna_cl_layout layout = {TYPES[tiling->core],
@@ -123,7 +117,7 @@ bool ulna_cl_emit_tiled(ulna_cl_compiler *compiler, const ulna_cl_product *produ
     const bool is_integer = product->kind == ULNA_PRODUCT_INTEGER;
     tiling.element_size = (int64_t)ulna_type_size(TYPES[tiling.core]);
     const bool gathers_input =
-        !ulna_cl_reads_vectors(product, CHUNK_SIZE / tiling.element_size) ||
+        !ulna_cl_reads_vectors(product, ULNA_CL_CHUNK_SIZE / tiling.element_size) ||
         (!is_integer && product->input_rows.operand.encoding.type != TYPES[tiling.core]);
     const ulna_node *between = nullptr;
     const ulna_node *depthwise = find_depthwise(compiler, product, &between);

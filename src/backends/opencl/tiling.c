@@ -5,7 +5,6 @@
 
 enum {
     WARP = 32,
-    CHUNK_SIZE = 16,
     MOST_SPLITS = 16,
     SMALL_GROUP = 64,
     SMALL_MEMORY = 8192,
@@ -84,12 +83,12 @@ static plan plan_tile(const ulna_cl_tiling *tiling, tile shape) {
                     (size_t)(shape.warps_down * shape.warps_across * shape.slices) * WARP,
                     .splits = 1};
     planned.turns = ulna_divide_up((size_t)(product->taps * product->depth * tiling->element_size),
-                                   (size_t)shape.chunks * CHUNK_SIZE);
+                                   (size_t)shape.chunks * ULNA_CL_CHUNK_SIZE);
     /* One stage is enough for one turn, and leaves room for more work-groups. */
     planned.tile.stages = planned.turns == 1 ? 1 : shape.stages;
     const size_t area = planned.rows * planned.columns;
     const size_t stages = (planned.rows + planned.columns) *
-                          (size_t)(shape.chunks * planned.tile.stages) * CHUNK_SIZE;
+                          (size_t)(shape.chunks * planned.tile.stages) * ULNA_CL_CHUNK_SIZE;
     const size_t results = tiling->depthwise != nullptr
                                ? area * (size_t)tiling->element_size
                                : area * (size_t)(shape.slices - 1) * sizeof(float);
@@ -147,7 +146,7 @@ static double count_residents(const rates *rate, const plan *planned) {
 static double guess_turn(const rates *rate, const ulna_cl_tiling *tiling, const plan *planned,
                          double together) {
     const tile *shape = &planned->tile;
-    const double depth = shape->chunks * CHUNK_SIZE / 1e3;
+    const double depth = shape->chunks * ULNA_CL_CHUNK_SIZE / 1e3;
     const double read =
         shape->warps_down * shape->warps_across * (shape->lane_rows * 8 + shape->lane_columns * 4);
     const double sums =
@@ -193,7 +192,7 @@ static void offer(ulna_cl_compiler *compiler, const ulna_cl_tiling *tiling, cons
     const ulna_cl_choice choice = {
         {shape->warps_down, shape->warps_across, shape->slices, shape->lane_rows,
          shape->lane_columns, shape->chunks, shape->stages, shape->patch_y, shape->patch_x,
-         (int32_t)(planned->memory_size / CHUNK_SIZE), planned->splits > 1},
+         (int32_t)(planned->memory_size / ULNA_CL_CHUNK_SIZE), planned->splits > 1},
         planned->threads,
         {planned->tiles, planned->splits},
         guess_time(compiler, tiling, planned)};

@@ -5,7 +5,7 @@
 #include "graph/elements.h"
 
 /* Weights are moved in squares, so that a change of order stays within the cache. */
-enum { BLOCK = 32, TEXEL_ELEMENTS = 4 };
+enum { BLOCK = 32 };
 
 typedef struct packer {
     const ulna_cl_product *product;
@@ -16,7 +16,7 @@ static const ulna_tensor *weights_of(const ulna_cl_product *product) {
     return ulna_input(product->node, ULNA_PRODUCT_WEIGHTS);
 }
 
-static size_t channel_count(const ulna_cl_product *product) {
+size_t ulna_cl_channel_count(const ulna_cl_product *product) {
     return (size_t)((product->sets - 1) * product->channel_set_step + product->columns);
 }
 
@@ -123,7 +123,7 @@ ulna_type ulna_cl_weight_type(const ulna_cl_compiler *compiler, const ulna_cl_pr
 
 bool ulna_cl_fits_image(const ulna_cl_compiler *compiler, int64_t count, ulna_type type) {
     return compiler->device->has[ULNA_CL_IMAGES] && type != ULNA_INT64 &&
-           (uint64_t)count / TEXEL_ELEMENTS <= compiler->device->most_image_size;
+           (uint64_t)count / ULNA_CL_TEXEL_ELEMENTS <= compiler->device->most_image_size;
 }
 
 void ulna_cl_read_weights(ulna_cl_compiler *compiler, const ulna_cl_product *product,
@@ -148,7 +148,7 @@ void ulna_cl_read_weights(ulna_cl_compiler *compiler, const ulna_cl_product *pro
 
 bool ulna_cl_read_zero_points(ulna_cl_compiler *compiler, const ulna_cl_product *product,
                               int64_t shift) {
-    const size_t count = channel_count(product);
+    const size_t count = ulna_cl_channel_count(product);
     int32_t *zeros = ulna_cl_temporary(compiler, count, sizeof *zeros);
     bool has_any = false;
     for (size_t channel = 0; zeros != nullptr && channel < count; channel++) {
@@ -166,7 +166,7 @@ static void pack_offsets(const void *job, void *memory) {
     const ulna_tensor *weights = weights_of(product);
     const ulna_tensor *bias = ulna_input(product->node, ULNA_PRODUCT_BIAS);
     const int64_t input_zero = ulna_zero_point(ulna_input(product->node, ULNA_PRODUCT_INPUT), 0);
-    for (size_t channel = 0; channel < channel_count(product); channel++) {
+    for (size_t channel = 0; channel < ulna_cl_channel_count(product); channel++) {
         int64_t sum = 0;
         for (int64_t depth = 0; depth < product->taps * product->depth; depth++) {
             sum += ulna_get_integer(weights, (size_t)((int64_t)channel * product->steps.column +
@@ -187,7 +187,7 @@ ulna_cl_operand ulna_cl_pack_offsets(ulna_cl_compiler *compiler, const ulna_cl_p
         {(int64_t)(uintptr_t)(bias == nullptr ? nullptr : bias->tensor.data),
          ulna_zero_point(ulna_input(node, ULNA_PRODUCT_INPUT), 0), product->steps.column,
          product->steps.depth},
-        channel_count(product) * sizeof(int32_t),
+        ulna_cl_channel_count(product) * sizeof(int32_t),
         pack_offsets,
         product};
     return ulna_cl_packed(compiler, ULNA_INT32, &packing, false);

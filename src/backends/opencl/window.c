@@ -77,6 +77,11 @@ static ulna_cl_operand list_divisors(ulna_cl_compiler *compiler, const ulna_geom
     return ulna_cl_table(compiler, ULNA_FLOAT32, divisors, count);
 }
 
+const char *ulna_cl_pool_refuses(const ulna_node *node) {
+    const char *reason = ulna_cl_float_refuses(ulna_input(node, 0));
+    return reason != nullptr ? reason : ulna_cl_window_refuses(node);
+}
+
 void ulna_cl_compile_pool(ulna_cl_compiler *compiler) {
     const ulna_node *node = compiler->node;
     const ulna_pool_attributes *pool = &node->attributes.pool;

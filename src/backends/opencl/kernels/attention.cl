@@ -1,7 +1,8 @@
 /* Attention, with the softmax kept running so that the scores are never stored. A set is one head
  * of one batch: ROWS queries, and LENGTH keys and values, each of DEPTH. */
 
-/* The softmax's argument, as a power of 2. */
+/* The softmax's argument. A mask may make it the lowest float, so it stays in its own units until
+ * the largest has been taken off. */
 INLINE float exponent_of(PARAMETERS, float product, int set, int row, int key) {
     return scored(ARGUMENTS, product * FACTOR, (set * ROWS + row) * LENGTH + key) * BETA;
 }
@@ -42,6 +43,11 @@ INLINE float from_lane(float x, int flipped) {
     return x;
 }
 
+INLINE float quick_exp(float x) {
+    __asm__("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * M_LOG2E_F));
+    return x;
+}
+
 /* A lane's part of two rows. */
 typedef struct attender {
     uint4 queries[DEPTH / 16];
@@ -63,11 +69,11 @@ INLINE void soften(PARAMETERS, attender *self, int set, int first_key, int side,
     largest = fmax(largest, from_lane(largest, 1));
     largest = fmax(largest, from_lane(largest, 2));
     const float base = base_of(largest);
-    const float shrink = native_exp2(self->largest[side] - base);
+    const float shrink = quick_exp(self->largest[side] - base);
     self->largest[side] = largest;
     self->totals[side] *= shrink;
     UNROLL for (int index = 0; index < KEYS / 4; index++) {
-        scores[index] = native_exp2(scores[index] - base);
+        scores[index] = quick_exp(scores[index] - base);
         self->totals[side] += scores[index];
     }
     UNROLL for (int index = 0; index < DEPTH / 4; index++) {
@@ -204,10 +210,10 @@ INLINE void soften(__local float4 *scores, float *largest, float *total) {
         highest = fmax(highest, scores[chunk]);
     }
     const float next = fmax(fmax(highest.x, highest.y), fmax(highest.z, highest.w));
-    const float shrink = exp2(*largest - base_of(next));
+    const float shrink = exp(*largest - base_of(next));
     float4 sum = 0;
     UNROLL for (int chunk = 0; chunk < KEYS / 4; chunk++) {
-        const float4 weights = exp2(scores[chunk] - base_of(next));
+        const float4 weights = exp(scores[chunk] - base_of(next));
         scores[chunk] = weights;
         sum += weights;
     }
@@ -310,14 +316,14 @@ __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
         const float exponent = exponent_of(
             ARGUMENTS, products.x + products.y + products.z + products.w, set, row, key);
         if (exponent > largest) {
-            const float shrink = exp2(largest - exponent);
+            const float shrink = exp(largest - exponent);
             largest = exponent;
             total *= shrink;
             UNROLL for (int index = 0; index < DEPTH / 4; index++) {
                 result[index] *= shrink;
             }
         }
-        const float weight = exp2(exponent - base_of(largest));
+        const float weight = exp(exponent - base_of(largest));
         total += weight;
         UNROLL for (int index = 0; index < DEPTH / 4; index++) {
             result[index] =
@@ -336,9 +342,9 @@ __kernel IN_GROUPS void run(KERNEL_PARAMETERS) {
     }
     total = 0;
     for (int other = thread % QUERIES; other < GROUP; other += QUERIES) {
-        total += shares[other].y * exp2(shares[other].x - base_of(highest));
+        total += shares[other].y * exp(shares[other].x - base_of(highest));
     }
-    const float factor = exp2(largest - base_of(highest)) * inverse_of(total);
+    const float factor = exp(largest - base_of(highest)) * inverse_of(total);
 #else
     const float factor = inverse_of(total);
 #endif

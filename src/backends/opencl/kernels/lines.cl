@@ -81,38 +81,59 @@ typedef struct stretch {
     int end;
 } stretch;
 
-INLINE void fold_elements(PARAMETERS, stretch mine, fold *folds) {
-    /* Variances are summed about the first value, and converted at the end. */
-    SPREAD(NUMBER_TYPE, WIDTH) pivots;
-    pivots.all =
-        FOLD == VARIANCE && mine.first < mine.end ? NUMBERS(mine.start + mine.first * INNER) : 0;
-    _Pragma("unroll 4") for (int place = mine.first; place < mine.end;
-                             place += THREADS * PLACES_A_STEP) {
-        SPREAD(NUMBER_TYPE, WIDTH) x;
-        x.all = NUMBERS(mine.start + place * INNER);
-        UNROLL for (int lane = 0; lane < WIDTH; lane++) {
-            fold *own = &folds[lane % FOLDS];
-            const number value =
-                x.lanes[lane] - (FOLD == VARIANCE ? pivots.lanes[lane % FOLDS] : 0);
 #if FOLD == VARIANCE
-            own->value += value;
-            own->other = mad(value, value, own->other);
-            own->count++;
-#else
-            const fold one = {FOLD == SQUARES ? value * value : value, FOLD == RANGE ? value : 0,
-                              place + (ALONG ? lane : 0)};
-            *own = merge(ARGUMENTS, *own, one);
-#endif
+#define BLOCK_STEPS 4
+
+/* Deviations are summed about a pivot, which moves to the mean after each short block, so that a
+ * first value far from the others cancels little. */
+INLINE void fold_elements(PARAMETERS, stretch mine, fold *folds) {
+    const int step = THREADS * PLACES_A_STEP;
+    SPREAD(float, WIDTH) pivots;
+    pivots.all = mine.first < mine.end ? NUMBERS(mine.start + mine.first * INNER) : 0;
+    for (int first = mine.first; first < mine.end; first += BLOCK_STEPS * step) {
+        UNROLL for (int block = 0; block < BLOCK_STEPS; block++) {
+            const bool is_inside = first + block * step < mine.end;
+            SPREAD(float, WIDTH) x;
+            x.all = NUMBERS(mine.start + (is_inside ? first + block * step : first) * INNER);
+            UNROLL for (int lane = 0; lane < WIDTH; lane++) {
+                fold *own = &folds[lane % FOLDS];
+                const float deviation = is_inside ? x.lanes[lane] - pivots.lanes[lane % FOLDS] : 0;
+                own->value += deviation;
+                own->other = mad(deviation, deviation, own->other);
+                own->count += is_inside;
+            }
+        }
+        UNROLL for (int lane = 0; lane < FOLDS; lane++) {
+            fold *own = &folds[lane];
+            const float pivot = pivots.lanes[lane] + own->value / folds[0].count;
+            const float shift = pivot - pivots.lanes[lane];
+            const float left = fma(-shift, folds[0].count, own->value);
+            own->other -= shift * (own->value + left);
+            own->value = left;
+            pivots.lanes[lane] = pivot;
         }
     }
-#if FOLD == VARIANCE
     UNROLL for (int lane = 0; lane < FOLDS; lane++) {
         const float shift = folds[lane].value / max(folds[lane].count, 1);
         folds[lane].other = fdim(folds[lane].other, shift * folds[lane].value);
         folds[lane].value = pivots.lanes[lane] + shift;
     }
-#endif
 }
+#else
+INLINE void fold_elements(PARAMETERS, stretch mine, fold *folds) {
+    _Pragma("unroll 4") for (int place = mine.first; place < mine.end;
+                             place += THREADS * PLACES_A_STEP) {
+        SPREAD(NUMBER_TYPE, WIDTH) x;
+        x.all = NUMBERS(mine.start + place * INNER);
+        UNROLL for (int lane = 0; lane < WIDTH; lane++) {
+            const number value = x.lanes[lane];
+            const fold one = {FOLD == SQUARES ? value * value : value, FOLD == RANGE ? value : 0,
+                              place + (ALONG ? lane : 0)};
+            folds[lane % FOLDS] = merge(ARGUMENTS, folds[lane % FOLDS], one);
+        }
+    }
+}
+#endif
 
 /* Gives every work-item of a line the folds of them all. */
 INLINE void share_folds(PARAMETERS, int thread, fold *folds, __local fold *memory) {
