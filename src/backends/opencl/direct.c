@@ -30,7 +30,7 @@ static void offer_choices(ulna_cl_compiler *compiler, const ulna_cl_product *pro
                                                group,
                                                {ulna_divide_up(items, group / (size_t)slices)},
                                                each * (threads > capacity ? threads : capacity) *
-                                                   (GROUP_SIZE / (double)group)},
+                                                   ((double)GROUP_SIZE / (double)group)},
                               slices == 1
                                   ? 0
                                   : group * (size_t)(rows * lanes) *

@@ -29,8 +29,8 @@ const char *ulna_cl_resize_refuses(const ulna_node *node) {
     const int32_t end = end_of_resized(node);
     for (int32_t axis = 0; axis < end; axis++) {
         const ulna_resize_axis along = ulna_resize_axis_of(node, axis);
-        if (axis < end - AXES ? is_resized(node, axis)
-                              : (double)along.most_taps * (double)along.output > MOST_TAPS) {
+        if (axis<end - AXES ? is_resized(node, axis)
+                            : (double)along.most_taps *(double)along.output>(double) MOST_TAPS) {
             return "opencl resizes up to three neighbouring axes, with up to 2^24 taps along each";
         }
     }

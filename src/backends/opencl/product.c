@@ -5,7 +5,7 @@
 
 #include "graph/elements.h"
 
-enum { MOST_REACH = 1 << 29 };
+static constexpr double MOST_REACH = 1 << 29;
 
 /* Places in the padding count too, since kernels work out their addresses before they drop them. */
 const char *ulna_cl_window_refuses(const ulna_node *node) {

@@ -125,13 +125,11 @@ static const rates ON_TENSOR_CORES = {61.3, 4890, 0,    52.3, 0.155, 25.3, 3.25,
 
 /* How many such work-groups a compute unit holds at once. */
 static double count_residents(const rates *rate, const plan *planned) {
-    enum {
-        REGISTERS = 65536,
-        MOST_REGISTERS = 255,
-        MEMORY = 228000,
-        RESERVED = 1024,
-        THREADS = 2048
-    };
+    constexpr double REGISTERS = 65536;
+    constexpr double MOST_REGISTERS = 255;
+    constexpr double MEMORY = 228000;
+    constexpr size_t RESERVED = 1024;
+    constexpr double THREADS = 2048;
     const double registers =
         fmin(rate->registers + 1.3 * planned->tile.lane_rows * planned->tile.lane_columns,
              MOST_REGISTERS);
@@ -155,7 +153,7 @@ static double guess_turn(const rates *rate, const ulna_cl_tiling *tiling, const 
                                   (double)planned->columns);
     const double busy = together * hypot(sums, rate->loads * loads);
     const double alone = rate->barrier + (sums + rate->issue * loads) *
-                                             fmax(4.0 * WARP / (double)planned->threads, 1);
+                                             fmax((double)(4 * WARP) / (double)planned->threads, 1);
     const double wait = rate->latency / fmax(shape->stages - 1, 0.5);
     return cbrt(busy * busy * busy + alone * alone * alone + wait * wait * wait);
 }
