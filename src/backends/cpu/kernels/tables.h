@@ -4,6 +4,8 @@
 
 #include "vector.h"
 
+extern const ulna_kernels TARGETED(kernels);
+extern const ulna_float_product_kernels TARGETED(reduced_products);
 extern const ulna_float_product_kernels TARGETED(float_products);
 extern const ulna_narrow_product_kernels TARGETED(narrow_products);
 extern const ulna_integer_product_kernels TARGETED(integer_products);

@@ -69,8 +69,9 @@ static void finish_plain(const void *state, const ulna_turns *turns) {
     const ulna_tensor output = ulna_slot_tensor(&plan->output, turns->frame);
     for (size_t index = turns->first * plan->channels; index < turns->end * plan->channels;
          index++) {
-        uint64_t sum =
-            bias.data == nullptr ? 0 : (uint64_t)ulna_get_integer(&bias, index % plan->channels);
+        uint64_t sum = ulna_slot_is_absent(&plan->bias)
+                           ? 0
+                           : (uint64_t)ulna_get_integer(&bias, index % plan->channels);
         for (size_t term = 0; term < plan->term_count; term++) {
             const int32_t *sums = ulna_slot_data(&plan->sums[term], turns->frame);
             sum += (uint64_t)(sums[index] * plan->factors[term]);
@@ -88,7 +89,8 @@ static void finish_scaled(const void *state, const ulna_turns *turns) {
     double *biases = turns->scratch;
     float *values = (float *)(biases + channels);
     for (size_t channel = 0; channel < channels; channel++) {
-        biases[channel] = bias.data == nullptr ? 0 : (double)ulna_get_integer(&bias, channel);
+        biases[channel] =
+            ulna_slot_is_absent(&plan->bias) ? 0 : (double)ulna_get_integer(&bias, channel);
     }
     ulna_widening widening = {plan->term_count, .bias = biases, .scales = plan->scales};
     for (size_t term = 0; term < plan->term_count; term++) {
