@@ -27,7 +27,8 @@ class Instruction:
 
     @property
     def uses_stack(self) -> bool:
-        return re.search(r"\[(sp|x29)\b", self.text) is not None
+        """The kernels are compiled without a frame pointer."""
+        return "[sp" in self.text
 
 
 Code = list[Instruction]

@@ -52,8 +52,7 @@ MULTIPLIES = {
 }
 
 TILE = re.compile(r"(?P<kind>\w+)_tiles_(?P<rows>\d+)x(?P<vectors>\d+)")
-LEAST_VECTORS_FOR_PAIRS = 5
-# The other functions that models spend their time in, by file. They differ little between sets.
+# The other functions that models spend their time in, by file.
 OTHERS = {
     "float_products": "wide_tile",
     "narrow_products": "multiply_[12]",
@@ -93,13 +92,11 @@ class Tile(Loop):
     rows: int
     vectors: int
 
-    @property
-    def has_goal(self) -> bool:
-        """None of these cores multiplies bytes without the dot product. And a matrix multiply needs
-        its inputs paired, which keeps a tile of v vectors to 2v / (2v + 1) of the peak."""
-        if self.multiply.endswith("mmla"):
-            return self.vectors >= LEAST_VECTORS_FOR_PAIRS
-        return self.multiply != "smull"
+    def goal(self, core: Core) -> float:
+        """A matrix multiply needs its inputs paired, and a tile of one vector has no pipe left for
+        that but the multiplier's own: one shuffle to two multiplies."""
+        is_pairing_bound = self.multiply.endswith("mmla") and self.vectors == 1
+        return core.goal * 2 / 3 if is_pairing_bound else core.goal
 
 
 def at_the_real_float_rate(line: str) -> str:
@@ -157,7 +154,7 @@ def read_loops(path: Path, instruction_set: str) -> Iterator[Loop]:
         if loop and tile:
             size = int(tile["rows"]), int(tile["vectors"])
             yield Tile(instruction_set, name, loop, tile["kind"], *size)
-        elif loop and instruction_set == "dotprod" and re.fullmatch(OTHERS.get(file, ""), name):
+        elif loop and re.fullmatch(OTHERS.get(file, ""), name):
             yield Loop(instruction_set, f"{file}: {name}", loop)
 
 
@@ -191,15 +188,14 @@ def report_tiles(tiles: list[Tile]) -> list[str]:
     rows = []
     for tile in tallest(tiles):
         shares = {core: share_of_peak(core, tile) for core in CORES if tile.set in core.sets}
-        form = "{:.1%}" if tile.has_goal else "({:.1%})"
-        cells = [form.format(shares[core]) if core in shares else "-" for core in CORES]
+        cells = [f"{shares[core]:.1%}" if core in shares else "-" for core in CORES]
         rows.append([tile.set, tile.name, tile.multiply, str(tile.spills), *cells])
         faults += [
-            f"{tile.set} {tile.name} is below {core.goal:.0%} on {core.name}"
+            f"{tile.set} {tile.name} is below {tile.goal(core):.0%} on {core.name}"
             for core, share in shares.items()
-            if tile.has_goal and share < core.goal
+            if share < tile.goal(core)
         ]
-    title = "Modelled share of a register-only loop's rate (in brackets: no goal)"
+    title = "Modelled share of a register-only loop's rate"
     print_table(title, ["set", "loop", "multiply", "spills"], rows)
     return faults
 
@@ -208,9 +204,11 @@ def report_others(loops: list[Loop]) -> None:
     rows = []
     for loop in loops:
         counts = len(loop.code), count_arithmetic(loop.code), loop.spills
-        turns = (f"{cycles(core, as_assembly(loop.code)):.1f}" for core in CORES)
-        rows.append([loop.name, *map(str, counts), *turns])
-    print_table("Modelled cycles a turn", ["loop", "instructions", "arithmetic", "spills"], rows)
+        code = as_assembly(loop.code)
+        turns = (f"{cycles(core, code):.1f}" if loop.set in core.sets else "-" for core in CORES)
+        rows.append([loop.set, loop.name, *map(str, counts), *turns])
+    headings = ["set", "loop", "instructions", "arithmetic", "spills"]
+    print_table("Modelled cycles a turn", headings, rows)
 
 
 def main() -> int:

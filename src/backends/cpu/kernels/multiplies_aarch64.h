@@ -1,6 +1,6 @@
 /* The multiplies of AArch64's product kernels. Sums of every type travel as vint.
  *
- * Each is one instruction that keeps its place and its sum's register. As intrinsics, GCC 12 makes
+ * Each is one instruction that keeps its place and its sum's register. As intrinsics, GCC makes
  * a lane that is used twice into a register of its own, and then has too few.
  */
 #ifndef ULNA_KERNELS_MULTIPLIES_AARCH64_H
@@ -86,6 +86,30 @@ INLINE vint multiply_pairs(ulna_type type, vint sum, vint inputs, vint weights) 
     (void)type, (void)sum, (void)inputs, (void)weights;
     __builtin_unreachable();
 #endif
+}
+
+/* Transposes the halves of two vectors, taken as a matrix of two by two. Clang would make the first
+ * shuffle a copy and an insertion. */
+INLINE void swap_halves(vint *a, vint *b) {
+    vint lows;
+    __asm__ volatile("zip1 %0.2d, %1.2d, %2.2d" : "=w"(lows) : "w"(*a), "w"(*b));
+    __asm__ volatile("zip2 %0.2d, %1.2d, %2.2d" : "=w"(*b) : "w"(*a), "w"(*b));
+    *a = lows;
+}
+
+/* The same from memory to memory, by way of integer registers. */
+INLINE void relay_pair(const void *first, const void *second, vint pair[2]) {
+    typedef uint64_t any_halves[2] __attribute__((aligned(1), may_alias));
+    uint64_t halves[4];
+    __asm__ volatile(
+        "ldp %[a], %[b], %[first]\n"
+        "ldp %[c], %[d], %[second]\n"
+        "stp %[a], %[c], [%[pair]]\n"
+        "stp %[b], %[d], [%[pair], #16]"
+        : [a] "=&r"(halves[0]), [b] "=&r"(halves[1]), [c] "=&r"(halves[2]), [d] "=&r"(halves[3]),
+          "=m"(pair[0]), "=m"(pair[1])
+        : [first] "Q"(*(const any_halves *)first), [second] "Q"(*(const any_halves *)second),
+          [pair] "r"(pair));
 }
 
 /* Repeats them across a register, and moves the pointer past them. */

@@ -50,7 +50,17 @@ INLINE vint add_products(vint sum, int16x8_t products) {
     return sum;
 }
 
-/* No type that Armv7 is compiled for leads to these three. */
+/* No type that Armv7 is compiled for leads to these five. */
+INLINE void swap_halves(vint *a, vint *b) {
+    (void)a, (void)b;
+    __builtin_unreachable();
+}
+
+INLINE void relay_pair(const void *first, const void *second, vint pair[2]) {
+    (void)first, (void)second, (void)pair;
+    __builtin_unreachable();
+}
+
 INLINE vint multiply_pairs(ulna_type type, vint sum, vint inputs, vint weights) {
     (void)type, (void)sum, (void)inputs, (void)weights;
     __builtin_unreachable();

@@ -5,10 +5,11 @@
 #ifndef ULNA_KERNELS_STEPS_NEON_H
 #define ULNA_KERNELS_STEPS_NEON_H
 
-#include "turns_neon.h"
+#include "long_turns_neon.h"
+#include "paired_turns_neon.h"
 
 enum {
-    /* Pairing a tile's inputs takes as long as multiplying them by half a vector of channels. */
+    /* A wide tile shares out the cost of pairing its inputs. */
     DOT_TILE_VECTORS = HAS_MATRIX_MULTIPLY ? 6 : TILE_VECTORS,
     /* Float16 sums start afresh after a run of steps, and a block of runs is added to the float32
      * sums. Longer runs cost real models more error than their bound allows. */
@@ -16,23 +17,32 @@ enum {
     FLOAT16_BLOCK_STEPS = 32,
 };
 
-INLINE bool multiplies_long(ulna_type type) {
-    return type == ULNA_INT8 && goes_by_halves(type);
+/* Armv7 has too few registers to hold a vector of each row's bytes beside their products. */
+INLINE bool goes_step_by_step(ulna_type type) {
+    return multiplies_long(type) && REGISTERS < 32;
 }
 
-/* Each row takes its sums and, but for long multiplies, a register of inputs. */
+/* A tile of one vector may keep a second set of sums: that spares long multiplies most of their
+ * changes of lane, and hides the latency of bfloat16's. */
+INLINE size_t sets_of_sums(ulna_type type, size_t vectors) {
+    const bool gains = multiplies_long(type) ? !goes_step_by_step(type) : type == ULNA_BFLOAT16;
+    return vectors == 1 && gains ? 2 : 1;
+}
+
+/* Each row takes its sums and, unless it goes step by step, a register of inputs. */
 INLINE size_t tile_height(ulna_type type, size_t vectors) {
     const size_t sums = type == ULNA_FLOAT16 ? ulna_round_up(vectors, 2) : vectors;
-    const size_t rows = multiplies_long(type)
-                            ? (REGISTERS - 2 - PENDING_PRODUCTS - TILE_VECTORS) / vectors
-                            : (REGISTERS - 2) / (sums + 1);
-    const size_t height = ulna_min_size(ulna_min_size(rows, TILE_SUMS / vectors), MOST_ROWS);
+    const size_t room = REGISTERS - 2 - (multiplies_long(type) ? PENDING_PRODUCTS : 0);
+    const size_t rows = goes_step_by_step(type) ? (room - TILE_VECTORS) / sums : room / (sums + 1);
+    const size_t height =
+        ulna_min_size(ulna_min_size(rows, TILE_SUMS / vectors),
+                      goes_in_pairs(type) && vectors == 2 ? TALLEST_TILE : MOST_ROWS);
     return goes_in_pairs(type) ? height - height % 2 : height;
 }
 
 /* Pairing the sums and parting them again costs as much as a single turn would save. */
 INLINE size_t leading_steps(ulna_type type, size_t segments, size_t steps) {
-    const size_t leading = multiplies_long(type) ? 0 : steps - steps % LANES;
+    const size_t leading = goes_step_by_step(type) ? 0 : steps - steps % LANES;
     return goes_in_pairs(type) && segments * leading <= LANES ? 0 : leading;
 }
 
@@ -48,25 +58,19 @@ INLINE void part_halves(uint16_t *step, size_t vectors) {
     }
 }
 
-/* Each channel's weights for a step come to lie beside those for the next. */
-INLINE void pair_steps(int32_t *step, size_t vectors) {
-    for (int32_t *first = step; first < step + vectors * LANES; first += LANES) {
-        const int32x4x2_t channels =
-            vzipq_s32(vint_load(first), vint_load(first + vectors * LANES));
-        vint_store(first, channels.val[0]);
-        vint_store(first + vectors * LANES, channels.val[1]);
-    }
-}
-
 INLINE void arrange_steps(ulna_type type, void *panel, size_t vectors, size_t segments,
                           size_t steps) {
-    const size_t paired = goes_in_pairs(type) ? leading_steps(type, segments, steps) : 0;
+    const size_t leading = leading_steps(type, segments, steps);
+    const size_t skewed = multiplies_long(type) ? leading : 0;
     for (size_t segment = 0; segment < segments; segment++) {
         int32_t *first = (int32_t *)panel + segment * steps * vectors * LANES;
-        for (size_t step = 0; step < paired; step += 2) {
+        for (size_t step = 0; goes_in_pairs(type) && step < leading; step += 2) {
             pair_steps(first + step * vectors * LANES, vectors);
         }
-        for (size_t step = 0; goes_by_halves(type) && step < steps; step++) {
+        for (size_t step = 0; step < skewed; step += LANES) {
+            skew_steps(first + step * vectors * LANES, vectors, sets_of_sums(type, vectors));
+        }
+        for (size_t step = skewed; goes_by_halves(type) && step < steps; step++) {
             part_halves((uint16_t *)(first + step * vectors * LANES), vectors);
         }
     }
@@ -85,21 +89,30 @@ typedef struct pass {
 INLINE void take_turns(pass own, size_t steps, tile_column *column, tile_state *tile, vint *sums) {
     const uint8_t *end = tile->input + steps * STEP_SIZE;
     const size_t ahead_step = ulna_min_size(column->ahead_step * own.turn, CACHE_LINE);
-    const uint8_t *sources[MOST_ROWS];
+    const size_t sets = sets_of_sums(own.type, own.vectors);
+    vint relay_room[TALLEST_TILE];
+    vint *relay = relay_room;
+    const uint8_t *sources[TALLEST_TILE];
     UNROLLED for (size_t row = 0; row < own.rows; row++) {
         sources[row] = tile->input + tile->offsets[row];
     }
+    if (goes_in_pairs(own.type)) {
+        KEEP_AS_IS(relay); /* which tells the relay from a spill */
+    }
     do {
-        if (multiplies_long(own.type)) {
+        if (multiplies_long(own.type) && own.turn == LANES) {
+            multiply_skewed(tile, own.rows, own.vectors, sets, sums);
+        } else if (multiplies_long(own.type)) {
             multiply_long(tile, sources, own.rows, own.vectors, sums);
         } else if (goes_in_pairs(own.type) && own.turn == LANES) {
-            multiply_in_pairs(own.type, tile, own.rows, own.vectors, sums);
+            multiply_in_pairs(own.type, tile, relay, own.rows, own.vectors, sets, sums);
         } else {
             multiply_by_lanes(own.type, tile, own.turn, own.rows, own.vectors, sums);
         }
+        /* A Cortex-A55 issues the two additions in one cycle, if they are neighbours. */
+        __asm__ volatile("" : "+r"(tile->input), "+r"(tile->weights));
         tile->weights += own.turn * tile_panel_vectors(own.vectors) * VECTOR_BYTES;
         tile->input += own.turn * STEP_SIZE;
-        KEEP_AS_IS(tile->input);
         /* No panel follows one of a single vector. */
         if (own.vectors != WIDE_VECTORS && own.vectors > 1) {
             prefetch(column->ahead);
@@ -153,13 +166,9 @@ INLINE void take_pass(pass own, tile_column *column, tile_state tile, vint *sums
     }
 }
 
-/* Turns rows of sums into pairs, or back. An odd row has a spare one for its partner. */
-INLINE void swap_pairs(size_t rows, size_t vectors, vint *sums) {
-    UNROLLED for (size_t row = 0; row < rows; row += 2) {
-        UNROLLED for (size_t index = row * vectors; index < (row + 1) * vectors; index++) {
-            swap_halves(&sums[index], &sums[index + vectors]);
-        }
-    }
+INLINE vint join_sums(ulna_type type, vint first, vint second) {
+    return multiplies_long(type) ? first + vint_swap_lanes(second, 1)
+                                 : (vint)((vfloat)first + (vfloat)second);
 }
 
 INLINE void accumulate(ulna_type type, tile_column *column, size_t first_row, size_t rows,
@@ -169,13 +178,17 @@ INLINE void accumulate(ulna_type type, tile_column *column, size_t first_row, si
     const size_t leading = leading_steps(type, column->block->segment_count, steps);
     const size_t paired_rows = goes_in_pairs(type) ? rows : 0;
     const size_t count = (rows + paired_rows % 2) * vectors;
+    const size_t sets = sets_of_sums(type, vectors);
     vint sums[TILE_SUMS];
-    UNROLLED for (size_t index = 0; index < count; index++) {
+    UNROLLED for (size_t index = 0; index < sets * count; index++) {
         sums[index] = index < rows * vectors ? vint_load((vint *)registers + index) : (vint){};
     }
     if (leading > 0) {
         swap_pairs(paired_rows, vectors, sums);
         take_pass((pass){type, 0, leading, LANES, rows, vectors}, column, tile, sums);
+        UNROLLED for (size_t index = count; index < sets * count; index++) {
+            sums[index - count] = join_sums(type, sums[index - count], sums[index]);
+        }
         swap_pairs(paired_rows, vectors, sums);
     }
     if (leading < steps) {

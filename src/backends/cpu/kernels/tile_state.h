@@ -8,6 +8,11 @@
 
 enum {
     MOST_ROWS = 8, /* each needs a register for its address */
+#if defined(__ARM_FEATURE_MATMUL_INT8)
+    TALLEST_TILE = 10, /* of two vectors, which needs the rows to keep its matrix multiplies fed */
+#else
+    TALLEST_TILE = MOST_ROWS,
+#endif
     MOST_VECTORS = 6,
     STEP_SIZE = 4,
 
@@ -38,7 +43,7 @@ INLINE size_t tile_panel_vectors(size_t vectors) {
 /* Where one tile reads. */
 typedef struct tile_state {
     const uint8_t *input; /* of the next step, as are the weights */
-    size_t offsets[MOST_ROWS];
+    size_t offsets[TALLEST_TILE];
     const uint8_t *weights;
     size_t panel_size;
 } tile_state;

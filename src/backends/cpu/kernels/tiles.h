@@ -20,7 +20,7 @@ typedef struct tile_set {
     ulna_type type; /* of the operands */
     ulna_panel_shape panels;
     size_t weight_vector_size;
-    tile_function by_size[MOST_VECTORS][MOST_ROWS];
+    tile_function by_size[MOST_VECTORS][TALLEST_TILE];
     tile_function wide;
 } tile_set;
 
@@ -33,10 +33,15 @@ typedef struct tile_set {
     }
 #define TILE_NAME(body, rows, vectors) body##_##rows##x##vectors,
 /* clang-format off */
+#if defined(__ARM_FEATURE_MATMUL_INT8)
+#define FOR_MORE_ROWS(X, vectors, ...) X(__VA_ARGS__, 9, vectors) X(__VA_ARGS__, 10, vectors)
+#else
+#define FOR_MORE_ROWS(X, vectors, ...)
+#endif
 #define FOR_ROWS(X, vectors, ...) \
     X(__VA_ARGS__, 1, vectors) X(__VA_ARGS__, 2, vectors) X(__VA_ARGS__, 3, vectors) \
     X(__VA_ARGS__, 4, vectors) X(__VA_ARGS__, 5, vectors) X(__VA_ARGS__, 6, vectors) \
-    X(__VA_ARGS__, 7, vectors) X(__VA_ARGS__, 8, vectors)
+    X(__VA_ARGS__, 7, vectors) X(__VA_ARGS__, 8, vectors) FOR_MORE_ROWS(X, vectors, __VA_ARGS__)
 #define DEFINE_TILES(...) \
     FOR_ROWS(TILE, 1, __VA_ARGS__) FOR_ROWS(TILE, 2, __VA_ARGS__) FOR_ROWS(TILE, 3, __VA_ARGS__) \
     FOR_ROWS(TILE, 4, __VA_ARGS__) FOR_ROWS(TILE, 5, __VA_ARGS__) FOR_ROWS(TILE, 6, __VA_ARGS__)
