@@ -33,6 +33,7 @@ enum {
     HAS_FLOAT16 = 1 << 9 | 1 << 10,
     HAS_ROUNDING_MULTIPLY = 1 << 12,
     HAS_DOT_PRODUCT = 1 << 20,
+    HAS_WIDENING_FLOAT16 = 1 << 23,
     HAS_I8MM = 1 << 13,
     HAS_BFLOAT16 = 1 << 14,
 };
@@ -73,6 +74,14 @@ static ulna_instruction_set detect(void) {
 }
 
 #endif
+
+bool ulna_widens_float16_products(void) {
+#if defined(__aarch64__)
+    return has_all(AT_HWCAP, HAS_WIDENING_FLOAT16);
+#else
+    return false;
+#endif
+}
 
 const char *ulna_instruction_set_name(ulna_instruction_set set) {
     return NAMES[set];

@@ -23,6 +23,9 @@ typedef enum ulna_instruction_set {
 
 const char *ulna_instruction_set_name(ulna_instruction_set set);
 
+/* Whether the processor can add products of float16 to float32 sums, as Arm's FMLAL does. */
+bool ulna_widens_float16_products(void);
+
 /* The best that the processor has, but none above `cap`, a name that may be null or empty. */
 ulna_status ulna_choose_instruction_set(const char *cap, ulna_instruction_set *set,
                                         ulna_error *error);
