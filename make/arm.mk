@@ -53,6 +53,8 @@ arm_models = $(call pytest,gcc) --dist=loadgroup tests/python/arm_models.py
 
 # Each core tries the kernels that it would choose. The oldest of each width runs the other tests
 # too, and would stop at any instruction that it lacks.
+test-docs: build-aarch64
+
 test-arm: build-aarch64 build-armv7 build-gcc
 	$(call ctest_on,aarch64,cortex-a53,4096,neon)
 	$(call ctest_on,aarch64,cortex-a76,16384,dotprod) -R test_cpu_
