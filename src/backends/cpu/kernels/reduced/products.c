@@ -2,6 +2,7 @@
  * for each format that some instruction set multiplies faster than float32. */
 #include "backends/cpu/kernels/float_tiles.h"
 #include "backends/cpu/kernels/staging.h"
+#include "backends/cpu/kernels/tables.h"
 
 INLINE void pair_tiles(const tile_column *column, size_t rows, size_t vectors) {
     tiles_by(REDUCED_TYPE, column, rows, vectors);
