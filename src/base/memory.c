@@ -22,6 +22,7 @@ enum {
 /* Stands in the first ULNA_ALIGNMENT bytes of each block. */
 struct ulna_region_block {
     struct ulna_region_block *previous;
+    size_t size;
 };
 
 void ulna_advise_pages(const void *memory, size_t size, int advice) {
@@ -120,7 +121,7 @@ static unsigned char *add_block(ulna_region *region, size_t size) {
     if (block == nullptr) {
         return nullptr;
     }
-    block->previous = region->blocks;
+    *block = (struct ulna_region_block){region->blocks, total};
     region->blocks = block;
     return (unsigned char *)block + ULNA_ALIGNMENT;
 }
@@ -195,7 +196,7 @@ void ulna_region_clear(ulna_region *region) {
     *region = (ulna_region){.allocator = allocator};
     while (block != nullptr) {
         struct ulna_region_block *previous = block->previous;
-        ulna_release(allocator, block);
+        ulna_release_for_good(allocator, block, block->size);
         block = previous;
     }
 }

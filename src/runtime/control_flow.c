@@ -53,7 +53,8 @@ void ulna_control_flow_clear(ulna_control_flow *flow, const ulna_allocator *allo
     }
     for (size_t index = 0; index < flow->node->output_count; index++) {
         for (size_t side = 0; side < BUFFERS_PER_OUTPUT; side++) {
-            ulna_release(allocator, flow->buffers[index][side].data);
+            const ulna_buffer *buffer = &flow->buffers[index][side];
+            ulna_release_for_good(allocator, buffer->data, buffer->size);
         }
     }
 }

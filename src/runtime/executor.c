@@ -39,7 +39,7 @@ static void free_from(specialization **link, const ulna_allocator *allocator) {
 
 void ulna_executor_clear(ulna_executor *executor, const ulna_allocator *allocator) {
     free_from(&executor->latest, allocator);
-    ulna_release(allocator, executor->arena.data);
+    ulna_release_for_good(allocator, executor->arena.data, executor->arena.size);
     executor->arena = (ulna_buffer){};
 }
 

@@ -12,7 +12,7 @@
 #include "support/random/outcome.h"
 #include "support/trial.h"
 
-enum { USUAL_GRAPHS = 1000, MOST_THREADS = 8 };
+enum { USUAL_GRAPHS = 2000, MOST_THREADS = 8 };
 
 /* What the graphs are meant to reach in `cpu`. The first two are not kernels' names. */
 enum { BANDS, EPILOGUE };
@@ -32,11 +32,17 @@ typedef struct campaign {
     size_t reached[ULNA_COUNT(FUSIONS)];
     size_t magnifying;
     size_t unbounded;
+    size_t refused;
 } campaign;
 
 static uint64_t setting(const char *name, uint64_t usual) {
     const char *text = getenv(name);
     return text == nullptr ? usual : strtoull(text, nullptr, 10);
+}
+
+/* A count that takes all values within each size of graph. */
+static uint64_t turn_of(uint64_t seed) {
+    return seed + seed / 16 + seed / 256;
 }
 
 static void use_threads(campaign *all, size_t threads) {
@@ -92,7 +98,7 @@ static void try_round_trip(const campaign *all, const judge *self, const outcome
 /* Each set runs on one thread, and on a count that changes with the set and the seed. */
 static void try_instruction_sets(campaign *all, judge *self) {
     ulna_context *context = all->context;
-    const uint64_t turn = all->seed / 8;
+    const uint64_t turn = turn_of(all->seed);
     for (unsigned set = 0; set <= all->best; set++) {
         context->instruction_set = (ulna_instruction_set)set;
         char what[64];
@@ -117,7 +123,7 @@ static void try_instruction_sets(campaign *all, judge *self) {
 
 static void try_rewrites(const campaign *all, judge *self) {
     const ulna_tensor open = {.name = "image", .shape = DIMS(-1, -1, -1, -1)};
-    const char *one = ulna_rewrite_name((size_t)(all->seed / 8 % all->rewrite_count));
+    const char *one = ulna_rewrite_name((size_t)(turn_of(all->seed) % all->rewrite_count));
     try_agreement(self, &(way){.options.disabled_rewrites = "all"}, "with no rewrites");
     try_agreement(self, &(way){.options.disabled_rewrites = one}, "without one rewrite");
     try_agreement(self, &(way){.options = {.input_shapes = &open, .input_shape_count = 1}},
@@ -145,6 +151,7 @@ static void try_graph(campaign *all) {
     }
     all->magnifying += self.has_measured_spreads;
     all->unbounded += self.is_unbounded[0];
+    all->refused += self.expected.errors[0].status != ULNA_OK;
     end_judging(&self);
     free_random_graph(&all->graph);
 }
@@ -156,8 +163,9 @@ static void random_graphs_give_the_references_results(void **state) {
     for (all->seed = first; all->seed < first + count; all->seed++) {
         try_graph(all);
     }
-    print_message("%" PRIu64 " graphs: %zu magnify a rounding, %zu overflow\n", count,
-                  all->magnifying, all->unbounded);
+    print_message("%" PRIu64 " graphs: %zu magnify a rounding, %zu overflow, %zu are refused\n",
+                  count, all->magnifying, all->unbounded, all->refused);
+    assert_true(all->unbounded + all->refused <= 1 + count / 10);
     for (size_t index = 0; all->device == nullptr && index < ULNA_COUNT(FUSIONS); index++) {
         print_message("%zu reach %s\n", all->reached[index], FUSIONS[index]);
         assert_true(all->reached[index] > 0 || count < USUAL_GRAPHS);

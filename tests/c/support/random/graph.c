@@ -82,7 +82,7 @@ static const size_class MIDDLING = {{14, 34}, {8, 32}, 40000, 4000000, 5, 0, 1};
 static const size_class LARGE = {{130, 190}, {8, 16}, 800000, 6000000, 4, IN_BANDS, 1};
 
 static const size_class *class_of(uint64_t seed) {
-    return seed % 128 == 15 ? &LARGE : seed % 8 == 7 ? &MIDDLING : &SMALL;
+    return seed % 256 == 15 ? &LARGE : seed % 16 == 7 ? &MIDDLING : &SMALL;
 }
 
 bool is_small_seed(uint64_t seed) {

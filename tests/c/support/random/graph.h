@@ -25,7 +25,7 @@ typedef struct random_graph {
     guarded other_inputs[MOST_TRIAL_INPUTS];
 } random_graph;
 
-/* Most graphs are small. Every eighth has layers that threads share, and a few have images that
+/* Most graphs are small. Every sixteenth has layers that threads share, and a few have images that
  * outgrow a core's cache. */
 void make_random_graph(ulna_context *context, uint64_t seed, random_graph *graph);
 void free_random_graph(random_graph *graph);

@@ -145,8 +145,8 @@ void start_judging(const random_graph *graph, judge *self) {
     run_one_way(self, &(way){nullptr, PLAIN, note_overflow, self}, &self->expected);
     for (size_t run = 0; run < graph->run_count; run++) {
         const ulna_error *error = &self->expected.errors[run];
-        /* Not every layer suits every size. */
-        if (error->status != ULNA_INVALID_ARGUMENT || !graph->is_open) {
+        /* Not every layer suits a size that only the run knows. */
+        if (error->status != ULNA_INVALID_ARGUMENT) {
             require(self, error->status, error);
         }
         for (size_t index = 0; error->status == ULNA_OK && index < self->expected.output_count;
