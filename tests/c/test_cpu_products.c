@@ -337,6 +337,26 @@ static void reduced_precisions_lose_nothing_on_operands_that_they_hold(void **st
     run_trials(120, build_reduced);
 }
 
+/* Where bytes multiply no faster than int16, these take Winograd's method, and stay exact. */
+static ulna_value *build_byte_windows(cpu_trial *trial) {
+    const int64_t depth = one_in(trial, 8) ? 916 : 2 * random_integer(trial, 20, 36);
+    const int64_t channels = depth > 100 ? 32 : 8 * random_integer(trial, 4, 7);
+    const int64_t most = depth > 100 ? 4 : 9;
+    const product layer = {
+        ULNA_OP_CONVOLUTION,
+        .attributes.convolution.window.padding = ULNA_PADDING_SAME,
+        .input = {4, {1, random_integer(trial, 4, most), random_integer(trial, 4, most), depth}},
+        .weights = {4, {channels, 3, 3, depth}},
+        .channels = channels,
+        .depth = 9 * depth};
+    return add_followers(trial, add_product(trial, &layer, BYTES));
+}
+
+static void three_by_three_windows_on_bytes_are_exact(void **state) {
+    (void)state;
+    run_trials(24, build_byte_windows);
+}
+
 static ulna_value *build_winograd(cpu_trial *trial) {
     const int64_t depth = random_integer(trial, 48, 70);
     const int64_t channels = random_integer(trial, 48, 72);
@@ -519,6 +539,7 @@ int main(void) {
         cmocka_unit_test(transposed_convolutions_agree),
         cmocka_unit_test(matrix_products_agree),
         cmocka_unit_test(fused_followers_agree),
+        cmocka_unit_test(three_by_three_windows_on_bytes_are_exact),
         cmocka_unit_test(depthwise_bytes_agree_on_three_by_three_windows),
         cmocka_unit_test(chains_of_byte_layers_agree),
         cmocka_unit_test(reduced_precisions_lose_nothing_on_operands_that_they_hold),

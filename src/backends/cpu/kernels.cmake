@@ -21,7 +21,9 @@ if(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD6
   # For x86, GCC interleaves independent chains of steps only if it is asked to.
   set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/kernels/elementwise.c ${CMAKE_CURRENT_LIST_DIR}/kernels/lines.c
                PROPERTY COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
-  add_kernels(avx2 -mavx2 -mfma -mf16c)
+  # Winograd's method for 8-bit layers multiplies pairs of int16.
+  set(avx2_sources ${kernel_sources} ${reduced_sources})
+  compile_kernels(avx2_sources avx2 avx2 -mavx2 -mfma -mf16c)
   set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mf16c)
   add_kernels(avx512 ${avx512})
   compile_kernels(reduced_sources avx512bf16 avx512 ${avx512} -mavx512bf16)

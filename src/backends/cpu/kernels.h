@@ -256,7 +256,7 @@ typedef struct ulna_squares {
     const float *source;
     size_t source_row;
     size_t source_column;
-    float *target;
+    void *target;
     size_t target_column;
 } ulna_squares;
 
@@ -267,13 +267,21 @@ typedef struct ulna_square_finish {
     size_t target_row;
     const float *residual; /* laid out like the target; may be null */
     size_t first_channel;
-    const ulna_float_epilogue *epilogue;
+    const ulna_float_epilogue *floats;
+    const ulna_integer_epilogue *integers;
 } ulna_square_finish;
 
 typedef struct ulna_winograd_kernels {
     void (*spread_inputs)(const ulna_squares *squares);
     void (*spread_weights)(const ulna_squares *squares);
     void (*gather_outputs)(const ulna_squares *squares, const ulna_square_finish *finish);
+
+    /* For 8-bit layers, in blocks of 2x2; null where bytes multiply faster than int16. A word of
+     * the inputs is a pair of int16, and one of the products four times an int32 sum. The outputs
+     * are bytes, with strides to match, in whole vectors of channels. */
+    const ulna_float_product_kernels *pair_products;
+    void (*spread_pairs)(const ulna_squares *squares);
+    void (*gather_bytes)(const ulna_squares *squares, const ulna_square_finish *finish);
 } ulna_winograd_kernels;
 
 /* ---- Elements ---- */

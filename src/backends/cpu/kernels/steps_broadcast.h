@@ -19,8 +19,8 @@ INLINE void arrange_steps(ulna_type type, void *panel, size_t vectors, size_t se
 }
 
 INLINE vfloat multiply_add(ulna_type type, vfloat inputs, vfloat weights, vfloat sums) {
-#if defined(__AVX512BF16__)
-    if (type == ULNA_BFLOAT16) {
+#if defined(REDUCED_TYPE)
+    if (type == REDUCED_TYPE) {
         return vpairs_dot(inputs, weights, sums);
     }
 #endif

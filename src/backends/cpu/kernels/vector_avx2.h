@@ -222,4 +222,20 @@ INLINE void vgroups_store_interleaved(void *target, const vbytes *rows) {
     _mm256_storeu_si256(next + 3, _mm256_unpackhi_epi8(high, zero));
 }
 
+/* Here reduced/products.c multiplies pairs of int16, and its sums are int32 in a float's place. */
+#define REDUCED_TYPE ULNA_INT16
+
+INLINE void vfloat_store_reduced(void *target, vfloat values) {
+    vint_store_int16(target, vint_from_nearest(values));
+}
+
+INLINE vfloat vpairs_of(vfloat first, vfloat second) {
+    return (vfloat)((vint_from_nearest(first) & UINT16_MAX) |
+                    (vint)((vuint)vint_from_nearest(second) << 16));
+}
+
+INLINE vfloat vpairs_dot(vfloat inputs, vfloat weights, vfloat sums) {
+    return (vfloat)vdot((vint)sums, (vgroups)inputs, (vgroups)weights);
+}
+
 #endif

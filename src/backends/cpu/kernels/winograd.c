@@ -1,6 +1,7 @@
 /* Winograd's transforms for 3x3 windows, on blocks of 2x2 or 4x4 outputs, a vector of channels at a
  * time. The points are 0, 1, -1 and infinity, with 2 and -2 for the larger block. */
 #include "epilogue.h"
+#include "requantize.h"
 #include "tables.h"
 
 enum { MOST_SIDE = 6 };
@@ -89,7 +90,7 @@ INLINE void spread(line_transform transform, size_t block, size_t from, ulna_squ
     for (size_t channel = 0; channel < squares.channels; channel += LANES) {
         vfloat results[MOST_SIDE][MOST_SIDE];
         transform_square(transform, block, from, side, &squares, channel, results);
-        float *target = squares.target + channel;
+        float *target = (float *)squares.target + channel;
         UNROLLED for (size_t point = 0; point < side * side; point++) {
             vfloat_store(target, results[point / side][point % side]);
             target += squares.target_column;
@@ -115,7 +116,7 @@ static void spread_weights(const ulna_squares *squares) {
 }
 
 INLINE void gather(size_t block, ulna_squares squares, ulna_square_finish finish) {
-    const ulna_float_epilogue epilogue = *finish.epilogue;
+    const ulna_float_epilogue epilogue = *finish.floats;
     for (size_t done = 0; done < squares.channels; done += LANES) {
         vfloat results[MOST_SIDE][MOST_SIDE];
         transform_square(transform_outputs, block, block + 2, block, &squares, done, results);
@@ -145,4 +146,61 @@ static void gather_outputs(const ulna_squares *squares, const ulna_square_finish
     }
 }
 
-const ulna_winograd_kernels TARGETED(winograd) = {spread_inputs, spread_weights, gather_outputs};
+#if defined(ULNA_TARGET_AVX2)
+
+/* The smaller block's transforms only add and subtract, so they are exact in integers. */
+INLINE void transform_pairs(size_t, const vfloat *d, vfloat *v) {
+    typedef int16_t vshorts __attribute__((vector_size(VECTOR_BYTES)));
+    v[0] = (vfloat)((vshorts)d[0] - (vshorts)d[2]);
+    v[1] = (vfloat)((vshorts)d[1] + (vshorts)d[2]);
+    v[2] = (vfloat)((vshorts)d[2] - (vshorts)d[1]);
+    v[3] = (vfloat)((vshorts)d[3] - (vshorts)d[1]);
+}
+
+INLINE void transform_sums(size_t, const vfloat *m, vfloat *y) {
+    y[0] = (vfloat)((vint)m[0] + (vint)m[1] + (vint)m[2]);
+    y[1] = (vfloat)((vint)m[1] - (vint)m[2] + (vint)m[3]);
+}
+
+static void spread_pairs(const ulna_squares *squares) {
+    spread(transform_pairs, 2, 4, *squares);
+}
+
+static void gather_bytes(const ulna_squares *given, const ulna_square_finish *part) {
+    const ulna_squares squares = *given;
+    const ulna_square_finish finish = *part;
+    const ulna_integer_epilogue epilogue = *finish.integers;
+    for (size_t done = 0; done < squares.channels; done += LANES) {
+        vfloat results[MOST_SIDE][MOST_SIDE];
+        transform_square(transform_sums, 2, 4, 2, &squares, done, results);
+        const size_t channel = finish.first_channel + done;
+        vint steps[4];
+        UNROLLED for (size_t pixel = 0; pixel < 4; pixel++) {
+            const vint sums =
+                ((vint)results[pixel / 2][pixel % 2] >> 2) + vint_load(epilogue.bias + channel);
+            steps[pixel] = scale_sums(sums, vfloat_load(epilogue.scales + channel));
+        }
+        vbytes bytes;
+        narrow_steps(&epilogue, byte_finish_of(&epilogue), false, steps, 1, &bytes);
+        UNROLLED for (size_t pixel = 0; pixel < 4; pixel++) {
+            if (pixel / 2 < finish.rows && pixel % 2 < finish.columns) {
+                vbytes_store_quarters((uint8_t *)squares.target + pixel / 2 * finish.target_row +
+                                          pixel % 2 * squares.target_column + done,
+                                      bytes, pixel, 1);
+            }
+        }
+    }
+}
+
+#endif
+
+const ulna_winograd_kernels TARGETED(winograd) = {
+    spread_inputs,
+    spread_weights,
+    gather_outputs,
+#if defined(ULNA_TARGET_AVX2)
+    &TARGETED(reduced_products),
+    spread_pairs,
+    gather_bytes,
+#endif
+};

@@ -186,7 +186,7 @@ static const ulna_method *method_of(const ulna_convolution *convolution) {
         return is_float ? &ulna_float_depthwise_method : &ulna_integer_depthwise_method;
     }
     if (ulna_suits_winograd(convolution)) {
-        return &ulna_winograd_method;
+        return is_float ? &ulna_float_winograd_method : &ulna_integer_winograd_method;
     }
     if (is_narrow(convolution)) {
         return &ulna_narrow_dense_method;

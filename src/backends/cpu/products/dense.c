@@ -38,12 +38,8 @@ static size_t staged_size(const ulna_dense_layout *layout) {
 
 static void find_zero_points(ulna_part *part) {
     const ulna_tensor *weights = &part->convolution->weights.tensor;
-    const int32_t first = ulna_zero_point(weights, 0);
-    bool are_equal = true;
-    for (size_t slice = 1; slice < weights->quantization.count; slice++) {
-        are_equal &= ulna_zero_point(weights, slice) == first;
-    }
-    part->row_factor = are_equal ? ulna_weight_flip(weights) - first : 0;
+    const bool are_equal = ulna_has_one_zero_point(weights);
+    part->row_factor = are_equal ? ulna_weight_flip(weights) - ulna_zero_point(weights, 0) : 0;
     part->uses_row_sums = !are_equal || part->row_factor != 0;
 }
 

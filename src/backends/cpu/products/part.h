@@ -77,7 +77,8 @@ extern const ulna_method ulna_integer_dense_method;
 extern const ulna_method ulna_float_depthwise_method;
 extern const ulna_method ulna_integer_depthwise_method;
 
-extern const ulna_method ulna_winograd_method;
+extern const ulna_method ulna_float_winograd_method;
+extern const ulna_method ulna_integer_winograd_method;
 bool ulna_suits_winograd(const ulna_convolution *convolution);
 
 struct ulna_part {
@@ -143,6 +144,8 @@ void ulna_read_weights(const ulna_part *part, const ulna_tensor *weights, size_t
 /* Decodes consecutive weights of each of some channels, and makes a row of each depth. */
 void ulna_turn_weights(const ulna_part *part, const ulna_tensor *weights, size_t first,
                        ulna_runs rows);
+
+bool ulna_has_one_zero_point(const ulna_tensor *weights);
 
 /* What is xored into a weight to make it signed. */
 static inline uint8_t ulna_weight_flip(const ulna_tensor *weights) {

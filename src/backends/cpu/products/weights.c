@@ -72,6 +72,14 @@ void ulna_turn_weights(const ulna_part *part, const ulna_tensor *weights, size_t
     }
 }
 
+bool ulna_has_one_zero_point(const ulna_tensor *weights) {
+    bool are_equal = true;
+    for (size_t slice = 1; slice < weights->quantization.count; slice++) {
+        are_equal &= ulna_zero_point(weights, slice) == ulna_zero_point(weights, 0);
+    }
+    return are_equal;
+}
+
 static size_t count_sets(const ulna_part *part) {
     return part->convolution->layout.set_count * part->groups;
 }
