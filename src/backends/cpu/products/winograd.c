@@ -51,9 +51,18 @@ static size_t words_a_pixel(const ulna_convolution *convolution) {
     return (size_t)convolution->geometry.input_channels / (is_integer(convolution) ? 2 : 1);
 }
 
+/* In cycles a vector: for a step of a product, for storing a point, and for transforming one. */
+typedef struct layer_costs {
+    double step;
+    double store;
+    double transform;
+} layer_costs;
+
+static const layer_costs FLOAT_COSTS = {0.5, 4, 3.5};
+static const layer_costs INTEGER_COSTS = {0.65, 1, 2};
+
 /* Cycles for one image, where a block of 1 stands for the dense method. Weights that outgrow the
- * caches come at a few bytes a cycle, mostly while the products run, and a transform takes a few
- * cycles a point. */
+ * caches come at a few bytes a cycle, mostly while the products run. */
 static double cost_of(const ulna_convolution *convolution, size_t block) {
     const ulna_geometry *geometry = &convolution->geometry;
     const double lanes = (double)convolution->kernels->lanes;
@@ -63,9 +72,11 @@ static double cost_of(const ulna_convolution *convolution, size_t block) {
     const double vectors = ceil((double)geometry->output_channels / lanes);
     const double steps =
         block == 1 && convolution->reduced_products != nullptr ? inputs / 2 : inputs;
-    const double products = points * blocks * (steps + (block == 1 ? 1 : 8)) * vectors / 2;
+    const layer_costs costs = is_integer(convolution) ? INTEGER_COSTS : FLOAT_COSTS;
+    const double products =
+        points * blocks * (steps * costs.step + (block == 1 ? 0.5 : costs.store)) * vectors;
     const double transforms =
-        block == 1 ? 0 : 3.5 * points * blocks * (ceil(inputs / lanes) + vectors);
+        block == 1 ? 0 : costs.transform * points * blocks * (ceil(inputs / lanes) + vectors);
     const double weight_size = points * steps * vectors * lanes * sizeof(float);
     const double fetching = weight_size > ULNA_SECOND_CACHE ? weight_size / 8 : 0;
     return fmax(products, fetching) + fmin(products, fetching) / 3 + transforms;
