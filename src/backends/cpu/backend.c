@@ -39,10 +39,17 @@ static const ulna_float_product_kernels *const REDUCED[ULNA_ISA_COUNT][ULNA_PREC
     [ULNA_ISA_AVX512_BF16][ULNA_PRECISION_BF16] = &ulna_reduced_products_avx512bf16,
 #elif defined(__aarch64__)
     [ULNA_ISA_DOTPROD][ULNA_PRECISION_FP16] = &ulna_reduced_products_fp16,
-    [ULNA_ISA_I8MM][ULNA_PRECISION_FP16] = &ulna_reduced_products_fp16,
     [ULNA_ISA_I8MM][ULNA_PRECISION_BF16] = &ulna_reduced_products_bf16,
 #endif
 };
+
+/* Only a processor that cannot widen float16 products may sum them in float16. One that can does so
+ * no faster than it multiplies float32. */
+static const ulna_float_product_kernels *reduced_products(const ulna_compilation *compilation) {
+    return compilation->precision == ULNA_PRECISION_FP16 && ulna_widens_float16_products()
+               ? nullptr
+               : REDUCED[compilation->context->instruction_set][compilation->precision];
+}
 
 static bool (*const LAYERS[ULNA_OP_COUNT])(ulna_compiler *compiler) = {
     [ULNA_OP_UNARY] = ulna_cpu_compile_elementwise,
@@ -124,8 +131,7 @@ static void spend_weights(const ulna_compiler *compiler, const ulna_node *compil
 static ulna_status compile(ulna_compilation *compilation) {
     const ulna_context *context = compilation->context;
     ulna_compiler compiler = {compilation, KERNELS[context->instruction_set],
-                              REDUCED[context->instruction_set][compilation->precision],
-                              context->threads};
+                              reduced_products(compilation), context->threads};
     const ulna_type bytes =
         compiler.kernels->integer_products->inputs_are_signed ? ULNA_INT8 : ULNA_UINT8;
     compiler.is_out_of_memory =

@@ -66,11 +66,15 @@ typedef struct long_sum {
     size_t terms;
 } long_sum;
 
+INLINE void carry(long_sum *sum) {
+    sum->carried += sum->recent;
+    sum->recent = (vfloat){};
+}
+
 INLINE void add_term(long_sum *sum, vfloat term) {
     sum->recent += term;
     if (__builtin_expect(++sum->terms % TERMS_BETWEEN_CARRIES == 0, 0)) {
-        sum->carried += sum->recent;
-        sum->recent = (vfloat){};
+        carry(sum);
     }
 }
 
@@ -156,11 +160,27 @@ INLINE void fetch_ahead(const float *values, group own, size_t walk, size_t at,
     }
 }
 
+/* Softmax sums along a line in as many lanes as the widest vectors have, and folds those in one
+ * order, so that its results do not depend on the width of a vector. */
+enum { PARTS = ULNA_MAX_VECTOR_BYTES / VECTOR_BYTES };
+
+INLINE vfloat total_of_parts(const long_sum *sums) {
+    vfloat totals[SUMS];
+    UNROLLED for (size_t part = 0; part < PARTS; part++) {
+        totals[part] = sums[part].carried + sums[part].recent;
+    }
+    if (PARTS == 4) {
+        return (totals[0] + totals[2]) + (totals[1] + totals[3]);
+    }
+    return PARTS == 2 ? totals[0] + totals[1] : totals[0];
+}
+
 INLINE vfloat sum_powers(const float *values, group own, size_t walk, powers *state,
                          const holding *held) {
-    long_sum sum = {};
+    const size_t parts = own.is_along ? PARTS : 1;
+    long_sum sums[PARTS] = {};
     size_t at = 0;
-    for (; has_bundle(own, at); at += SUMS * own.step) {
+    for (size_t bundles = 1; has_bundle(own, at); at += SUMS * own.step, bundles++) {
         vfloat terms[SUMS];
         vfloat kept[SUMS];
         UNROLLED for (size_t index = 0; index < SUMS; index++) {
@@ -171,21 +191,28 @@ INLINE vfloat sum_powers(const float *values, group own, size_t walk, powers *st
         }
         UNROLLED for (size_t index = 0; index < SUMS; index++) {
             hold(held, own, walk, at + index * own.step, kept[index]);
+            sums[index % parts].recent += terms[index];
         }
         if (own.is_along) {
             fetch_ahead(values, own, walk, at, held);
         }
-        add_term(&sum, (terms[0] + terms[1]) + (terms[2] + terms[3]));
+        if (__builtin_expect(bundles * SUMS % (TERMS_BETWEEN_CARRIES * parts) == 0, 0)) {
+            UNROLLED for (size_t part = 0; part < parts; part++) {
+                carry(&sums[part]);
+            }
+        }
     }
-    for (; at < own.reach; at += own.step) {
-        vfloat kept;
-        vfloat one;
-        sum.recent += trimmed(FLOAT_SUM, own, at,
-                              power_of(state, load_at(own, values, walk, at), &kept, &one));
-        state->ones += trimmed(FLOAT_SUM, own, at, one);
-        hold(held, own, walk, at, kept);
+    UNROLLED for (size_t index = 0; index < SUMS; index++, at += own.step) {
+        if (at < own.reach) {
+            vfloat kept;
+            vfloat one;
+            const vfloat term = power_of(state, load_at(own, values, walk, at), &kept, &one);
+            sums[index % parts].recent += trimmed(FLOAT_SUM, own, at, term);
+            state->ones += trimmed(FLOAT_SUM, own, at, one);
+            hold(held, own, walk, at, kept);
+        }
     }
-    return sum.carried + sum.recent;
+    return own.reach <= own.step ? sums[0].recent : total_of_parts(sums);
 }
 
 INLINE vfloat finished(bool is_logarithm, vfloat value, vfloat finish) {

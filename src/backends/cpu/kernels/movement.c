@@ -351,14 +351,17 @@ typedef struct blended_pair {
 INLINE void blend_vector(const blended_pair *pair, bool has_second, bool is_first, size_t done,
                          size_t count, float *results) {
     vfloat sum = vfloat_load_upto(pair->rows[0] + done, count) * pair->weights[0];
-    if (has_second) {
-        sum = vfloat_fma(vfloat_load_upto(pair->rows[1] + done, count), pair->weights[1], sum);
+    if (!is_first) {
+        sum += vfloat_load_upto(results + done, count);
     }
-    vfloat_store_upto(results + done,
-                      is_first ? sum : sum + vfloat_load_upto(results + done, count), count);
+    if (has_second) {
+        sum += vfloat_load_upto(pair->rows[1] + done, count) * pair->weights[1];
+    }
+    vfloat_store_upto(results + done, sum, count);
 }
 
-/* Adds two taps to the results or, if they are the first, stores their sum. */
+/* Adds two taps to the results or, if they are the first, stores their sum. Taps are added in turn
+ * and unfused, as in spreading.c, so that every instruction set gives the same bits. */
 INLINE void blend_pair(const ulna_row_blend *blend, size_t tap, bool has_second, bool is_first,
                        float *results) {
     const size_t other = has_second ? tap + 1 : tap;

@@ -29,7 +29,7 @@ INLINE vfloat spread_vector(form how, const ulna_spreading *job, const float *li
         sum *= vfloat_load(job->weights + first);
     }
     for (size_t at = first + LANES; at < first + how.taps * LANES; at += LANES) {
-        sum = vfloat_fma(pick(how, window, job->orders + at), vfloat_load(job->weights + at), sum);
+        sum += pick(how, window, job->orders + at) * vfloat_load(job->weights + at);
     }
     return sum;
 }
