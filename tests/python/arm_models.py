@@ -9,8 +9,10 @@ import subprocess
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
 
 import agreement
@@ -32,15 +34,17 @@ class Machine:
     core: str
     instruction_set: str
     page_size: int = 4096
+    fuses: bool = True
 
 
 MACHINES = {
     "cortex-a53": Machine("aarch64", AARCH64, "cortex-a53", "neon"),
     "cortex-a76": Machine("aarch64", AARCH64, "cortex-a76", "dotprod", 16384),
     "max": Machine("aarch64", AARCH64, "max", "i8mm", 65536),
-    "armv7": Machine("armv7", ARMV7, "cortex-a8", "neon"),
+    "armv7": Machine("armv7", ARMV7, "cortex-a8", "neon", fuses=False),
     "musl": Machine("musl", AARCH64, "cortex-a76", "dotprod"),
 }
+THIS_MACHINE = Machine("gcc", (), "", "")
 
 # Between them: Winograd, depthwise layers, both signs of byte, int16, dynamic ranges and LSTMs.
 QUICK = {
@@ -59,11 +63,9 @@ FLOAT_FILES = [file for file in FILES if "-fp32." in file or "-fp16." in file]
 
 # The oldest machine that multiplies in each reduced precision, and the bound on a model's error.
 REDUCED = {"fp16": ("cortex-a76", 1e-2), "bf16": ("max", 5e-2)}
-# This output is a sum that nearly cancels. Rounding its operands costs it 5%, on x86 too.
-UNSTEADY = ("handlandmark-mediapipe-full-fp16.tflite", 2, "bf16")
 
-# docs/numerics.md gives the reasons.
-NOT_BIT_IDENTICAL = {"RESIZE_BILINEAR", "SOFTMAX"}
+# The reference computes these in double, so they may be a step from it, but not from `cpu` here.
+ROUNDED_IN_FLOAT32 = {"RESIZE_BILINEAR", "SOFTMAX"}
 
 # The head of a record in tests/arm/replay.c.
 MOST_RANK = 8
@@ -141,7 +143,8 @@ def replay(machine, expectation, folder, precision="fp32"):
         capture_output=True,
         text=True,
     )
-    assert (run.returncode, run.stdout.strip()) == (0, machine.instruction_set), run.stderr
+    assert run.returncode == 0, run.stderr
+    assert machine is THIS_MACHINE or run.stdout.strip() == machine.instruction_set
     return [list(read_records(each)) for each in written]
 
 
@@ -169,7 +172,13 @@ def test_a_model_agrees_with_the_reference(expectation, machine, tmp_path):
     assert bool(layers) == expectation.is_quantized
     for record in layers:
         kind, expected = expectation.layers[record[0]]
-        expectation.judge(record, expected, steps=int(kind in NOT_BIT_IDENTICAL))
+        expectation.judge(record, expected, steps=int(kind in ROUNDED_IN_FLOAT32))
+    native = {name: data for name, _, data in replay(THIS_MACHINE, expectation, tmp_path)[0]}
+    for name, _, data in layers:
+        kind, expected = expectation.layers[name]
+        # Softmax's exponentials are polynomials of fused multiply-adds, where a core has those.
+        if expected.dtype.kind != "f" and (machine.fuses or kind != "SOFTMAX"):
+            assert data == native[name], name
     for record, expected in zip(outputs, expectation.outputs, strict=True):
         expectation.judge(record, expected)
 
@@ -180,9 +189,32 @@ def test_a_float_model_agrees_in_a_reduced_precision(expectation, precision, tmp
     machine, bound = REDUCED[precision]
     _, outputs = replay(MACHINES[machine], expectation, tmp_path, precision)
     judged = 0
-    for number, (record, expected) in enumerate(zip(outputs, expectation.outputs, strict=True)):
+    for record, expected in zip(outputs, expectation.outputs, strict=True):
         # Plain integers are rankings, which near ties may change.
-        if expected.dtype.kind == "f" and (expectation.path.name, number, precision) != UNSTEADY:
+        if expected.dtype.kind == "f":
             expectation.judge(record, expected, bound=bound)
             judged += 1
     assert judged
+
+
+@pytest.mark.parametrize(
+    "expectation", list(each_file(sorted(QUICK & {*FLOAT_FILES}))), indirect=True
+)
+def test_a_core_that_can_widen_float16_does_not_sum_in_it(expectation, tmp_path):
+    _, outputs = replay(MACHINES["max"], expectation, tmp_path, "fp16")
+    for record, expected in zip(outputs, expectation.outputs, strict=True):
+        expectation.judge(record, expected)
+
+
+@pytest.mark.parametrize("operator", ["Softmax", "LogSoftmax"])
+@pytest.mark.parametrize("length", [3, 13, 37, 100, 2048, 9001])
+def test_softmax_does_not_depend_on_the_width_of_a_vector(operator, length, tmp_path):
+    """A float's last bit shows another order of sums far sooner than a byte does."""
+    files = SimpleNamespace(**{name: tmp_path / name for name in ["path", "inputs", "given"]})
+    model = f"""<ir_version: 8, opset_import: ["": 13]>
+        softmax (float[9,{length}] x) => (float[9,{length}] y) {{ y = {operator}(x) }}"""
+    onnx.save(onnx.parser.parse_model(model), files.path)
+    values = np.random.default_rng(length).standard_normal((9, length), np.float32)
+    write_records(files.inputs, [("", values)])
+    write_records(files.given, [])
+    assert replay(MACHINES["cortex-a53"], files, tmp_path) == replay(THIS_MACHINE, files, tmp_path)
