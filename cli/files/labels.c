@@ -60,16 +60,25 @@ static GPtrArray *name_by_index(char *const *lines, guint class_count, guint fir
     return names->pdata[class_count - 1] ? g_steal_pointer(&names) : nullptr;
 }
 
+/* Past a spreadsheet's title and heading, such as "index,name": the row of the first class. */
+static char *const *skip_headings(char *const *lines) {
+    enum { MOST_HEADINGS = 8 };
+    for (size_t i = 0; i <= MOST_HEADINGS && lines[i]; i++) {
+        if (g_regex_match_simple("^\"?[01](\\.0+)?\"?[,;\\t]", lines[i], 0, 0))
+            return lines + i;
+        if (g_regex_match_simple("^[{\"']*[0-9]", lines[i], 0, 0))
+            break;
+    }
+    return lines;
+}
+
 GPtrArray *ulna_cli_name_classes(char *const *lines, size_t class_count) {
     if (class_count == 0 || class_count > G_MAXINT)
         return nullptr;
-    /* A spreadsheet's heading, such as "index,name", above the row of the first class. */
-    if (lines[0] && lines[1] && g_regex_match_simple("^[^0-9{]*[,;\\t][^0-9]*$", lines[0], 0, 0) &&
-        g_regex_match_simple("^\"?[01]\"?[,;\\t]", lines[1], 0, 0))
-        lines++;
-    GPtrArray *names = name_by_index(lines, (guint)class_count, 0);
+    char *const *rows = skip_headings(lines);
+    GPtrArray *names = name_by_index(rows, (guint)class_count, 0);
     if (!names)
-        names = name_by_index(lines, (guint)class_count, 1);
+        names = name_by_index(rows, (guint)class_count, 1);
     if (names || g_strv_length((char **)lines) != class_count)
         return names;
     names = g_ptr_array_new_with_free_func(g_free);

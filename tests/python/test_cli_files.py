@@ -101,6 +101,7 @@ def classify(folder, labels, scores=((0.3, 0.1, 0.6),), status=0):
         "1 café\n2 dog\n3 red fox\n",
         "3. red fox\n1. café\n2. dog\n",
         "id;name\n1;café\n2;dog\n3;red fox\n",
+        "sep=;\nClasses of 2024\nid;name\n1.0;café\n2.0;dog\n3.0;red fox\n",
         "index,name\n0,café\n1,dog\n2,red fox\n",
         "0.0;café\n1.0;dog\n2.0;red fox\n",
         "{0: 'café',\n 1: 'dog',\n 2: 'red fox'}",
