@@ -1,18 +1,15 @@
 # What `cmake --install` puts in place, and the .deb that CPack makes of it. An installed tree names
 # no absolute path, so it may be moved.
-include(CMakePackageConfigHelpers)
-
 install(TARGETS ulna ulna_static EXPORT ulna INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ulna TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
-set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ulna)
-install(EXPORT ulna NAMESPACE ulna:: FILE ulna-targets.cmake DESTINATION ${cmake_folder})
-write_basic_package_version_file(ulna-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES cmake/ulna-config.cmake ${PROJECT_BINARY_DIR}/ulna-config-version.cmake
-        DESTINATION ${cmake_folder})
+# For find_package(ulna). A CPS file can require only other packages, and Threads is a mere module.
+set_target_properties(ulna_static PROPERTIES INTERFACE_LINK_LIBRARIES "pthread;m")
+install(PACKAGE_INFO ulna EXPORT ulna LICENSE MIT DEFAULT_TARGETS ulna
+        VERSION ${PROJECT_VERSION} COMPAT_VERSION ${PROJECT_VERSION_MAJOR})
 
 file(RELATIVE_PATH headers_from_pkgconfig
      ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
@@ -23,10 +20,9 @@ if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
   set(CPACK_GENERATOR DEB)
   set(CPACK_STRIP_FILES ON)
   set(CPACK_PACKAGE_CONTACT "The Ulna project")
-  set(CPACK_PACKAGE_DESCRIPTION
-      "Ulna runs TFLite and ONNX models on processors and OpenCL devices.\n"
-      "This package has the library, its headers and the ulna program.")
-  string(JOIN "" CPACK_PACKAGE_DESCRIPTION ${CPACK_PACKAGE_DESCRIPTION})
+  string(JOIN "\n" CPACK_PACKAGE_DESCRIPTION
+         "Ulna runs TFLite and ONNX models on processors and OpenCL devices."
+         "This package has the library, its headers and the ulna program.")
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION science)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

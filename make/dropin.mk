@@ -19,9 +19,9 @@ test-dropin: build-gcc $(armnn_oracle) $(old_tflite)/.installed
 	    -k "with_arm_nn or older_release or on_a_device"
 
 $(armnn_oracle): tests/armnn/oracle.cpp
-	$(install) g++ libarmnn-dev libarmnn-cpuref-backend22
+	$(install) libarmnn-dev libarmnn-cpuref-backend22
 	@mkdir -p $(@D)
-	g++ -std=c++17 -Wall -Werror $< -o $@ -larmnn -larmnnSerializer
+	g++ -std=c++26 -Wall -Werror $< -o $@ -larmnn -larmnnSerializer
 
 # Its last release, which has wheels for Python 3.11 at the latest.
 $(old_tflite)/.installed: | $(venv)/pip

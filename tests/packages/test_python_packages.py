@@ -3,10 +3,8 @@
 import json
 import shutil
 import sys
-import sysconfig
 import tarfile
 import zipfile
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -68,9 +66,8 @@ def test_a_git_url_installs_with_only_a_compiler_and_python(shared, tmp_path):
     # No CMake, make, Ninja or pkg-config: pip must fetch what the build needs.
     bare = tmp_path / "bin"
     bare.mkdir()
-    compiler = sysconfig.get_config_var("CC").split()[0]
-    for name in {compiler, "cc", "as", "ld", "ar", "ranlib", "strip", "git", "sh", "uname"}:
-        (bare / Path(name).name).symlink_to(shutil.which(name))
+    for name in ["cc", "as", "ld", "ar", "ranlib", "strip", "git", "sh", "uname"]:
+        (bare / name).symlink_to(shutil.which(name))
     programs = new_environment(tmp_path)
     # The wheel's test runs optimised code, so this need not wait for the optimiser.
     quickly = "--config-settings=cmake.define.CMAKE_C_FLAGS_RELEASE=-O0"
