@@ -20,8 +20,9 @@ tool-readers:
 	$(install) graphviz mandoc protobuf-compiler ocl-icd-libopencl1 pocl-opencl-icd
 
 test-packages: deb wheel build-gcc $(venv)/examples.group
-	$(install) g++ git iproute2
+	$(install) git iproute2 mmdebstrap uidmap
 	$(call pytest,gcc) tests/packages --ignore=tests/packages/test_docs.py
 
 test-docs: deb wheel build-gcc $(venv)/examples.group $(venv)/bench.group
+	$(install) iproute2 $(emulator_packages)
 	$(call pytest,gcc) tests/packages/test_docs.py

@@ -1,7 +1,9 @@
 """An installed library and the Debian package serve C programs in each of the usual ways."""
 
+import platform
 import re
 import shlex
+import shutil
 
 import pytest
 
@@ -110,16 +112,47 @@ def test_the_shared_library_is_small_and_needs_only_the_c_library(root):
 
 
 def test_nothing_installed_points_back_at_the_checkout(root):
-    settings = [*root.rglob("*.pc"), *root.rglob("*.cmake")]
-    assert settings
+    settings = [*root.rglob("*.pc"), *root.rglob("*.cps")]
+    assert len(settings) > 1
     assert not any(str(ROOT) in path.read_text() for path in settings)
     assert "PATH)" not in run("readelf", "--dynamic", root / "bin" / "ulna")
 
 
-def test_apt_would_install_the_package():
-    package = only("ulna_*.deb")
+def test_the_package_has_the_programs_version():
     version = run(BUILD / "bin" / "ulna", "--version").split()[1]
-    assert run("dpkg-deb", "--field", package, "Version").strip() == version
-    depends = run("dpkg-deb", "--field", package, "Depends")
-    assert all(name in depends for name in ("libc6", "libglib2.0", "libpng"))
-    assert "Inst ulna" in run("apt-get", "install", "--simulate", "--reinstall", package)
+    assert run("dpkg-deb", "--field", only("ulna_*.deb"), "Version").strip() == version
+
+
+# Run in the new system, where `given` is a copy of a folder of the test's.
+USE_AND_REMOVE = """
+cd /given
+ulna run model.tflite --input photo.jpg --labels labels.txt
+ExecuteNetwork -m model.tflite -c CpuAcc >/dev/null
+./build_graph edges.ulna
+dpkg --purge ulna
+echo "Left: $(find /usr -iname '*ulna*' -o -name ExecuteNetwork)."
+"""
+
+
+def test_the_package_brings_all_that_it_needs_to_a_bare_system(unpacked_deb, shared, tmp_path):
+    given = tmp_path / "given"
+    given.mkdir()
+    names = ["model.tflite", "photo.jpg", "labels.txt"]
+    for source, name in zip(classification(shared), names, strict=True):
+        shutil.copyfile(source, given / name)
+    (given / "script").write_text(USE_AND_REMOVE)
+    run("cc", EXAMPLES / "build_graph.c", "-o", given / "build_graph", *flags(unpacked_deb, "ulna"))
+    release = platform.freedesktop_os_release()
+    run(
+        *("mmdebstrap", "--variant=essential", "--format=null"),
+        *("--hook-dir=/usr/share/mmdebstrap/hooks/file-mirror-automount", "--verbose"),
+        f"--include={only('ulna_*.deb')}",
+        f"--customize-hook=copy-in {shlex.quote(str(given))} /",
+        '--customize-hook=chroot "$1" sh -e /given/script >"$1/printed"',
+        f"--customize-hook=copy-out /printed {shlex.quote(str(tmp_path))}",
+        release.get("UBUNTU_CODENAME", release["VERSION_CODENAME"]),
+    )
+    printed = (tmp_path / "printed").read_text()
+    assert "macaw" in printed
+    assert "..########.." in printed
+    assert "Left: ." in printed
