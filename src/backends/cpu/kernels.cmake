@@ -19,7 +19,7 @@ endmacro()
 add_kernels(portable)
 if(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   # For x86, GCC interleaves independent chains of steps only if it is asked to.
-  set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/kernels/elementwise.c ${CMAKE_CURRENT_LIST_DIR}/kernels/lines.c
+  set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/kernels/elementwise.c
                PROPERTY COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
   # Winograd's method for 8-bit layers multiplies pairs of int16.
   set(avx2_sources ${kernel_sources} ${reduced_sources})

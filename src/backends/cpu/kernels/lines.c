@@ -202,17 +202,21 @@ INLINE vfloat sum_powers(const float *values, group own, size_t walk, powers *st
             }
         }
     }
-    UNROLLED for (size_t index = 0; index < SUMS; index++, at += own.step) {
-        if (at < own.reach) {
-            vfloat kept;
-            vfloat one;
-            const vfloat term = power_of(state, load_at(own, values, walk, at), &kept, &one);
-            sums[index % parts].recent += trimmed(FLOAT_SUM, own, at, term);
-            state->ones += trimmed(FLOAT_SUM, own, at, one);
-            hold(held, own, walk, at, kept);
+    /* Each of the last vectors goes to the first part, and the parts then move round. Their total
+     * is the same from any start. */
+    for (; at < own.reach; at += own.step) {
+        vfloat kept;
+        vfloat one;
+        long_sum first = sums[0];
+        first.recent += trimmed(FLOAT_SUM, own, at,
+                                power_of(state, load_at(own, values, walk, at), &kept, &one));
+        state->ones += trimmed(FLOAT_SUM, own, at, one);
+        hold(held, own, walk, at, kept);
+        UNROLLED for (size_t part = 0; part < parts; part++) {
+            sums[part] = part + 1 < parts ? sums[part + 1] : first;
         }
     }
-    return own.reach <= own.step ? sums[0].recent : total_of_parts(sums);
+    return total_of_parts(sums);
 }
 
 INLINE vfloat finished(bool is_logarithm, vfloat value, vfloat finish) {
