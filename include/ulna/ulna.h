@@ -131,9 +131,13 @@ typedef struct ulna_limits {
      * caller's buffers and a device's memory are not counted. By default the machine's memory, or
      * its cgroup's limit if that is less. */
     size_t memory;
-    size_t tensor_size; /* in bytes */
-    size_t nodes;       /* in a model */
-    size_t nesting;     /* of IF and LOOP */
+    size_t tensor_size; /* bytes of any one tensor: 16 GiB, or 1 GiB with 32-bit addresses */
+    size_t nodes;       /* primitives in a model, with a shared body counted at each use: 2^22 */
+    size_t nesting;     /* of control flow and calls: 64, and never more than 256 */
+    size_t expansion;   /* bytes that loading may take beyond 256 for each of the file's: 128 MiB */
+    /* Steps that a plan may spend on constants, beyond 128 for each byte of the model: 2^23. What
+     * is then left is computed in the run. */
+    size_t folding;
 } ulna_limits;
 
 typedef struct ulna_context_options {

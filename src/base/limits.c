@@ -1,6 +1,7 @@
 /* A context's limits, and the allocator that keeps it within the one on memory. */
 #include "base/limits.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -10,13 +11,21 @@
 #include "base/quotas.h"
 #include "base/sanitizer.h"
 
-/* That on memory is the machine's, which is known only when a context is made. */
+/* That on memory is the machine's, which is looked up only when it matters. */
 static const ulna_limits DEFAULT_LIMITS = {
     .memory = SIZE_MAX,
-    .tensor_size = PTRDIFF_MAX,
-    .nodes = 1000000,
-    .nesting = 32,
+    .tensor_size = (size_t)1 << (SIZE_MAX > UINT32_MAX ? 34 : 30),
+    .nodes = 1 << 22,
+    .nesting = 64,
+    .expansion = 128 << 20,
+    .folding = 1 << 23,
 };
+
+/* Each level takes room on the stack. */
+enum { DEEPEST_NESTING = 256 };
+
+/* Looking the machine's memory up takes some 40 system calls, which a small model is spared. */
+enum { SURE_MEMORY = 16 << 20 };
 
 /* A header stands before each block. It starts with the size of the two together. */
 enum { HEADER_SIZE = ULNA_ALIGNMENT };
@@ -24,6 +33,8 @@ enum { HEADER_SIZE = ULNA_ALIGNMENT };
 typedef struct account {
     ulna_allocator source;
     ulna_limits limits;
+    pthread_mutex_t settling; /* guards limits.memory, which is 0 until it is known */
+    atomic_size_t bound;      /* that limit or, until then, SURE_MEMORY */
     atomic_size_t held;
     atomic_size_t refused; /* the size of the last block that failed, if the limit was the cause */
 } account;
@@ -40,17 +51,29 @@ static size_t given_or(size_t given, size_t usual) {
 
 static ulna_limits complete(const ulna_limits *given) {
     return (ulna_limits){
-        .memory = given->memory != 0 ? given->memory : machine_memory(),
+        .memory = given->memory,
         .tensor_size = given_or(given->tensor_size, DEFAULT_LIMITS.tensor_size),
         .nodes = given_or(given->nodes, DEFAULT_LIMITS.nodes),
-        .nesting = given_or(given->nesting, DEFAULT_LIMITS.nesting),
+        .nesting = ulna_min_size(given_or(given->nesting, DEFAULT_LIMITS.nesting), DEEPEST_NESTING),
+        .expansion = given_or(given->expansion, DEFAULT_LIMITS.expansion),
+        .folding = given_or(given->folding, DEFAULT_LIMITS.folding),
     };
+}
+
+static const ulna_limits *settle(account *books) {
+    pthread_mutex_lock(&books->settling);
+    if (books->limits.memory == 0) {
+        books->limits.memory = ulna_max_size(machine_memory(), SURE_MEMORY);
+        atomic_store(&books->bound, books->limits.memory);
+    }
+    pthread_mutex_unlock(&books->settling);
+    return &books->limits;
 }
 
 static bool charge(account *books, size_t size) {
     size_t held = atomic_load(&books->held);
     do {
-        if (size > books->limits.memory - held) {
+        if (size > atomic_load(&books->bound) - held && size > settle(books)->memory - held) {
             return false;
         }
     } while (!atomic_compare_exchange_weak(&books->held, &held, held + size));
@@ -93,7 +116,7 @@ static ulna_status explain(account *books, ulna_status status, ulna_error *error
         const ulna_error cause = *error;
         ulna_error_set(error, status,
                        "%.800s; the limit on memory is %zu bytes, and left no room for %zu more",
-                       cause.message, books->limits.memory, refused);
+                       cause.message, atomic_load(&books->bound), refused);
     }
     return status;
 }
@@ -105,7 +128,9 @@ ulna_status ulna_limited_allocator_create(const ulna_allocator *source, const ul
     if (books == nullptr) {
         return ulna_fail_memory(error);
     }
-    *books = (account){*source, complete(limits)};
+    *books = (account){*source, complete(limits), PTHREAD_MUTEX_INITIALIZER,
+                       given_or(limits->memory, SURE_MEMORY)};
+    settle(books);
     *limited = (ulna_allocator){allocate_within_limit, release_to_source, books};
     *first = ulna_allocate(limited, size);
     if (*first != nullptr) {
@@ -123,6 +148,10 @@ static const account *account_of(const ulna_allocator *allocator) {
 const ulna_limits *ulna_limits_of(const ulna_allocator *allocator) {
     const account *books = account_of(allocator);
     return books == nullptr ? &DEFAULT_LIMITS : &books->limits;
+}
+
+const ulna_limits *ulna_settled_limits(const ulna_allocator *limited) {
+    return settle(limited->user);
 }
 
 size_t ulna_memory_held(const ulna_allocator *limited) {

@@ -10,8 +10,10 @@ ulna_status ulna_limited_allocator_create(const ulna_allocator *source, const ul
                                           size_t size, void **first, ulna_allocator *limited,
                                           ulna_error *error);
 
-/* The limits of the context whose allocator this is; for any other allocator, the defaults. */
+/* The limits of the context whose allocator this is; for any other allocator, the defaults. That on
+ * memory may be read only through the second. */
 const ulna_limits *ulna_limits_of(const ulna_allocator *allocator);
+const ulna_limits *ulna_settled_limits(const ulna_allocator *limited);
 
 size_t ulna_memory_held(const ulna_allocator *limited);
 

@@ -60,9 +60,8 @@ void ulna_unmap_file(ulna_mapped_file *file) {
 }
 
 void ulna_release_pages(const ulna_mapped_file *file, const void *data, size_t size) {
-    enum { LEAST_SIZE = 64 << 10 };
     const size_t offset = (uintptr_t)data - (uintptr_t)file->data;
-    if (size >= LEAST_SIZE && offset < file->size && size <= file->size - offset) {
+    if (size >= ULNA_LEAST_RELEASED_SIZE && offset < file->size && size <= file->size - offset) {
         ulna_advise_pages(data, size, MADV_DONTNEED);
     }
 }

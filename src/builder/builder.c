@@ -46,12 +46,20 @@ ulna_status ulna_builder_status(const ulna_builder *builder, ulna_error *error) 
     return builder->construction->failure.status;
 }
 
+void *ulna_builder_scratch(ulna_builder *builder, ulna_region *region, size_t count, size_t size) {
+    return ulna_builder_afford(builder, count, size)
+               ? allocated(builder, ulna_region_array(region, count, size))
+               : nullptr;
+}
+
 void *ulna_builder_array(ulna_builder *builder, size_t count, size_t size) {
-    return allocated(builder, ulna_region_array(builder->graph->region, count, size));
+    return ulna_builder_scratch(builder, builder->graph->region, count, size);
 }
 
 const char *ulna_builder_text(ulna_builder *builder, const char *text, size_t length) {
-    return allocated(builder, ulna_region_text(builder->graph->region, text, length));
+    return ulna_builder_afford(builder, length, 1)
+               ? allocated(builder, ulna_region_text(builder->graph->region, text, length))
+               : nullptr;
 }
 
 static const char *copy_name(ulna_builder *builder, const char *name) {
@@ -104,7 +112,10 @@ bool ulna_builder_adopt(ulna_builder *builder, const ulna_tensor *tensor, ulna_t
         copy_quantization(builder, &copy->quantization);
     }
     ulna_error cause;
-    if (!ulna_builder_failed(builder) && ulna_tensor_validate(copy, &cause) != ULNA_OK) {
+    if (!ulna_builder_failed(builder) &&
+        (ulna_tensor_validate(copy, &cause) != ULNA_OK ||
+         ulna_tensor_check_size(copy, ulna_builder_limits(builder)->tensor_size, &cause) !=
+             ULNA_OK)) {
         ulna_builder_fail(builder, cause.status, "tensor '%.200s': %s", copy->name, cause.message);
     }
     return !ulna_builder_failed(builder);
@@ -112,7 +123,8 @@ bool ulna_builder_adopt(ulna_builder *builder, const ulna_tensor *tensor, ulna_t
 
 static ulna_value *add_value(ulna_builder *builder, const ulna_tensor *description) {
     ulna_tensor tensor;
-    if (!ulna_builder_adopt(builder, description, &tensor)) {
+    if (!ulna_builder_spend(builder, sizeof(ulna_value)) ||
+        !ulna_builder_adopt(builder, description, &tensor)) {
         return placeholder(builder);
     }
     tensor.data = nullptr;
@@ -144,9 +156,11 @@ ulna_value *ulna_add_input(ulna_builder *builder, const ulna_tensor *description
 }
 
 void ulna_add_output(ulna_builder *builder, ulna_value *value, const char *name) {
-    if (!is_open(builder) || !owns(builder, value)) {
+    if (!is_open(builder) || !owns(builder, value) ||
+        !ulna_builder_spend(builder, sizeof(ulna_tensor) + sizeof(ulna_use))) {
         return;
     }
+    ulna_builder_count_uses(builder, &value, 1);
     ulna_graph *graph = builder->graph;
     const size_t index = graph->results.input_count;
     const char **names =
@@ -164,6 +178,10 @@ static ulna_value *add_dataless_constant(ulna_builder *builder, const ulna_tenso
     if (!ulna_shape_is_known(&value->tensor.shape)) {
         return ulna_builder_fail(builder, ULNA_INVALID_MODEL,
                                  "constant '%.200s' has no fixed shape", value->tensor.name);
+    }
+    ulna_model *model = builder->construction->model;
+    if (model != nullptr && !model->is_from_file) {
+        model->source_size += ulna_tensor_size(&value->tensor);
     }
     return value;
 }
@@ -205,7 +223,7 @@ ulna_value *ulna_add_borrowed_constant(ulna_builder *builder, const ulna_tensor 
 ulna_builder *ulna_add_body(ulna_builder *builder) {
     ulna_builder *body = ulna_builder_array(builder, 1, sizeof *body);
     ulna_graph *graph = allocated(builder, ulna_graph_create(builder->graph->region));
-    if (body == nullptr || graph == nullptr) {
+    if (body == nullptr || graph == nullptr || !ulna_builder_afford(builder, 1, sizeof *graph)) {
         return builder; /* which now ignores every call */
     }
     *body = (ulna_builder){.construction = builder->construction,
@@ -251,10 +269,11 @@ static bool take_bodies(ulna_builder *builder, const ulna_node_description *desc
                               "a node's body must come from ulna_add_body");
             return false;
         }
+        ulna_builder_count_body(builder, body);
         body->is_sealed = true;
         pattern->bodies[index] = body->graph;
     }
-    return true;
+    return !ulna_builder_failed(builder);
 }
 
 static void set_encodings(ulna_builder *builder, const ulna_node *node,
@@ -298,6 +317,10 @@ ulna_value *ulna_add_node(ulna_builder *builder, const ulna_node_description *de
     if (pattern.output_count == 0) {
         return ulna_builder_fail(builder, ULNA_INVALID_MODEL, "%s has no outputs", primitive->name);
     }
+    ulna_builder_count_uses(builder, description->inputs, description->input_count);
+    if (!ulna_builder_count_node(builder, &pattern)) {
+        return placeholder(builder);
+    }
     ulna_node *node = ulna_graph_new_node(builder->graph, &pattern, builder->before);
     if (node == nullptr) {
         return fail_memory(builder);
@@ -306,6 +329,7 @@ ulna_value *ulna_add_node(ulna_builder *builder, const ulna_node_description *de
         ulna_node_set_input(node, index, description->inputs[index]);
     }
     set_encodings(builder, node, description);
+    ulna_builder_count_uses(builder, node->outputs, node->output_count);
     if (ulna_builder_failed(builder) ||
         ulna_node_infer(node, &builder->construction->failure) != ULNA_OK) {
         return placeholder(builder);

@@ -20,7 +20,12 @@ struct ulna_builder {
     const char *name;
     const char *operator_name;
     bool is_body;
-    bool is_sealed; /* a body that a node has taken */
+    bool is_sealed;      /* a body that a node has taken */
+    struct ulna_extent { /* of its graph, with the bodies in it written out */
+        size_t nodes;
+        size_t depth;
+        uint64_t cost;
+    } extent;
     const char **output_names;
     /* By the model's state index: the value that a run starts with, and the one it leaves. */
     size_t state_count;
@@ -44,6 +49,9 @@ ulna_value *ulna_builder_fail(ulna_builder *builder, ulna_status status, const c
 void *ulna_builder_array(ulna_builder *builder, size_t count, size_t size);
 const char *ulna_builder_text(ulna_builder *builder, const char *text, size_t length);
 
+/* The same from another region. */
+void *ulna_builder_scratch(ulna_builder *builder, ulna_region *region, size_t count, size_t size);
+
 /* A validated copy of a description, with its own name and quantisation. Data is not copied. */
 bool ulna_builder_adopt(ulna_builder *builder, const ulna_tensor *tensor, ulna_tensor *copy);
 
@@ -56,6 +64,28 @@ ulna_value *ulna_add_blank_constant(ulna_builder *builder, const ulna_tensor *de
 /* A builder that inserts nodes before `node`, under its label. It needs no freeing. */
 ulna_builder ulna_builder_before(ulna_construction *construction, ulna_graph *graph,
                                  ulna_node *node);
+
+/* ---- budget.c: each records a failure, and gives false, past a limit ---- */
+
+const ulna_limits *ulna_builder_limits(const ulna_builder *builder);
+
+/* Counts memory, or as many bytes' worth of time, against the model's allowance. Only the second is
+ * false after an earlier failure too. */
+bool ulna_builder_afford(ulna_builder *builder, uint64_t count, uint64_t size);
+bool ulna_builder_spend(ulna_builder *builder, uint64_t cost);
+
+/* Whether a graph may lie within so many others. */
+bool ulna_builder_may_nest(ulna_builder *builder, size_t depth);
+
+/* Whether the model has room for a list of so many of a file's operators, before any is read. */
+bool ulna_builder_may_hold(ulna_builder *builder, size_t count);
+
+/* Values share their scales, but each node or signature that has one goes over them again. */
+void ulna_builder_count_uses(ulna_builder *builder, ulna_value *const *values, size_t count);
+
+/* For a node that is about to be added, and each body that it is about to take. */
+bool ulna_builder_count_node(ulna_builder *builder, const ulna_node *node);
+void ulna_builder_count_body(ulna_builder *builder, const ulna_builder *body);
 
 /* ---- For importers, which may give a model several signatures ---- */
 

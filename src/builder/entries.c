@@ -1,4 +1,5 @@
 /* Turning built graphs into a model's entries, with their signatures and state. */
+#include "base/limits.h"
 #include "builder/builder.h"
 
 ulna_status ulna_builder_open(ulna_model *model, ulna_builder **builder, ulna_error *error) {
@@ -9,8 +10,10 @@ ulna_status ulna_builder_open(ulna_model *model, ulna_builder **builder, ulna_er
         return ulna_fail_memory(error);
     }
     construction->model = model;
+    graph->model = model;
     *made = (ulna_builder){.construction = construction, .graph = graph, .name = ""};
     *builder = made;
+    ulna_builder_spend(made, sizeof *made + sizeof *construction + sizeof *graph);
     return ULNA_OK;
 }
 
@@ -136,12 +139,24 @@ static const char *const *default_keys(ulna_builder *builder, const ulna_tensor 
     return keys;
 }
 
+static size_t states_of(const ulna_entry *entry) {
+    return entry->graph->input_count - entry->signature.input_count;
+}
+
+static ulna_status fail_to_close(ulna_builder *builder, ulna_error *error) {
+    ulna_builder_fail(builder, ULNA_OUT_OF_MEMORY, "out of memory");
+    return ulna_builder_status(builder, error);
+}
+
 /* Gives an entry its part in the states that it does not have yet: the builder's values, or else
  * ones that it passes through. */
-static bool append_states(const ulna_model *model, ulna_entry *entry, const ulna_builder *builder) {
+static bool append_states(const ulna_model *model, ulna_entry *entry, ulna_builder *builder) {
     ulna_graph *graph = entry->graph;
-    for (size_t index = graph->input_count - entry->signature.input_count;
-         index < model->state_count; index++) {
+    if (!ulna_builder_afford(builder, model->state_count - states_of(entry),
+                             sizeof(ulna_value) + sizeof(ulna_use))) {
+        return false;
+    }
+    for (size_t index = states_of(entry); index < model->state_count; index++) {
         const bool is_built = graph == builder->graph && index < builder->state_count;
         ulna_value *current = is_built ? builder->states[index].current
                                        : new_state_value(graph, &model->states[index]);
@@ -174,13 +189,15 @@ ulna_status ulna_builder_close(ulna_builder *builder, const char *name,
     ulna_entry *entries =
         ulna_region_grow(&model->region, model->entries, model->entry_count, sizeof *entries);
     if (entries == nullptr || ulna_builder_failed(builder)) {
-        return ulna_fail_memory(error);
+        return fail_to_close(builder, error);
     }
     entries[model->entry_count++] = (ulna_entry){signature, graph};
     model->entries = entries;
-    for (size_t index = 0; index < model->entry_count; index++) {
+    const bool has_new_states = states_of(&entries[0]) < model->state_count;
+    for (size_t index = has_new_states ? 0 : model->entry_count - 1; index < model->entry_count;
+         index++) {
         if (!append_states(model, &entries[index], builder)) {
-            return ulna_fail_memory(error);
+            return fail_to_close(builder, error);
         }
     }
     return ULNA_OK;
@@ -192,7 +209,9 @@ ulna_status ulna_builder_finish(ulna_builder *builder, ulna_model **model, ulna_
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "a body is finished by the node that takes it");
     }
-    const ulna_status status = ulna_builder_close(builder, "main", nullptr, nullptr, error);
+    const ulna_status status =
+        ulna_explain_memory(builder->construction->model->context,
+                            ulna_builder_close(builder, "main", nullptr, nullptr, error), error);
     if (status != ULNA_OK) {
         ulna_builder_free(builder);
         return status;

@@ -1,5 +1,6 @@
 /* Loading or surveying a model, whose format is known from its content. */
 #include "base/arithmetic.h"
+#include "base/limits.h"
 #include "formats/armnn/armnn.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tflite/tflite.h"
@@ -51,6 +52,7 @@ static ulna_status read_bytes(const source *from, ulna_model *model, ulna_survey
     if (from->size == 0) {
         return ulna_fail(error, ULNA_INVALID_MODEL, "the file is empty");
     }
+    ulna_model_count_file(model, from->size);
     for (const model_format *format = FORMATS; format < FORMATS + ULNA_COUNT(FORMATS); format++) {
         if (format->recognize(from->bytes, from->size)) {
             return survey != nullptr
@@ -90,6 +92,7 @@ static ulna_status read_source(ulna_context *context, source from, ulna_model **
     const ulna_status status = from.is_file ? read_file(from.path, *model, survey, error)
                                             : read_bytes(&from, *model, survey, error);
     if (status != ULNA_OK) {
+        ulna_explain_memory((*model)->context, status, error);
         ulna_model_free(*model);
         *model = nullptr;
     }

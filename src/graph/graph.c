@@ -161,6 +161,7 @@ ulna_node *ulna_graph_copy_node(ulna_graph *graph, const ulna_node *node, ulna_v
 }
 
 static bool copy_contents(ulna_graph *clone, const ulna_graph *graph, ulna_value **copies) {
+    clone->model = graph->model;
     for (size_t index = 0; index < graph->input_count; index++) {
         ulna_value *input = ulna_graph_copy_value(clone, graph->inputs[index], copies);
         if (input == nullptr || !ulna_graph_append_input(clone, input)) {

@@ -56,6 +56,7 @@ struct ulna_node {
 
 struct ulna_graph {
     ulna_region *region;
+    const ulna_model *model; /* of an entry's graph and its copies; else null */
     size_t input_count;
     ulna_value **inputs;
     ulna_node results;
@@ -92,6 +93,12 @@ ulna_value *ulna_graph_copy_value(ulna_graph *graph, const ulna_value *value, ul
 
 /* A copy that borrows the original's names, constants and bodies. */
 ulna_graph *ulna_graph_clone(const ulna_graph *graph, ulna_region *region);
+
+/* The bytes that a node takes, with its outputs. */
+static inline uint64_t ulna_node_size(const ulna_node *node) {
+    return sizeof *node + (uint64_t)node->input_count * (sizeof(ulna_use) + sizeof(ulna_value *)) +
+           (uint64_t)node->output_count * (sizeof(ulna_value) + sizeof(ulna_value *));
+}
 
 /* The tensor of an input, or null if it is absent. */
 static inline const ulna_tensor *ulna_input(const ulna_node *node, size_t index) {

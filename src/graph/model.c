@@ -1,6 +1,9 @@
 /* The model: a graph for each signature, and the state that they share. */
 #include "graph/model.h"
 
+#include "base/arithmetic.h"
+#include "base/limits.h"
+
 ulna_status ulna_model_create(ulna_context *context, ulna_model **model, ulna_error *error) {
     *model = nullptr;
     ulna_context *own_context = nullptr;
@@ -15,9 +18,23 @@ ulna_status ulna_model_create(ulna_context *context, ulna_model **model, ulna_er
     }
     *made = (ulna_model){.context = context,
                          .owns_context = own_context != nullptr,
-                         .region.allocator = &context->allocator};
+                         .region.allocator = &context->allocator,
+                         .allowance = UINT64_MAX};
     *model = made;
     return ULNA_OK;
+}
+
+void ulna_model_count_file(ulna_model *model, size_t size) {
+    enum { SHARE_OF_FIRST = 256, SHARE_OF_WEIGHTS = 4 };
+    const uint64_t share = model->is_from_file ? SHARE_OF_WEIGHTS : SHARE_OF_FIRST;
+    const uint64_t so_far = model->is_from_file
+                                ? model->allowance
+                                : ulna_limits_of(&model->context->allocator)->expansion;
+    if (!ulna_checked_add(so_far, share * size, &model->allowance)) {
+        model->allowance = UINT64_MAX;
+    }
+    model->source_size += size;
+    model->is_from_file = true;
 }
 
 ulna_status ulna_model_map_file(ulna_model *model, const char *path, ulna_mapped_file *file,

@@ -101,6 +101,25 @@ size_t ulna_tensor_size(const ulna_tensor *tensor) {
     return size == 0 ? ulna_divide_up(count, 2) : count * size;
 }
 
+size_t ulna_shape_bulk(const ulna_shape *shape) {
+    size_t bulk = 1;
+    for (int32_t axis = 0; axis < shape->rank; axis++) {
+        bulk *= (size_t)ulna_max(shape->dims[axis], 1);
+    }
+    return bulk;
+}
+
+ulna_status ulna_tensor_check_size(const ulna_tensor *tensor, size_t limit, ulna_error *error) {
+    const ulna_tensor flat = {.type = tensor->type,
+                              .shape = {1, {(int64_t)ulna_shape_bulk(&tensor->shape)}}};
+    if (ulna_tensor_size(&flat) > limit) {
+        return ulna_fail(
+            error, ULNA_UNSUPPORTED, "%s%s is past the limit of %zu bytes for a tensor",
+            ulna_type_name(tensor->type), ulna_shape_format(&tensor->shape).text, limit);
+    }
+    return ULNA_OK;
+}
+
 ulna_shape_text ulna_shape_format(const ulna_shape *shape) {
     if (shape->rank < 0 || shape->rank > ULNA_MAX_RANK) {
         return (ulna_shape_text){"[...]"};

@@ -61,6 +61,12 @@ bool ulna_shapes_compatible(const ulna_shape *a, const ulna_shape *b);
 /* The product of the known dimensions from `first` up to, but not including, `end`. */
 size_t ulna_shape_span(const ulna_shape *shape, int32_t first, int32_t end);
 
+/* The product of the dimensions above 0. An empty tensor's other axes may still be walked. */
+size_t ulna_shape_bulk(const ulna_shape *shape);
+
+/* That a valid tensor's bulk takes no more than `limit` bytes. */
+ulna_status ulna_tensor_check_size(const ulna_tensor *tensor, size_t limit, ulna_error *error);
+
 /* Checks the type, the limits on the shape, and that the quantisation suits both. Failures are
  * ULNA_INVALID_MODEL. */
 ulna_status ulna_tensor_validate(const ulna_tensor *tensor, ulna_error *error);

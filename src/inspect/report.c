@@ -9,8 +9,6 @@
 #include "runtime/roster.h"
 #include "runtime/schedule.h"
 
-enum { MOST_DEPTH = 256 };
-
 /* It lives in its own region. */
 typedef struct reporter {
     ulna_report report;
@@ -138,10 +136,6 @@ static ulna_status add_node(reporter *self, const ulna_drawing *drawing, const u
 }
 
 static ulna_status add_graph(reporter *self, const ulna_drawing *drawing, size_t depth) {
-    if (depth > MOST_DEPTH) {
-        return ulna_fail(self->error, ULNA_UNSUPPORTED, "control flow nests more than %d deep",
-                         MOST_DEPTH);
-    }
     ulna_dot_begin(drawing);
     for (const ulna_node *node = drawing->graph->first; node != nullptr; node = node->next) {
         ULNA_TRY(add_node(self, drawing, node, depth));

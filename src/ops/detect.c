@@ -224,6 +224,10 @@ static ulna_status evaluate(const ulna_evaluation *evaluation) {
     return ULNA_OK;
 }
 
+static double steps_per_element(const ulna_node *node) {
+    return 1 + (double)lay_out(node, &(ulna_carver){}).suppression.most;
+}
+
 const ulna_primitive ulna_detect_primitive = {
     .name = "DETECT",
     .required_inputs = INPUT_COUNT,
@@ -233,4 +237,5 @@ const ulna_primitive ulna_detect_primitive = {
     .infer = infer,
     .evaluate = evaluate,
     .scratch_size = scratch_size,
+    .steps_per_element = steps_per_element,
 };

@@ -265,6 +265,10 @@ static ulna_status evaluate(const ulna_evaluation *evaluation) {
     return ULNA_OK;
 }
 
+static double steps_per_element(const ulna_node *node) {
+    return 1 + log2((double)length_of(node));
+}
+
 const ulna_primitive ulna_fourier_primitive = {
     .name = "FOURIER",
     .required_inputs = 1,
@@ -273,4 +277,5 @@ const ulna_primitive ulna_fourier_primitive = {
     .infer = infer,
     .evaluate = evaluate,
     .scratch_size = scratch_size,
+    .steps_per_element = steps_per_element,
 };

@@ -89,10 +89,15 @@ static ulna_status evaluate(const ulna_evaluation *evaluation) {
     return ULNA_OK;
 }
 
+static double steps_per_element(const ulna_node *node) {
+    return pow(MOST_TAPS, ulna_input(node, IMAGE)->shape.rank - 2);
+}
+
 const ulna_primitive ulna_grid_sample_primitive = {
     .name = "GRID_SAMPLE",
     .required_inputs = 2,
     .most_inputs = 2,
     .infer = infer,
     .evaluate = evaluate,
+    .steps_per_element = steps_per_element,
 };

@@ -64,7 +64,7 @@ static float sole_scale(const ulna_node *node, size_t input) {
 
 ulna_fixed_function ulna_cell_tanh(const ulna_node *node) {
     const double bits =
-        round(log2((double)sole_scale(node, ULNA_RECURRENCE_CELL))) + ULNA_FRACTION_BITS;
+        round(log2((double)sole_scale(node, ULNA_RECURRENCE_CELL))) + (double)ULNA_FRACTION_BITS;
     return (ulna_fixed_function){true, (int32_t)fmin(fmax(bits, 0), ULNA_MOST_INTEGER_BITS)};
 }
 

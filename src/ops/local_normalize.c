@@ -50,10 +50,18 @@ static ulna_status evaluate(const ulna_evaluation *evaluation) {
     return ULNA_OK;
 }
 
+static double steps_per_element(const ulna_node *node) {
+    const ulna_local_normalize_attributes *window = &node->attributes.local_normalize;
+    const ulna_shape *shape = &ulna_input(node, 0)->shape;
+    const double side = 1.0 + window->before + window->after;
+    return fmin(pow(side, window->spatial ? shape->rank - 2 : 1), (double)ulna_shape_bulk(shape));
+}
+
 const ulna_primitive ulna_local_normalize_primitive = {
     .name = "LOCAL_NORMALIZE",
     .required_inputs = 1,
     .most_inputs = 1,
     .infer = infer,
     .evaluate = evaluate,
+    .steps_per_element = steps_per_element,
 };

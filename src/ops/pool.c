@@ -102,10 +102,20 @@ static ulna_status evaluate(const ulna_evaluation *evaluation) {
     return ULNA_OK;
 }
 
+static double steps_per_element(const ulna_node *node) {
+    const ulna_shape *image = &ulna_input(node, 0)->shape;
+    double taps = 1;
+    for (int32_t axis = 0; axis < image->rank - 2; axis++) {
+        taps *= (double)ulna_clamp(image->dims[axis + 1], 1, node->attributes.pool.size[axis]);
+    }
+    return taps;
+}
+
 const ulna_primitive ulna_pool_primitive = {
     .name = "POOL",
     .required_inputs = 1,
     .most_inputs = 1,
     .infer = infer,
     .evaluate = evaluate,
+    .steps_per_element = steps_per_element,
 };

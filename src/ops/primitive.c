@@ -1,6 +1,7 @@
 /* The table of primitives, and the checks that they all share. */
 #include "ops/primitive.h"
 
+#include "base/limits.h"
 #include "ops/catalog.h"
 
 static const ulna_primitive *const PRIMITIVES[ULNA_OP_COUNT] = {
@@ -56,6 +57,28 @@ const ulna_primitive *ulna_primitive_of(ulna_op op) {
     return PRIMITIVES[op];
 }
 
+/* Whether the kernel reads no more of its first input than it writes. */
+static bool only_picks(const ulna_node *node) {
+    return ulna_primitive_of(node->op)->list_copies != nullptr || node->op == ULNA_OP_SHAPE ||
+           node->op == ULNA_OP_GATHER || node->op == ULNA_OP_GATHER_ELEMENTS ||
+           node->op == ULNA_OP_GATHER_ND;
+}
+
+double ulna_node_steps(const ulna_node *node) {
+    const ulna_primitive *primitive = ulna_primitive_of(node->op);
+    double steps = 0;
+    for (size_t index = only_picks(node) ? 1 : 0; index < node->input_count; index++) {
+        const ulna_tensor *input = ulna_input(node, index);
+        steps += input == nullptr ? 0 : (double)ulna_shape_bulk(&input->shape);
+    }
+    for (size_t index = 0; index < node->output_count; index++) {
+        steps += (double)ulna_shape_bulk(&ulna_output(node, index)->shape);
+    }
+    steps *= primitive->steps_per_element == nullptr ? 1 : primitive->steps_per_element(node);
+    return steps +
+           (primitive->multiply_adds == nullptr ? 0 : (double)primitive->multiply_adds(node));
+}
+
 static ulna_status infer_outputs(const ulna_node *node, ulna_error *error) {
     for (size_t index = 0; index < node->output_count; index++) {
         ulna_output(node, index)->shape = (ulna_shape){.rank = ULNA_UNKNOWN};
@@ -70,7 +93,9 @@ static ulna_status infer_outputs(const ulna_node *node, ulna_error *error) {
         ULNA_TRY(primitive->infer(node, error));
     }
     for (size_t index = 0; index < node->output_count; index++) {
+        const ulna_limits *limits = ulna_limits_of(node->outputs[index]->graph->region->allocator);
         ULNA_TRY(ulna_tensor_validate(ulna_output(node, index), error));
+        ULNA_TRY(ulna_tensor_check_size(ulna_output(node, index), limits->tensor_size, error));
     }
     return ULNA_OK;
 }

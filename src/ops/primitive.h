@@ -39,11 +39,18 @@ typedef struct ulna_primitive {
     ulna_status (*evaluate)(const ulna_evaluation *evaluation); /* null for views, control flow */
     size_t (*scratch_size)(const ulna_node *node);              /* bytes; null: none */
     uint64_t (*multiply_adds)(const ulna_node *node);           /* null: none */
+    /* A bound on the kernel's steps for each element of its tensors, multiply-adds aside. null: 1.
+     */
+    double (*steps_per_element)(const ulna_node *node);
     /* For data movement: lists the copies that make the output. See copies.h. */
     void (*list_copies)(const ulna_node *node, struct ulna_copy_sink *sink);
 } ulna_primitive;
 
 const ulna_primitive *ulna_primitive_of(ulna_op op);
+
+/* A bound on the time that a fully known node's reference kernel takes, in steps of about the cost
+ * of reading or writing an element. */
+double ulna_node_steps(const ulna_node *node);
 
 /* Checks a node and infers its outputs' shapes anew. The error names the node. */
 ulna_status ulna_node_infer(const ulna_node *node, ulna_error *error);

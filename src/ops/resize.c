@@ -132,10 +132,13 @@ static size_t confine(const ulna_resize_axis *axis, ulna_tap *taps, size_t count
     return kept;
 }
 
+static bool is_untouched(const ulna_resize_axis *axis) {
+    return axis->input == axis->output && axis->extent == (double)axis->output;
+}
+
 size_t ulna_resize_taps(const ulna_resize_axis *axis, int64_t place, ulna_tap *taps) {
-    const bool is_untouched = axis->input == axis->output && axis->extent == (double)axis->output;
-    const double position = is_untouched ? (double)place : position_of(axis, (double)place);
-    if (!is_untouched && axis->resize->interpolation != ULNA_INTERPOLATE_NEAREST) {
+    const double position = is_untouched(axis) ? (double)place : position_of(axis, (double)place);
+    if (!is_untouched(axis) && axis->resize->interpolation != ULNA_INTERPOLATE_NEAREST) {
         const size_t count = confine(axis, taps, ulna_filter_taps(&axis->filter, position, taps));
         if (count > 0) {
             return count;
@@ -209,6 +212,15 @@ static ulna_status evaluate(const ulna_evaluation *evaluation) {
     return ULNA_OK;
 }
 
+static double steps_per_element(const ulna_node *node) {
+    double taps = 1;
+    for (int32_t axis = 0; axis < ulna_input(node, INPUT)->shape.rank; axis++) {
+        const ulna_resize_axis along = ulna_resize_axis_of(node, axis);
+        taps *= is_untouched(&along) ? 1 : (double)along.most_taps;
+    }
+    return taps;
+}
+
 const ulna_primitive ulna_resize_primitive = {
     .name = "RESIZE",
     .required_inputs = 2,
@@ -217,4 +229,5 @@ const ulna_primitive ulna_resize_primitive = {
     .infer = infer,
     .evaluate = evaluate,
     .scratch_size = scratch_size,
+    .steps_per_element = steps_per_element,
 };

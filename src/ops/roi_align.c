@@ -7,7 +7,9 @@
 
 enum { IMAGE, REGIONS, BATCHES, INPUT_COUNT };
 enum { HEIGHT = 1, WIDTH, CHANNELS, RANK };
-enum { REGION_SIZE = 4, MOST_SAMPLES = 4096 };
+enum { REGION_SIZE = 4 };
+constexpr int CORNERS = 4;
+constexpr int MOST_SAMPLES = 4096;
 
 static ulna_status infer(const ulna_node *node, ulna_error *error) {
     const ulna_roi_align_attributes *align = &node->attributes.roi_align;
@@ -82,23 +84,29 @@ static neighbours neighbours_of(const side *along, size_t bin, size_t sample) {
     return (neighbours){{low * along->stride, high * along->stride}, {1 - fraction, fraction}};
 }
 
+static bool is_outside(const neighbours *pixels) {
+    return pixels->weights[0] == 0 && pixels->weights[1] == 0;
+}
+
 static double pool_bin(const ulna_evaluation *evaluation, const side sides[2], size_t first,
                        size_t bin) {
     const ulna_roi_align_attributes *align = &evaluation->node->attributes.roi_align;
     const size_t samples = sides[0].samples * sides[1].samples;
     double sum = 0;
     double highest = -INFINITY;
-    for (size_t sample = 0; sample < samples; sample++) {
-        const neighbours rows =
-            neighbours_of(&sides[0], bin / (size_t)align->width, sample / sides[1].samples);
-        const neighbours columns =
-            neighbours_of(&sides[1], bin % (size_t)align->width, sample % sides[1].samples);
-        for (size_t corner = 0; corner < 4; corner++) {
-            const size_t index = first + rows.offsets[corner / 2] + columns.offsets[corner % 2];
-            const double weighted = rows.weights[corner / 2] * columns.weights[corner % 2] *
-                                    ulna_tensor_get(&evaluation->inputs[IMAGE], index);
-            sum += weighted;
-            highest = fmax(highest, weighted);
+    for (size_t row = 0; row < sides[0].samples; row++) {
+        const neighbours rows = neighbours_of(&sides[0], bin / (size_t)align->width, row);
+        highest = is_outside(&rows) ? fmax(highest, 0) : highest;
+        for (size_t column = 0; !is_outside(&rows) && column < sides[1].samples; column++) {
+            const neighbours columns = neighbours_of(&sides[1], bin % (size_t)align->width, column);
+            highest = is_outside(&columns) ? fmax(highest, 0) : highest;
+            for (size_t corner = 0; !is_outside(&columns) && corner < CORNERS; corner++) {
+                const size_t index = first + rows.offsets[corner / 2] + columns.offsets[corner % 2];
+                const double weighted = rows.weights[corner / 2] * columns.weights[corner % 2] *
+                                        ulna_tensor_get(&evaluation->inputs[IMAGE], index);
+                sum += weighted;
+                highest = fmax(highest, weighted);
+            }
         }
     }
     if (samples == 0) {
@@ -129,10 +137,17 @@ static ulna_status evaluate(const ulna_evaluation *evaluation) {
     return ULNA_OK;
 }
 
+static double steps_per_element(const ulna_node *node) {
+    const int32_t stated = node->attributes.roi_align.samples;
+    const double samples = stated > 0 ? stated : MOST_SAMPLES;
+    return CORNERS * samples * samples;
+}
+
 const ulna_primitive ulna_roi_align_primitive = {
     .name = "ROI_ALIGN",
     .required_inputs = INPUT_COUNT,
     .most_inputs = INPUT_COUNT,
     .infer = infer,
     .evaluate = evaluate,
+    .steps_per_element = steps_per_element,
 };

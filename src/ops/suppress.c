@@ -125,6 +125,10 @@ static ulna_status evaluate(const ulna_evaluation *evaluation) {
     return ULNA_OK;
 }
 
+static double steps_per_element(const ulna_node *node) {
+    return 1 + (double)most_for_a_class(node);
+}
+
 const ulna_primitive ulna_suppress_primitive = {
     .name = "SUPPRESS",
     .required_inputs = OVERLAP_THRESHOLD,
@@ -135,4 +139,5 @@ const ulna_primitive ulna_suppress_primitive = {
     .infer = infer,
     .evaluate = evaluate,
     .scratch_size = scratch_size,
+    .steps_per_element = steps_per_element,
 };

@@ -2,9 +2,6 @@
  * contents of those that are constant. */
 #include "passes/rewriter.h"
 
-/* Nodes may share a body, so without these a small model could ask for endless copies. */
-enum { MOST_NESTING = 64, MOST_BODY_NODES = 1 << 20 };
-
 static void forget_dimensions(ulna_shape *shape) {
     for (int32_t axis = 0; axis < shape->rank; axis++) {
         shape->dims[axis] = ULNA_UNKNOWN;
@@ -67,13 +64,23 @@ static bool carries_as_declared(const ulna_node *node, const ulna_graph *body) {
     return true;
 }
 
+static uint64_t size_of(const ulna_graph *body) {
+    uint64_t size = sizeof *body + (uint64_t)body->value_count * sizeof(ulna_value) +
+                    ulna_node_size(&body->results);
+    for (const ulna_node *node = body->first; node != nullptr; node = node->next) {
+        size += ulna_node_size(node);
+    }
+    return size;
+}
+
+/* A body may be copied twice for each copy of the one around it, so the copies need a bound. */
 static ulna_graph *copy_body(ulna_rewriter *rewriter, const ulna_node *node,
                              const ulna_graph *body) {
-    rewriter->body_nodes += body->node_count;
-    if (rewriter->depth > MOST_NESTING || rewriter->body_nodes > MOST_BODY_NODES) {
-        ulna_error_set(&rewriter->construction.failure, ULNA_UNSUPPORTED,
-                       "control flow may nest %d deep, and its bodies hold %d nodes in all",
-                       MOST_NESTING, MOST_BODY_NODES);
+    rewriter->effort->copied += size_of(body);
+    if (rewriter->effort->copied > rewriter->most_effort.copied) {
+        ulna_error_set(
+            &rewriter->construction.failure, ULNA_UNSUPPORTED,
+            "the bodies of the model's control flow multiply past the limit on expansion");
         return nullptr;
     }
     return ulna_rewriter_check(rewriter, ulna_graph_clone(body, node->outputs[0]->graph->region));

@@ -110,7 +110,7 @@ void ulna_constant_store_seal(ulna_constant_store *store, const ulna_graph *grap
 
 void ulna_constant_store_spare_pages(const ulna_constant_store *store, const void *data,
                                      size_t size) {
-    for (size_t index = 0; index < store->file_count; index++) {
+    for (size_t index = 0; size >= ULNA_LEAST_RELEASED_SIZE && index < store->file_count; index++) {
         ulna_release_pages(&store->files[index], data, size);
     }
 }

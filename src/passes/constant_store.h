@@ -5,6 +5,12 @@
 #include "base/mapped_file.h"
 #include "graph/graph.h"
 
+/* What rewrites have spent. */
+typedef struct ulna_effort {
+    double steps;    /* on constants */
+    uint64_t copied; /* bytes of bodies */
+} ulna_effort;
+
 /* Start one as {.allocator = ...}, with the model's files if it has any. */
 typedef struct ulna_constant_store {
     const ulna_allocator *allocator;
@@ -15,6 +21,7 @@ typedef struct ulna_constant_store {
     size_t sealed_count; /* the first few belong to finished graphs */
     size_t fresh_size;   /* bytes taken since the last collection */
     size_t kept_size;    /* bytes that it kept */
+    ulna_effort effort;  /* on all the plan's graphs */
 } ulna_constant_store;
 
 /* Uninitialised memory, or null when there is none. */

@@ -150,6 +150,9 @@ static ulna_value *fold_kernel(ulna_rewriter *rewriter, const ulna_node *node) {
     ulna_value *results[MOST_OUTPUTS] = {nullptr};
     ulna_tensor outputs[MOST_OUTPUTS] = {};
     const size_t count = node->output_count;
+    if (!ulna_rewriter_afford(rewriter, ulna_node_steps(node))) {
+        return nullptr;
+    }
     for (size_t index = 0; index < count; index++) {
         results[index] = ulna_new_constant(rewriter, ulna_output(node, index));
         if (results[index] == nullptr) {

@@ -1,4 +1,5 @@
 /* The table of rewrites, and the order of their sweeps. */
+#include "base/limits.h"
 #include "base/name_list.h"
 #include "passes/rewriter.h"
 
@@ -21,6 +22,10 @@ enum {
     /* A session keeps its constants for each set of shapes, so it makes fewer. */
     SESSION_ALLOWANCE = 2 << 20,
 };
+
+/* Beyond the context's limits, a plan may do this much for each byte of the model. */
+constexpr double STEPS_PER_BYTE = 128;
+constexpr uint64_t COPIES_OF_BODIES = 4;
 
 const ulna_rewrite ulna_rewrites[] = {
     [ULNA_FUSE_LAYERS] = {"fuse-layers"},
@@ -151,10 +156,23 @@ static ulna_status finish(ulna_rewriter *rewriter, const ulna_graph *graph, ulna
     return rewriter->construction.failure.status;
 }
 
+static ulna_effort most_effort(const ulna_graph *graph, const ulna_model *model) {
+    const ulna_limits *limits = ulna_limits_of(graph->region->allocator);
+    ulna_effort most = {(double)limits->folding, ulna_min_size(limits->expansion, SIZE_MAX / 2)};
+    if (model != nullptr) {
+        most.steps += STEPS_PER_BYTE * (double)model->source_size;
+        most.copied += COPIES_OF_BODIES * model->cost;
+    }
+    return most;
+}
+
 ulna_status ulna_rewrite_for_plan(ulna_graph *graph, ulna_rewrite_set rewrites,
                                   ulna_constant_store *store, ulna_error *error) {
-    ulna_rewriter rewriter = {
-        .rewrites = rewrites, .store = store, .allowance = allowance_for(graph)};
+    ulna_rewriter rewriter = {.rewrites = rewrites,
+                              .store = store,
+                              .allowance = allowance_for(graph),
+                              .effort = &store->effort,
+                              .most_effort = most_effort(graph, graph->model)};
     if (ulna_is_enabled(rewrites, ULNA_REMOVE_DEAD_CODE)) {
         ulna_remove_dead_code(graph);
     }
@@ -166,7 +184,10 @@ ulna_status ulna_rewrite_for_plan(ulna_graph *graph, ulna_rewrite_set rewrites,
 
 ulna_status ulna_rewrite_for_shapes(ulna_graph *graph, ulna_rewrite_set rewrites,
                                     ulna_error *error) {
-    ulna_rewriter rewriter = {.rewrites = rewrites, .allowance = SESSION_ALLOWANCE};
+    ulna_rewriter rewriter = {.rewrites = rewrites,
+                              .allowance = SESSION_ALLOWANCE,
+                              .effort = &(ulna_effort){},
+                              .most_effort = most_effort(graph, nullptr)};
     ulna_sweep(&rewriter, graph, ULNA_PHASE_SHAPES);
     ulna_sweep(&rewriter, graph, ULNA_PHASE_FINISH);
     return finish(&rewriter, graph, error);

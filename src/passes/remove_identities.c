@@ -6,11 +6,8 @@
 
 enum { SLICE_STEPS = 4, RESIZE_SCALES = 2 };
 
-/* Keeps the cost linear where many nodes read one large constant. */
-enum { MOST_SCANNED = 4096 };
-
 static bool is_filled_with(const ulna_value *value, double number) {
-    if (!ulna_is_constant(value) || ulna_shape_count(&value->tensor.shape) > MOST_SCANNED) {
+    if (!ulna_is_constant(value)) {
         return false;
     }
     for (size_t index = 0; index < ulna_shape_count(&value->tensor.shape); index++) {
@@ -48,14 +45,23 @@ static bool is_idle_unary(const ulna_node *node) {
            (unary->function == ULNA_CLAMP && clamps_nothing(unary, ulna_input(node, 0)));
 }
 
+/* Many nodes may read one constant. Nearly always its first element settles the matter. */
+static bool is_worth_scanning(ulna_rewriter *rewriter, const ulna_tensor *constant, double number) {
+    enum { MOST_SCANNED = 4096 };
+    const size_t count = ulna_shape_count(&constant->shape);
+    return count == 0 || (count <= MOST_SCANNED && ulna_tensor_get(constant, 0) == number &&
+                          ulna_rewriter_afford(rewriter, (double)count));
+}
+
 /* Whether the operand on that side leaves the other as it is. */
-static bool is_neutral(const ulna_node *node, size_t side) {
+static bool is_neutral(ulna_rewriter *rewriter, const ulna_node *node, size_t side) {
     const ulna_binary_function function = node->attributes.binary.function;
     const bool adds = function == ULNA_ADD || (function == ULNA_SUBTRACT && side == 1);
     const bool multiplies = function == ULNA_MULTIPLY ||
                             ((function == ULNA_DIVIDE || function == ULNA_POWER) && side == 1);
     return (adds || multiplies) &&
            ulna_is_constant_within(node->inputs[side], node->inputs[1 - side]) &&
+           is_worth_scanning(rewriter, ulna_input(node, side), adds ? 0 : 1) &&
            is_filled_with(node->inputs[side], adds ? 0 : 1);
 }
 
@@ -74,7 +80,7 @@ static bool is_idle_resize(const ulna_node *node) {
            node->attributes.resize.alignment != ULNA_ALIGN_CENTERS_UNSHIFTED;
 }
 
-static bool passes_first_input(const ulna_node *node) {
+static bool passes_first_input(ulna_rewriter *rewriter, const ulna_node *node) {
     switch (node->op) {
     case ULNA_OP_CONVERT:
     case ULNA_OP_REINTERPRET:
@@ -82,7 +88,7 @@ static bool passes_first_input(const ulna_node *node) {
     case ULNA_OP_UNARY:
         return is_idle_unary(node);
     case ULNA_OP_BINARY:
-        return is_neutral(node, 1);
+        return is_neutral(rewriter, node, 1);
     case ULNA_OP_RESHAPE:
     case ULNA_OP_SQUEEZE:
     case ULNA_OP_UNSQUEEZE:
@@ -106,11 +112,10 @@ static bool passes_first_input(const ulna_node *node) {
 }
 
 ulna_value *ulna_remove_identities(ulna_rewriter *rewriter, const ulna_node *node) {
-    (void)rewriter;
     ulna_value *same = nullptr;
-    if (passes_first_input(node)) {
+    if (passes_first_input(rewriter, node)) {
         same = node->inputs[0];
-    } else if (node->op == ULNA_OP_BINARY && is_neutral(node, 0)) {
+    } else if (node->op == ULNA_OP_BINARY && is_neutral(rewriter, node, 0)) {
         same = node->inputs[1];
     }
     return same != nullptr && ulna_same_encoding(&same->tensor, ulna_output(node, 0)) ? same

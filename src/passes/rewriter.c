@@ -10,11 +10,23 @@ enum {
     REWRITES_PER_VALUE = 16,
 };
 
+/* So shape arithmetic always folds. */
+constexpr double FREE_STEPS = 256;
+
 void *ulna_rewriter_check(ulna_rewriter *rewriter, void *memory) {
     if (memory == nullptr && !ulna_rewriter_failed(rewriter)) {
         ulna_error_set(&rewriter->construction.failure, ULNA_OUT_OF_MEMORY, "out of memory");
     }
     return memory;
+}
+
+bool ulna_rewriter_afford(ulna_rewriter *rewriter, double steps) {
+    if (steps <= FREE_STEPS) {
+        return true;
+    }
+    const bool has_room = rewriter->effort->steps + steps <= rewriter->most_effort.steps;
+    rewriter->effort->steps += has_room ? steps : 0;
+    return has_room;
 }
 
 ulna_value *ulna_borrow_constant(ulna_rewriter *rewriter, const ulna_tensor *tensor) {
@@ -24,7 +36,9 @@ ulna_value *ulna_borrow_constant(ulna_rewriter *rewriter, const ulna_tensor *ten
 ulna_value *ulna_new_constant(ulna_rewriter *rewriter, const ulna_tensor *description) {
     const size_t size = ulna_tensor_size(description);
     const bool is_large = size >= LEAST_STORED_SIZE;
-    if (is_large && size > rewriter->allowance) {
+    if (is_large &&
+        (size > rewriter->allowance ||
+         !ulna_rewriter_afford(rewriter, (double)ulna_shape_count(&description->shape)))) {
         return nullptr;
     }
     rewriter->allowance -= is_large ? size : 0;

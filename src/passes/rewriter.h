@@ -31,8 +31,9 @@ typedef struct ulna_rewriter {
     ulna_constant_store *store; /* null in a session */
     size_t allowance;           /* bytes of new constants that may yet be made */
     size_t depth;               /* of bodies around the graph at hand */
-    size_t body_nodes;          /* copied so far */
-    ulna_buffer stack;          /* for removing nodes */
+    ulna_effort *effort;
+    ulna_effort most_effort;
+    ulna_buffer stack; /* for removing nodes */
 } ulna_rewriter;
 
 typedef ulna_value *ulna_rule(ulna_rewriter *rewriter, const ulna_node *node);
@@ -65,10 +66,13 @@ void *ulna_rewriter_check(ulna_rewriter *rewriter, void *memory);
 
 bool ulna_is_unread(const ulna_node *node);
 
+/* Counts steps of work on constants, unless the budget has no room for them. A few are free. */
+bool ulna_rewriter_afford(ulna_rewriter *rewriter, double steps);
+
 /* A constant that borrows its description and its data. null when memory runs out. */
 ulna_value *ulna_borrow_constant(ulna_rewriter *rewriter, const ulna_tensor *tensor);
 
-/* A constant for the caller to fill. null when memory or the allowance runs out. */
+/* A constant for the caller to fill. null when memory, the allowance or the budget runs out. */
 ulna_value *ulna_new_constant(ulna_rewriter *rewriter, const ulna_tensor *description);
 
 /* Says that a new constant was made from this one, whose pages in the file need not stay. */

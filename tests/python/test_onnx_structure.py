@@ -90,7 +90,7 @@ def test_a_function_that_calls_itself_is_refused():
     model = write(
         f"g (float x) => (y) {{ y = local.F(x) }} {LOCAL} F (x) => (y) {{ y = local.F(x) }}"
     )
-    with pytest.raises(ulna.InvalidModelError, match="call themselves"):
+    with pytest.raises(ulna.UnsupportedError, match="call themselves"):
         load(model)
 
 
@@ -100,7 +100,7 @@ def test_functions_that_expand_exponentially_are_refused():
         for level in range(40)
     ]
     functions.append(f"{LOCAL} F40 (x) => (y) {{ y = Identity(x) }}")
-    with pytest.raises(ulna.UnsupportedError, match="expand to far more"):
+    with pytest.raises(ulna.UnsupportedError, match="out of all proportion"):
         load(write("g (float x) => (y) { y = local.F0(x) }" + "\n".join(functions)))
 
 

@@ -17,7 +17,7 @@ enum { BASE_INDEX, BASE_NAME, BASE_TYPE, BASE_INPUTS, BASE_OUTPUTS };
 enum { INPUT_INDEX, INPUT_CONNECTION, INPUT_IS_OVERRIDDEN, INPUT_OVERRIDE };
 enum { OUTPUT_INDEX, OUTPUT_INFO };
 
-enum { NEWEST_FEATURE = 1, BASE_ALLOWANCE = 16 << 20, ALLOWANCE_FOR_EACH_BYTE = 64 };
+enum { NEWEST_FEATURE = 1 };
 
 /* A builder writes the root last, which puts it first. Its vtable is just before it or, if another
  * table shares that, far behind and perhaps cut off. Then the layers directly follow the root. */
@@ -42,31 +42,16 @@ bool ulna_armnn_recognize(const void *bytes, size_t size) {
            ulna_flat_scalar(root, GRAPH_LAYERS, WORD).count > 0;
 }
 
-bool ulna_armnn_spend(ulna_armnn_file *file, uint64_t work) {
-    if (work > file->allowance) {
-        ulna_builder_fail(file->builder, ULNA_UNSUPPORTED,
-                          "the file describes a graph that is out of all proportion to its size");
-    } else {
-        file->allowance -= work;
-    }
-    return !ulna_builder_failed(file->builder);
-}
-
 void *ulna_armnn_scratch(ulna_armnn_file *file, size_t count, size_t size) {
-    if (!ulna_armnn_spend(file, (uint64_t)count * size)) {
-        return nullptr;
-    }
-    void *memory = ulna_region_array(&file->scratch, count, size);
-    if (memory == nullptr) {
-        ulna_builder_fail(file->builder, ULNA_OUT_OF_MEMORY, "out of memory");
-    }
-    return memory;
+    return ulna_builder_failed(file->builder)
+               ? nullptr
+               : ulna_builder_scratch(file->builder, &file->scratch, count, size);
 }
 
 const char *ulna_armnn_name(ulna_armnn_file *file, const ulna_armnn_node *node) {
     const ulna_flat_vector stored = ulna_flat_list(node->base, BASE_NAME, 1);
     const char *name =
-        stored.count > 0 && ulna_armnn_spend(file, stored.count)
+        stored.count > 0 && !ulna_builder_failed(file->builder)
             ? ulna_builder_text(file->builder, (const char *)stored.data, stored.count)
             : nullptr;
     return name == nullptr ? "" : name;
@@ -215,7 +200,6 @@ ulna_status ulna_armnn_open(ulna_armnn_file *file, ulna_model *model, const void
     *file = (ulna_armnn_file){
         .scratch.allocator = &model->context->allocator,
         .buffer = {.bytes = bytes, .size = size},
-        .allowance = BASE_ALLOWANCE + ALLOWANCE_FOR_EACH_BYTE * (uint64_t)size,
     };
     ULNA_TRY(ulna_builder_open(model, &file->builder, error));
     const ulna_flat_table root = ulna_flat_root(&file->buffer);
@@ -224,6 +208,7 @@ ulna_status ulna_armnn_open(ulna_armnn_file *file, ulna_model *model, const void
     file->has_old_depthwise_weights = versions[FEATURE_WEIGHTS_LAYOUT] == 0;
 
     const ulna_flat_tables layers = ulna_flat_children(root, GRAPH_LAYERS);
+    ulna_builder_may_hold(file->builder, layers.count);
     file->nodes = ulna_armnn_scratch(file, layers.count, sizeof *file->nodes);
     while (file->nodes != nullptr && file->node_count < layers.count) {
         read_node(file, ulna_flat_table_at(layers, file->node_count),

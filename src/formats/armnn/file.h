@@ -46,9 +46,6 @@ typedef struct ulna_armnn_file {
     ulna_builder *builder;
     ulna_region scratch;
     ulna_flatbuffer buffer;
-    /* Tables may be shared, so a small file could describe a huge graph. The work that is left, in
-     * proportion to the file's size, keeps the cost linear. */
-    uint64_t allowance;
     bool has_old_depthwise_weights;
     size_t node_count;
     ulna_armnn_node *nodes;
@@ -70,7 +67,6 @@ ulna_status ulna_armnn_open(ulna_armnn_file *file, ulna_model *model, const void
 ulna_status ulna_armnn_close(ulna_armnn_file *file, ulna_status status, ulna_error *error);
 
 /* Each gives false or null once the builder has failed. */
-bool ulna_armnn_spend(ulna_armnn_file *file, uint64_t work);
 void *ulna_armnn_scratch(ulna_armnn_file *file, size_t count, size_t size);
 
 /* It lives as long as the model, and is never null. */

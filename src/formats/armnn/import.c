@@ -5,7 +5,7 @@
 #include "formats/armnn/armnn.h"
 #include "formats/armnn/lowering.h"
 
-enum { LAYER_DESCRIPTOR = 1, WORK_FOR_EACH_VALUE = 64 };
+enum { LAYER_DESCRIPTOR = 1, WORK_FOR_EACH_INPUT = 128 };
 
 /* ---- The order ---- */
 
@@ -23,7 +23,7 @@ typedef struct ordering {
 /* Appends a node after all that it depends on. Files need not list their layers in order. */
 static void place_after_sources(ordering *order, ulna_armnn_node *node) {
     ulna_armnn_file *file = order->file;
-    while (node != nullptr && ulna_armnn_spend(file, WORK_FOR_EACH_VALUE)) {
+    while (node != nullptr && ulna_builder_spend(file->builder, WORK_FOR_EACH_INPUT)) {
         struct visit *visit = &order->visits[node - file->nodes];
         if (visit->next_input == node->inputs.count) {
             if (visit->state != PLACED) {
@@ -198,7 +198,6 @@ static bool prepare_layer(ulna_armnn_file *file, const ulna_armnn_node *node,
 
 static void import_layer(ulna_armnn_file *file, const ulna_armnn_node *node) {
     ulna_builder *builder = file->builder;
-    const size_t earlier_values = builder->graph->value_count;
     ulna_builder_label(builder, ulna_armnn_name(file, node), node->row->name);
     ulna_armnn_layer layer;
     if (!prepare_layer(file, node, &layer)) {
@@ -215,7 +214,6 @@ static void import_layer(ulna_armnn_file *file, const ulna_armnn_node *node) {
             node->slots[slot].is_live = layer.live_outputs[slot];
         }
     }
-    ulna_armnn_spend(file, WORK_FOR_EACH_VALUE * (builder->graph->value_count - earlier_values));
     ulna_builder_label(builder, nullptr, nullptr);
 }
 

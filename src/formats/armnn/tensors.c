@@ -118,7 +118,5 @@ ulna_value *ulna_armnn_load_constant(ulna_armnn_file *file, ulna_flat_table cons
             ulna_shape_format(&description.shape).text, stored.count * stored.width);
     }
     description.data = (void *)stored.data;
-    ulna_value *value = ulna_add_borrowed_constant(file->builder, &description);
-    ulna_armnn_spend(file, value->tensor.data == description.data ? 0 : size);
-    return value;
+    return ulna_add_borrowed_constant(file->builder, &description);
 }

@@ -64,23 +64,35 @@ static bool locate(ulna_onnx_scope *scope, const char *location, char *resolved)
     return !ulna_builder_failed(scope->builder);
 }
 
-static const ulna_mapped_file *map_once(ulna_onnx_scope *scope, const char *location) {
+/* A file has many spellings, so it is known by its real path too. */
+static ulna_mapped_file *map_resolved(ulna_onnx_scope *scope, const char *resolved) {
     ulna_onnx_importer *importer = scope->importer;
-    ulna_mapped_file *file = ulna_names_find(&importer->external_files, location);
+    ulna_mapped_file *file = ulna_names_find(&importer->mapped_files, resolved);
     if (file != nullptr) {
         return file;
     }
-    char resolved[PATH_MAX];
-    ulna_error cause;
+    const char *path = ulna_builder_text(scope->builder, resolved, strlen(resolved));
     file = ulna_onnx_array(scope, 1, sizeof *file);
-    if (!locate(scope, location, resolved)) {
+    if (path == nullptr || file == nullptr) {
         return nullptr;
     }
+    ulna_error cause;
     if (ulna_model_map_file(importer->model, resolved, file, &cause) != ULNA_OK) {
         ulna_builder_fail(scope->builder, cause.status, "%s", cause.message);
         return nullptr;
     }
-    ulna_onnx_remember(scope, &importer->external_files, location, file);
+    ulna_model_count_file(importer->model, file->size);
+    ulna_onnx_remember(scope, &importer->mapped_files, path, file);
+    return file;
+}
+
+static const ulna_mapped_file *map_once(ulna_onnx_scope *scope, const char *location) {
+    ulna_mapped_file *file = ulna_names_find(&scope->importer->external_files, location);
+    char resolved[PATH_MAX];
+    if (file == nullptr && locate(scope, location, resolved)) {
+        file = map_resolved(scope, resolved);
+        ulna_onnx_remember(scope, &scope->importer->external_files, location, file);
+    }
     return file;
 }
 
@@ -95,7 +107,9 @@ static unsigned long long parse_size(const char *text, size_t absent) {
 const void *ulna_onnx_external_data(ulna_onnx_scope *scope, const ulna_onnx_tensor *tensor,
                                     size_t size) {
     const ulna_mapped_file *file = map_once(scope, tensor->location);
-    if (file == nullptr) {
+    if (file == nullptr ||
+        !ulna_builder_spend(scope->builder, strlen(tensor->location) + strlen(tensor->offset) +
+                                                strlen(tensor->length))) {
         return nullptr;
     }
     const unsigned long long offset = parse_size(tensor->offset, 0);

@@ -2,10 +2,6 @@
 #include "formats/onnx/importer.h"
 #include "formats/onnx/onnx.h"
 
-/* Work is counted in nodes and their inputs, outputs and attributes, each of which takes at least
- * two bytes to write. Functions may add this much to what the file spells out. */
-enum { WORK_OF_EXPANSION = 1 << 20, BYTES_PER_WORK = 2 };
-
 static void add_input(ulna_onnx_scope *scope, const ulna_onnx_input *input) {
     ulna_builder *builder = scope->builder;
     if (input->kind != nullptr) {
@@ -67,7 +63,6 @@ static ulna_status read_message(ulna_onnx_importer *importer, ulna_protobuf mess
 static ulna_status read_bytes(ulna_onnx_importer importer, const void *bytes, size_t size,
                               ulna_error *error) {
     importer.scratch.allocator = &importer.model->context->allocator;
-    importer.allowance = WORK_OF_EXPANSION + size / BYTES_PER_WORK;
     bool is_damaged = false;
     const ulna_status status =
         read_message(&importer, (ulna_protobuf){bytes, size, &is_damaged}, error);

@@ -18,10 +18,10 @@ typedef struct ulna_onnx_importer {
     ulna_model *model;
     ulna_surveyor *surveyor; /* null unless the file is only surveyed */
     const char *path;
-    ulna_region scratch; /* freed when the import ends */
-    ulna_names external_files;
+    ulna_region scratch;       /* freed when the import ends */
+    ulna_names external_files; /* by their locations */
+    ulna_names mapped_files;   /* the same, by their real paths */
     size_t depth;
-    size_t allowance; /* what is left of the work that the file's size justifies */
     size_t random_streams;
 } ulna_onnx_importer;
 
@@ -99,8 +99,8 @@ void *ulna_onnx_array(ulna_onnx_scope *scope, size_t count, size_t size);
 /* Enters a name in a table, or records a failure. */
 void ulna_onnx_remember(ulna_onnx_scope *scope, ulna_names *names, const char *name, void *value);
 
-/* Counts work that can outgrow the file, such as calls of functions. False once there is too much.
- */
+/* Counts work that can outgrow the file, as in calls of functions, by its nodes, inputs, outputs
+ * and attributes. False once there is too much. */
 bool ulna_onnx_spend(ulna_onnx_scope *scope, size_t work);
 
 void ulna_onnx_define(ulna_onnx_scope *scope, const char *name, ulna_onnx_item item);

@@ -35,7 +35,8 @@ static ulna_value *lower_dft(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
     ulna_value *axis = input(call, 2);
     double known = ulna_onnx_integer(call, "axis", call->scope->opset < 20 ? 1 : -2);
-    if (axis == nullptr || (ulna_onnx_known_number(axis, &known) && fabs(known) <= ULNA_MAX_RANK)) {
+    if (axis == nullptr ||
+        (ulna_onnx_known_number(axis, &known) && fabs(known) <= (double)ULNA_MAX_RANK)) {
         return transform(call, x, (int32_t)known);
     }
     /* An axis that comes with the run trades places with the first. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "formats/onnx/onnx.h"
 
 enum {
@@ -74,7 +75,9 @@ typedef struct reader {
     ulna_region *region;
     bool *is_damaged;
     bool is_out_of_memory;
+    ulna_error excess; /* over one of the limits */
     size_t depth;
+    size_t node_count;
 } reader;
 
 /* Adds a copy of `*item` to an array that has `count` elements. */
@@ -327,12 +330,28 @@ static void read_graph_field(reader *source, ulna_protobuf_field field, ulna_onn
     }
 }
 
+/* Counting a graph's nodes takes far less than reading them. */
+static void check_limits(reader *source, ulna_protobuf graph, uint32_t node_field) {
+    const ulna_limits *limits = ulna_limits_of(source->region->allocator);
+    for (ulna_protobuf_field field;
+         source->node_count <= limits->nodes && ulna_protobuf_next(&graph, &field);) {
+        source->node_count += field.number == node_field;
+    }
+    if (source->depth > limits->nesting) {
+        ulna_error_set(&source->excess, ULNA_UNSUPPORTED,
+                       "graphs nest too deeply: the limit on nesting is %zu", limits->nesting);
+    } else if (source->node_count > limits->nodes) {
+        ulna_error_set(&source->excess, ULNA_UNSUPPORTED,
+                       "the model is past the limit of %zu nodes", limits->nodes);
+    }
+    *source->is_damaged |= source->excess.status != ULNA_OK;
+}
+
 static ulna_onnx_graph *read_graph(reader *source, ulna_protobuf_field parent) {
     ulna_protobuf message = ulna_protobuf_bytes(parent);
     ulna_onnx_graph *graph = allocated(source, ulna_region_array(source->region, 1, sizeof *graph));
-    if (++source->depth > ULNA_ONNX_MAX_DEPTH) {
-        *source->is_damaged = true;
-    }
+    check_limits(source, message, GRAPH_NODE);
+    source->depth++;
     for (ulna_protobuf_field field; graph != nullptr && ulna_protobuf_next(&message, &field);) {
         read_graph_field(source, field, graph);
     }
@@ -350,6 +369,7 @@ static void read_opset(reader *source, ulna_protobuf_field parent, int64_t *opse
 static void read_function(reader *source, ulna_protobuf_field parent, ulna_onnx_file *file) {
     ulna_protobuf message = ulna_protobuf_bytes(parent);
     ulna_onnx_function function = {.name = "", .domain = "", .overload = ""};
+    check_limits(source, message, FUNCTION_NODE);
     for (ulna_protobuf_field field; ulna_protobuf_next(&message, &field);) {
         if (field.number == FUNCTION_NAME) {
             function.name = read_text(source, field);
@@ -392,10 +412,11 @@ ulna_status ulna_onnx_read(ulna_protobuf message, ulna_region *region, ulna_onnx
     if (source.is_out_of_memory) {
         return ulna_fail_memory(error);
     }
+    if (source.excess.status != ULNA_OK) {
+        return ulna_fail(error, source.excess.status, "%s", source.excess.message);
+    }
     if (*message.is_damaged || file->graph == nullptr) {
-        return ulna_fail(error, ULNA_INVALID_MODEL,
-                         "the ONNX file is truncated or damaged, or nests graphs more than %d deep",
-                         ULNA_ONNX_MAX_DEPTH);
+        return ulna_fail(error, ULNA_INVALID_MODEL, "the ONNX file is truncated or damaged");
     }
     return ULNA_OK;
 }

@@ -5,9 +5,6 @@
 #include "base/memory.h"
 #include "formats/protobuf.h"
 
-/* How deeply graphs, and calls of functions, may nest. */
-enum { ULNA_ONNX_MAX_DEPTH = 48 };
-
 typedef struct ulna_onnx_integers {
     size_t count;
     int64_t *items;

@@ -9,7 +9,7 @@ static void *allocated(ulna_onnx_scope *scope, void *memory) {
 }
 
 void *ulna_onnx_array(ulna_onnx_scope *scope, size_t count, size_t size) {
-    return allocated(scope, ulna_region_array(&scope->importer->scratch, count, size));
+    return ulna_builder_scratch(scope->builder, &scope->importer->scratch, count, size);
 }
 
 void ulna_onnx_remember(ulna_onnx_scope *scope, ulna_names *names, const char *name, void *value) {
@@ -19,13 +19,8 @@ void ulna_onnx_remember(ulna_onnx_scope *scope, ulna_names *names, const char *n
 }
 
 bool ulna_onnx_spend(ulna_onnx_scope *scope, size_t work) {
-    size_t *allowance = &scope->importer->allowance;
-    if (work > *allowance) {
-        ulna_builder_fail(scope->builder, ULNA_UNSUPPORTED,
-                          "the model's functions and sequences expand to far more than its size");
-    }
-    *allowance -= ulna_min_size(work, *allowance);
-    return !ulna_builder_failed(scope->builder);
+    enum { BYTES_FOR_EACH_WORK = 128 };
+    return ulna_builder_spend(scope->builder, (uint64_t)work * BYTES_FOR_EACH_WORK);
 }
 
 void ulna_onnx_define(ulna_onnx_scope *scope, const char *name, ulna_onnx_item item) {

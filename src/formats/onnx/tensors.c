@@ -105,6 +105,8 @@ static ulna_value *borrow_from_file(ulna_builder *builder, const ulna_tensor *te
         ulna_tensor_size(tensor) < LEAST_WEIGHTS_SIZE || (uintptr_t)tensor->data % width == 0) {
         return ulna_add_borrowed_constant(builder, tensor);
     }
+    /* Many tensors may name the same bytes of another file. */
+    ulna_builder_spend(builder, ulna_tensor_size(tensor));
     ulna_tensor bytes = {.type = ULNA_UINT8, .shape = tensor->shape, .data = tensor->data};
     bytes.shape.dims[bytes.shape.rank - 1] *= (int64_t)width;
     return ulna_emit(builder, ULNA_OP_REINTERPRET, nullptr,
@@ -114,14 +116,16 @@ static ulna_value *borrow_from_file(ulna_builder *builder, const ulna_tensor *te
 
 static ulna_value *add_dense_constant(ulna_onnx_scope *scope, const ulna_onnx_tensor *tensor,
                                       ulna_tensor description) {
-    enum { BYTES_PER_WORK = 256 };
+    enum { WORK_FOR_EACH_BYTE = 8 };
     ulna_builder *builder = scope->builder;
     const size_t size = ulna_tensor_size(&description);
     if (tensor->is_external) {
         description.data = (void *)ulna_onnx_external_data(scope, tensor, size);
         return borrow_from_file(builder, &description);
     }
-    ulna_onnx_spend(scope, tensor->message.size / BYTES_PER_WORK);
+    /* Listed elements are read twice, each time that a function is called. */
+    ulna_builder_afford(builder, tensor->raw.size > 0 ? 0 : tensor->message.size,
+                        WORK_FOR_EACH_BYTE);
     const size_t held = tensor->raw.size > 0 ? tensor->raw.size : unpack_elements(tensor, nullptr);
     if (held != size || *tensor->message.is_damaged) {
         return ulna_builder_fail(builder, ULNA_INVALID_MODEL,

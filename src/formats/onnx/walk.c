@@ -3,6 +3,8 @@
 
 #include "formats/onnx/lowering.h"
 
+enum { BYTES_PER_WORK = 64 }; /* of names */
+
 static void check_inputs(ulna_onnx_call *call, const ulna_onnx_operator *row) {
     for (size_t index = 0; index < ulna_max_size(call->input_count, row->required_inputs);
          index++) {
@@ -84,8 +86,15 @@ static size_t size_of_names(const ulna_onnx_texts *names) {
     return size;
 }
 
+static size_t size_of_ports(const ulna_onnx_graph *graph) {
+    size_t size = size_of_names(&graph->outputs);
+    for (size_t index = 0; index < graph->input_count; index++) {
+        size += strlen(graph->inputs[index].name);
+    }
+    return size;
+}
+
 static size_t work_of(const ulna_onnx_node *node) {
-    enum { BYTES_PER_WORK = 256 };
     size_t bytes =
         strlen(node->name) + size_of_names(&node->inputs) + size_of_names(&node->outputs);
     return 1 + node->inputs.count + node->outputs.count + node->attributes.count +
@@ -149,12 +158,10 @@ ulna_onnx_item *ulna_onnx_apply(ulna_onnx_scope *scope, const ulna_onnx_graph *g
     if (input_count > graph->input_count) {
         ulna_builder_fail(builder, ULNA_INVALID_MODEL, "its body takes %zu inputs, not %zu",
                           graph->input_count, input_count);
-    } else if (scope->importer->depth >= ULNA_ONNX_MAX_DEPTH) {
-        ulna_builder_fail(builder, ULNA_INVALID_MODEL,
-                          "functions call themselves, or they and graphs nest more than %d deep",
-                          ULNA_ONNX_MAX_DEPTH);
     }
-    if (!ulna_onnx_spend(scope, 1 + graph->input_count + graph->outputs.count)) {
+    if (!ulna_builder_may_nest(builder, scope->importer->depth + 1) ||
+        !ulna_onnx_spend(scope, 1 + graph->input_count + graph->outputs.count +
+                                    size_of_ports(graph) / BYTES_PER_WORK)) {
         return nullptr;
     }
     for (size_t index = 0; index < graph->input_count; index++) {

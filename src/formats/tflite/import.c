@@ -16,11 +16,7 @@ enum {
 enum { SIGNATURE_INPUTS = 0, SIGNATURE_OUTPUTS = 1, SIGNATURE_KEY = 2, SIGNATURE_SUBGRAPH = 4 };
 enum { TENSOR_MAP_NAME, TENSOR_MAP_INDEX };
 
-enum {
-    SCHEMA_VERSION = 3,
-    BASE_ALLOWANCE = 16 << 20,
-    ALLOWANCE_FOR_EACH_BYTE = 64,
-};
+enum { SCHEMA_VERSION = 3 };
 
 bool ulna_tflite_recognize(const void *bytes, size_t size) {
     return ulna_flat_has_identifier(bytes, size, "TFL3");
@@ -41,7 +37,7 @@ static ulna_flat_table tensor_at(const graph_end *end, size_t place) {
 }
 
 static const char *copy_text(const ulna_tflite_scope *scope, ulna_flat_vector text) {
-    return text.count > 0 && ulna_tflite_spend(scope, text.count)
+    return text.count > 0 && !ulna_builder_failed(scope->builder)
                ? ulna_builder_text(scope->builder, (const char *)text.data, text.count)
                : "";
 }
@@ -51,7 +47,8 @@ static void read_keys(const ulna_tflite_scope *scope, const graph_end *end, ulna
     /* Chains of the places that lack a key, counted from 1. */
     size_t *first_place = ulna_tflite_scratch(scope, end->tensors.count, sizeof(size_t));
     size_t *next_place = ulna_tflite_scratch(scope, end->indices.count + 1, sizeof(size_t));
-    if (first_place == nullptr || next_place == nullptr || !ulna_tflite_spend(scope, maps.count)) {
+    if (first_place == nullptr || next_place == nullptr ||
+        !ulna_builder_afford(scope->builder, maps.count, WORK_FOR_EACH_GLANCE)) {
         return;
     }
     for (size_t place = end->indices.count; place > 0; place--) {
@@ -158,8 +155,6 @@ static ulna_status import_signature(ulna_tflite_file *file, ulna_flat_table sign
         ulna_tflite_inline(&scope, subgraph_of(signature), inputs.values, outputs.values)) {
         add_outputs(&scope, &outputs);
     }
-    /* Every signature carries every state. */
-    ulna_tflite_spend(&scope, (file->model->state_count + 1) * (file->model->entry_count + 1));
     return ulna_builder_close(scope.builder, name, inputs.keys, outputs.keys, error);
 }
 
@@ -190,7 +185,6 @@ ulna_status ulna_tflite_open(ulna_tflite_file *file, ulna_model *model, const vo
         .model = model,
         .scratch.allocator = &model->context->allocator,
         .buffer = {.bytes = bytes, .size = size},
-        .allowance = BASE_ALLOWANCE + ALLOWANCE_FOR_EACH_BYTE * (uint64_t)size,
     };
     const ulna_flat_table root = ulna_flat_root(&file->buffer);
     const int64_t version = ulna_flat_integer(root, MODEL_VERSION, sizeof(uint32_t), 0);

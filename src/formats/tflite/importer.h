@@ -2,11 +2,15 @@
 #ifndef ULNA_FORMATS_TFLITE_IMPORTER_H
 #define ULNA_FORMATS_TFLITE_IMPORTER_H
 
+#include "base/names.h"
 #include "formats/tflite/lowering.h"
 
 /* The schema's field numbers that more than one part reads. */
 enum { SUBGRAPH_TENSORS, SUBGRAPH_INPUTS, SUBGRAPH_OUTPUTS, SUBGRAPH_OPERATORS, SUBGRAPH_NAME };
 enum { OPERATOR_CODE_INDEX };
+
+/* What opening a table and reading a field or two counts for, in the model's allowance. */
+enum { WORK_FOR_EACH_GLANCE = 32 };
 
 /* One of the file's operator codes. */
 typedef struct ulna_tflite_code {
@@ -43,10 +47,7 @@ typedef struct ulna_tflite_file {
     ulna_tflite_code *codes;
     size_t variable_count;
     ulna_tflite_variable *variables;
-    /* Tables may be shared and sub-graphs called many times, so a small file could describe a
-     * huge graph. The work that is left, in proportion to the file's size, keeps the cost linear.
-     */
-    uint64_t allowance;
+    ulna_names variable_places;
     size_t depth;          /* of the sub-graph being read */
     size_t place;          /* of the operator being lowered */
     ulna_builder *builder; /* of the signature being read */
@@ -65,6 +66,7 @@ typedef struct ulna_tflite_scope {
     ulna_builder *builder;
     size_t binding_count;
     ulna_tflite_binding *bindings;
+    ulna_names binding_places;
     bool is_initializing; /* within CALL_ONCE */
 } ulna_tflite_scope;
 
@@ -101,8 +103,7 @@ void ulna_tflite_report_unsupported(ulna_tflite_file *file, ulna_error *error);
 
 /* ---- subgraph.c ---- */
 
-/* Each records a failure in the scope's builder, and gives false or null, if there is no more. */
-bool ulna_tflite_spend(const ulna_tflite_scope *scope, uint64_t work);
+/* Zeroed memory for the length of the import; null once the scope's builder has failed. */
 void *ulna_tflite_scratch(const ulna_tflite_scope *scope, size_t count, size_t size);
 
 /* Goes one level deeper, unless it fails. The caller then lowers the file's depth again. */

@@ -72,7 +72,7 @@ static ulna_tflite_scope import_branch(const ulna_tflite_operator *op, ulna_flat
     inner.scope = &body;
     inner.inputs = new_values(&body, op->input_count).values;
     inner.outputs = new_values(&body, op->output_count).values;
-    if (!ulna_tflite_enter(&body)) {
+    if (ulna_builder_failed(body.builder)) {
         return body;
     }
     for (size_t index = 0; index < op->input_count; index++) {
@@ -81,14 +81,14 @@ static ulna_tflite_scope import_branch(const ulna_tflite_operator *op, ulna_flat
                                   ? ulna_add_borrowed_constant(body.builder, &input->tensor)
                                   : ulna_add_input(body.builder, &input->tensor);
     }
-    if (has_choice) {
-        add_choice(&inner, subgraphs, first);
-    } else {
+    if (!has_choice) {
         ulna_tflite_inline(&body, ulna_flat_integer_at(subgraphs, first),
                            (ulna_tflite_values){inner.inputs + 1, inner.input_count - 1},
                            (ulna_tflite_values){inner.outputs, inner.output_count});
+    } else if (ulna_tflite_enter(&body)) {
+        add_choice(&inner, subgraphs, first);
+        body.file->depth--;
     }
-    body.file->depth--;
     for (size_t index = 0; index < op->output_count && !ulna_builder_failed(body.builder);
          index++) {
         ulna_value *output = inner.outputs[index];

@@ -46,8 +46,7 @@ bool ulna_tflite_is_for_validation(ulna_flat_table subgraph) {
 }
 
 static void count_subgraph(ulna_tflite_file *file, ulna_flat_tables operators) {
-    for (size_t index = 0; index < operators.count && file->allowance > 0; index++) {
-        file->allowance--;
+    for (size_t index = 0; index < operators.count; index++) {
         const uint32_t code = (uint32_t)ulna_flat_integer(ulna_flat_table_at(operators, index),
                                                           OPERATOR_CODE_INDEX, sizeof(uint32_t), 0);
         if (code < file->code_count) {
@@ -56,11 +55,16 @@ static void count_subgraph(ulna_tflite_file *file, ulna_flat_tables operators) {
     }
 }
 
+/* Sub-graphs may share a list. The count ends at as many operators as the file could list apart. */
 void ulna_tflite_count_operators(ulna_tflite_file *file) {
+    size_t room = file->buffer.size / sizeof(uint32_t);
     for (size_t index = 0; index < file->subgraphs.count; index++) {
         const ulna_flat_table subgraph = ulna_flat_table_at(file->subgraphs, index);
+        ulna_flat_tables operators = ulna_flat_children(subgraph, SUBGRAPH_OPERATORS);
         if (!ulna_tflite_is_for_validation(subgraph)) {
-            count_subgraph(file, ulna_flat_children(subgraph, SUBGRAPH_OPERATORS));
+            operators.count = ulna_min_size(operators.count, room);
+            room -= operators.count;
+            count_subgraph(file, operators);
         }
     }
 }

@@ -14,7 +14,7 @@ enum {
     OPERATOR_MORE_OPTIONS = 12,
 };
 
-enum { ABSENT_TENSOR = -1, MOST_NESTING = 64, WORK_FOR_EACH_NODE = 64, WORK_FOR_EACH_CALL = 256 };
+enum { ABSENT_TENSOR = -1, WORK_FOR_EACH_OPERATOR = 256, WORK_FOR_EACH_CALL = 256 };
 
 /* One call of a sub-graph. */
 typedef struct frame {
@@ -24,25 +24,10 @@ typedef struct frame {
     ulna_value **values; /* by tensor; null until it is written or, for a constant, first read */
 } frame;
 
-bool ulna_tflite_spend(const ulna_tflite_scope *scope, uint64_t work) {
-    if (work > scope->file->allowance) {
-        ulna_builder_fail(scope->builder, ULNA_UNSUPPORTED,
-                          "the file describes a graph that is out of all proportion to its size");
-    } else {
-        scope->file->allowance -= work;
-    }
-    return !ulna_builder_failed(scope->builder);
-}
-
 void *ulna_tflite_scratch(const ulna_tflite_scope *scope, size_t count, size_t size) {
-    if (!ulna_tflite_spend(scope, (uint64_t)count * size)) {
-        return nullptr;
-    }
-    void *memory = ulna_region_array(&scope->file->scratch, count, size);
-    if (memory == nullptr) {
-        ulna_builder_fail(scope->builder, ULNA_OUT_OF_MEMORY, "out of memory");
-    }
-    return memory;
+    return ulna_builder_failed(scope->builder)
+               ? nullptr
+               : ulna_builder_scratch(scope->builder, &scope->file->scratch, count, size);
 }
 
 static bool has_tensor(const frame *call, int64_t index) {
@@ -197,7 +182,7 @@ static void import_operator(const frame *call, ulna_flat_table table) {
         .scope = scope,
     };
     if (op.row == nullptr || op.results == nullptr ||
-        !ulna_tflite_spend(scope, op.custom_options.count)) {
+        !ulna_builder_spend(scope->builder, op.custom_options.count)) {
         return;
     }
     ulna_builder_label(builder, outputs.count > 0 ? op.results->name : nullptr, op.row->name);
@@ -205,21 +190,16 @@ static void import_operator(const frame *call, ulna_flat_table table) {
     if (ulna_builder_failed(builder)) {
         return;
     }
-    const size_t earlier_values = builder->graph->value_count;
     scope->file->place = table.position;
     ulna_tflite_lower(&op);
-    if (ulna_tflite_spend(scope, WORK_FOR_EACH_NODE *
-                                     (1 + builder->graph->value_count - earlier_values))) {
+    if (ulna_builder_spend(scope->builder, WORK_FOR_EACH_OPERATOR)) {
         store_results(call, &op, inputs, outputs);
     }
 }
 
 bool ulna_tflite_enter(const ulna_tflite_scope *scope) {
-    if (scope->file->depth == MOST_NESTING) {
-        ulna_builder_fail(scope->builder, ULNA_UNSUPPORTED,
-                          "sub-graphs call themselves, or nest too deeply");
-    }
-    if (!ulna_tflite_spend(scope, WORK_FOR_EACH_CALL)) {
+    if (!ulna_builder_may_nest(scope->builder, scope->file->depth) ||
+        !ulna_builder_spend(scope->builder, WORK_FOR_EACH_CALL)) {
         return false;
     }
     scope->file->depth++;
@@ -261,7 +241,8 @@ bool ulna_tflite_inline(ulna_tflite_scope *scope, int64_t subgraph, ulna_tflite_
     }
     frame call = {scope, (size_t)subgraph, ulna_flat_children(table, SUBGRAPH_TENSORS), nullptr};
     call.values = ulna_tflite_scratch(scope, call.tensors.count, sizeof(ulna_value *));
-    if (call.values == nullptr || !ulna_tflite_enter(scope)) {
+    if (call.values == nullptr || !ulna_builder_may_hold(builder, operators.count) ||
+        !ulna_tflite_enter(scope)) {
         return false;
     }
     pass_arguments(&call, inputs, arguments.values);

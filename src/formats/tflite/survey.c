@@ -23,7 +23,9 @@ static ulna_status survey_ports(ulna_surveyor *surveyor, const ulna_tflite_scope
 static void survey_types(ulna_surveyor *surveyor, const ulna_tflite_scope *scope,
                          ulna_flat_table subgraph) {
     const ulna_flat_tables tensors = ulna_flat_children(subgraph, SUBGRAPH_TENSORS);
-    for (size_t index = 0; index < tensors.count && ulna_tflite_spend(scope, 1); index++) {
+    for (size_t index = 0;
+         index < tensors.count && ulna_builder_spend(scope->builder, WORK_FOR_EACH_GLANCE);
+         index++) {
         const char *type = ulna_tflite_foreign_type(ulna_flat_table_at(tensors, index));
         if (type != nullptr) {
             ulna_survey_missing(surveyor, "type", type);

@@ -28,7 +28,7 @@ enum { SPARSITY_ORDER, SPARSITY_BLOCK_MAP, SPARSITY_LEVELS };
 enum { LEVEL_FORMAT, LEVEL_DENSE_SIZE, LEVEL_SEGMENTS = 2, LEVEL_PLACES = 4 };
 enum { INDICES_INT32 = 1, INDICES_UINT16, INDICES_UINT8 };
 
-enum { TYPE_COMPLEX64 = 8, WORK_FOR_EACH_TENSOR = 64 };
+enum { TYPE_COMPLEX64 = 8, WORK_FOR_EACH_TENSOR = 128 };
 
 #define NO_TYPE ULNA_TYPE_COUNT
 
@@ -109,8 +109,8 @@ static void read_quantization(const ulna_tflite_scope *scope, ulna_flat_table te
         ulna_flat_list(table, QUANTIZATION_ZERO_POINTS, sizeof(int64_t)),
         (int32_t)ulna_flat_integer(table, QUANTIZATION_AXIS, sizeof(int32_t), 0)};
     if (!ulna_tflite_is_complex(tensor) &&
-        ulna_tflite_spend(scope,
-                          stored.scales.count * (uint64_t)(sizeof(float) + sizeof(int32_t)))) {
+        ulna_builder_spend(scope->builder,
+                           stored.scales.count * (uint64_t)(sizeof(float) + sizeof(int32_t)))) {
         ulna_tflite_quantize(scope->builder, &scope->file->scratch, stored, description);
     }
 }
@@ -119,7 +119,7 @@ bool ulna_tflite_describe(const ulna_tflite_scope *scope, ulna_flat_table tensor
                           ulna_tensor *description) {
     const ulna_flat_vector stored_name = ulna_flat_list(tensor, TENSOR_NAME, 1);
     char *name = ulna_tflite_scratch(scope, stored_name.count + 1, 1);
-    if (name == nullptr || !ulna_tflite_spend(scope, WORK_FOR_EACH_TENSOR)) {
+    if (name == nullptr || !ulna_builder_spend(scope->builder, WORK_FOR_EACH_TENSOR)) {
         return false;
     }
     if (stored_name.count > 0) {
@@ -169,9 +169,7 @@ static ulna_value *dense_constant(const ulna_tflite_scope *scope, ulna_tensor de
                                  ulna_shape_format(&description.shape).text, bytes.count);
     }
     description.data = size == 0 ? nullptr : (void *)bytes.data;
-    ulna_value *constant = ulna_add_borrowed_constant(scope->builder, &description);
-    ulna_tflite_spend(scope, constant->tensor.data == description.data ? 0 : size);
-    return constant;
+    return ulna_add_borrowed_constant(scope->builder, &description);
 }
 
 /* A union of vectors of three widths. */
@@ -185,8 +183,6 @@ static ulna_flat_vector read_indices(ulna_flat_table table, size_t field) {
 
 static ulna_value *sparse_constant(const ulna_tflite_scope *scope, const ulna_tensor *description,
                                    ulna_flat_table table, ulna_flat_vector bytes) {
-    /* Sparse files are small by design, so a byte of the result counts for less than other work. */
-    enum { BYTES_FOR_EACH_WORK = 4 };
     const ulna_flat_tables levels = ulna_flat_children(table, SPARSITY_LEVELS);
     ulna_tflite_sparsity sparsity = {ulna_flat_list(table, SPARSITY_ORDER, sizeof(int32_t)),
                                      ulna_flat_list(table, SPARSITY_BLOCK_MAP, sizeof(int32_t)),
@@ -198,7 +194,6 @@ static ulna_value *sparse_constant(const ulna_tflite_scope *scope, const ulna_te
             (int32_t)ulna_flat_integer(level, LEVEL_DENSE_SIZE, sizeof(int32_t), 0),
             read_indices(level, LEVEL_SEGMENTS), read_indices(level, LEVEL_PLACES)};
     }
-    ulna_tflite_spend(scope, ulna_tensor_size(description) / BYTES_FOR_EACH_WORK);
     return ulna_tflite_densify(scope->builder, description, &sparsity, bytes);
 }
 

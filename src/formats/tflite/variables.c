@@ -3,18 +3,11 @@
  * No node has a side effect: a scope remembers the value that each state has at the point that the
  * import has reached, and whoever closes the scope makes those values its outputs.
  */
-#include <string.h>
+#include <stdio.h>
 
 #include "formats/tflite/importer.h"
 
-static bool same_text(ulna_flat_vector a, ulna_flat_vector b) {
-    return a.count == b.count && (a.count == 0 || memcmp(a.data, b.data, a.count) == 0);
-}
-
-static bool same_key(const ulna_tflite_variable_key *a, const ulna_tflite_variable_key *b) {
-    return a->kind == b->kind && a->subgraph == b->subgraph && a->tensor == b->tensor &&
-           same_text(a->name, b->name) && same_text(a->container, b->container);
-}
+enum { NUMBER_SIZE = sizeof "18446744073709551615" };
 
 static void *grow(const ulna_tflite_scope *scope, void *array, size_t count, size_t size) {
     void *grown = ulna_region_grow(&scope->file->scratch, array, count, size);
@@ -24,18 +17,38 @@ static void *grow(const ulna_tflite_scope *scope, void *array, size_t count, siz
     return grown;
 }
 
+/* The place that a table has for a name, where a new name gets `next`. SIZE_MAX on failure. */
+static size_t place_of(const ulna_tflite_scope *scope, ulna_names *places, const char *name,
+                       size_t next) {
+    size_t *place = ulna_names_find(places, name);
+    if (place == nullptr && (place = ulna_tflite_scratch(scope, 1, sizeof *place)) != nullptr) {
+        *place = next;
+        if (!ulna_names_put(places, &scope->file->scratch, name, place)) {
+            ulna_builder_fail(scope->builder, ULNA_OUT_OF_MEMORY, "out of memory");
+        }
+    }
+    return place == nullptr || ulna_builder_failed(scope->builder) ? SIZE_MAX : *place;
+}
+
+static const char *text_of(ulna_flat_vector text) {
+    return text.count == 0 ? "" : (const char *)text.data;
+}
+
 ulna_tflite_variable *ulna_tflite_variable_of(const ulna_tflite_scope *scope,
                                               ulna_tflite_variable_key key) {
-    enum { BYTES_FOR_EACH_WORK = 64 };
     ulna_tflite_file *file = scope->file;
-    const uint64_t comparison = 1 + (key.name.count + key.container.count) / BYTES_FOR_EACH_WORK;
-    if (!ulna_tflite_spend(scope, file->variable_count * comparison)) {
+    const size_t size = (size_t)4 * NUMBER_SIZE + key.container.count + key.name.count;
+    char *name = ulna_tflite_scratch(scope, size, 1);
+    if (name == nullptr) {
         return nullptr;
     }
-    for (size_t index = 0; index < file->variable_count; index++) {
-        if (same_key(&file->variables[index].key, &key)) {
-            return &file->variables[index];
-        }
+    (void)snprintf(name, size, "%d %zu %zu %zu %.*s%.*s", (int)key.kind, key.subgraph, key.tensor,
+                   key.container.count, (int)ulna_min_size(key.container.count, INT32_MAX),
+                   text_of(key.container), (int)ulna_min_size(key.name.count, INT32_MAX),
+                   text_of(key.name));
+    const size_t place = place_of(scope, &file->variable_places, name, file->variable_count);
+    if (place != file->variable_count) {
+        return place == SIZE_MAX ? nullptr : &file->variables[place];
     }
     ulna_tflite_variable *variables =
         grow(scope, file->variables, file->variable_count, sizeof *variables);
@@ -49,8 +62,6 @@ ulna_tflite_variable *ulna_tflite_variable_of(const ulna_tflite_scope *scope,
 
 bool ulna_tflite_declare(const ulna_tflite_scope *scope, ulna_tflite_variable *variable,
                          const ulna_tensor *initial) {
-    /* Zeros take no room in the file, and the caches of language models are large. */
-    enum { BYTES_FOR_EACH_WORK = 16 };
     if (variable->has_state) {
         return true;
     }
@@ -59,7 +70,7 @@ bool ulna_tflite_declare(const ulna_tflite_scope *scope, ulna_tflite_variable *v
                           "a variable needs a fixed shape, and is first given %s",
                           ulna_shape_format(&initial->shape).text);
     }
-    if (!ulna_tflite_spend(scope, ulna_tensor_size(initial) / BYTES_FOR_EACH_WORK)) {
+    if (ulna_builder_failed(scope->builder)) {
         return false;
     }
     variable->state = scope->file->model->state_count;
@@ -78,6 +89,7 @@ static ulna_value *first_value(const ulna_tflite_scope *scope, size_t state) {
 ulna_value *ulna_tflite_parameter(const ulna_tflite_scope *scope, const ulna_tensor *like) {
     ulna_tensor description = *like;
     description.data = nullptr;
+    ulna_builder_spend(scope->builder, sizeof(ulna_value));
     ulna_value *value = ulna_graph_new_value(scope->builder->graph, &description);
     return value != nullptr
                ? value
@@ -85,13 +97,14 @@ ulna_value *ulna_tflite_parameter(const ulna_tflite_scope *scope, const ulna_ten
 }
 
 ulna_tflite_binding *ulna_tflite_bind(ulna_tflite_scope *scope, size_t state) {
-    if (!ulna_tflite_spend(scope, scope->binding_count)) {
+    char *name = ulna_tflite_scratch(scope, NUMBER_SIZE, 1);
+    if (name == nullptr) {
         return nullptr;
     }
-    for (size_t index = 0; index < scope->binding_count; index++) {
-        if (scope->bindings[index].state == state) {
-            return &scope->bindings[index];
-        }
+    (void)snprintf(name, NUMBER_SIZE, "%zu", state);
+    const size_t place = place_of(scope, &scope->binding_places, name, scope->binding_count);
+    if (place != scope->binding_count) {
+        return place == SIZE_MAX ? nullptr : &scope->bindings[place];
     }
     ulna_value *first = first_value(scope, state);
     ulna_tflite_binding *bindings =

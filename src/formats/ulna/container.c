@@ -20,13 +20,6 @@ bool ulna_native_recognize(const void *bytes, size_t size) {
     return size >= strlen(START) && memcmp(bytes, START, strlen(START)) == 0;
 }
 
-static bool has_checksum(const unsigned char *bytes, size_t size, uint64_t checksum) {
-#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-    checksum = ulna_checksum(bytes, size); /* A fuzzer would never get past this. */
-#endif
-    return ulna_checksum(bytes, size) == checksum;
-}
-
 static ulna_status fail_as_short(size_t size, ulna_error *error) {
     return ulna_fail(error, ULNA_INVALID_MODEL,
                      "the .ulna file is cut short: it describes more than its %zu bytes hold",
@@ -44,7 +37,7 @@ static ulna_status take_part(progress *file, uint64_t size, uint64_t checksum,
     *part = file->bytes + start;
     const size_t end = start + (size_t)size;
     if (memcmp(file->bytes + file->checked, ZEROS, start - file->checked) != 0 ||
-        !has_checksum(*part, (size_t)size, checksum)) {
+        ulna_checksum(*part, (size_t)size) != checksum) {
         return ulna_fail(error, ULNA_INVALID_MODEL,
                          "the .ulna file is damaged: bytes %zu to %zu do not match their checksum",
                          file->checked, end);

@@ -12,7 +12,6 @@
 /* What is known of a blob or a body that has been written. */
 typedef struct record {
     size_t number; /* from 1 */
-    size_t depth;  /* of a body: how deeply others nest inside it */
 } record;
 
 typedef struct key {
@@ -231,41 +230,28 @@ static void put_graph(ulna_native_writer *self, uint32_t field, const ulna_graph
     ulna_protobuf_end(out, start);
 }
 
-/* Writes the bodies inside a graph that is `level` deep, each once and after those inside it. Gives
- * how deeply they nest, or a number past the limit. */
-static size_t put_bodies(ulna_native_writer *self, const ulna_graph *graph, size_t level) {
-    size_t depth = level > MOST_BODY_DEPTH ? level : 0;
+/* Writes the bodies inside a graph, each once and after those inside it. */
+static void put_bodies(ulna_native_writer *self, const ulna_graph *graph) {
     for (const ulna_node *node = graph->first; node != nullptr; node = node->next) {
         for (size_t index = 0; index < ULNA_MAX_BODIES && node->bodies[index] != nullptr; index++) {
-            if (depth > MOST_BODY_DEPTH || self->description.has_failed) {
-                return depth;
-            }
             const ulna_graph *body = node->bodies[index];
-            const record *known = find_body(self, body);
-            const size_t inner =
-                known != nullptr ? known->depth : put_bodies(self, body, level + 1);
-            if (known == nullptr) {
+            if (!self->description.has_failed && find_body(self, body) == nullptr) {
+                put_bodies(self, body);
                 put_graph(self, SIGNATURE_BODY, body, 0);
                 remember(self, &self->bodies, key_of((uintptr_t)body, 0),
-                         (record){self->bodies.count + 1, inner});
+                         (record){self->bodies.count + 1});
             }
-            depth = ulna_max_size(depth, inner + 1);
         }
     }
-    return depth;
 }
 
-static ulna_status put_signature(ulna_native_writer *self, const ulna_entry *entry,
-                                 size_t state_count, ulna_error *error) {
+static void put_signature(ulna_native_writer *self, const ulna_entry *entry, size_t state_count) {
     ulna_byte_stream *out = &self->description;
     const ulna_signature *signature = &entry->signature;
     const size_t start = ulna_protobuf_begin(out, MODEL_SIGNATURE);
     ulna_protobuf_put_text(out, SIGNATURE_NAME, signature->name);
     self->bodies = (ulna_names){};
-    if (put_bodies(self, entry->graph, 0) > MOST_BODY_DEPTH) {
-        return ulna_fail(error, ULNA_UNSUPPORTED, "control flow nests more than %d deep",
-                         MOST_BODY_DEPTH);
-    }
+    put_bodies(self, entry->graph);
     put_graph(self, SIGNATURE_GRAPH, entry->graph, state_count);
     for (size_t index = 0; index < signature->input_count; index++) {
         ulna_protobuf_put_text(out, SIGNATURE_INPUT_KEY, signature->input_keys[index]);
@@ -275,7 +261,6 @@ static ulna_status put_signature(ulna_native_writer *self, const ulna_entry *ent
         put_tensor(self, SIGNATURE_OUTPUT, &signature->outputs[index]);
     }
     ulna_protobuf_end(out, start);
-    return ULNA_OK;
 }
 
 ulna_status ulna_native_describe(ulna_native_writer *writer, const ulna_model *model,
@@ -284,7 +269,7 @@ ulna_status ulna_native_describe(ulna_native_writer *writer, const ulna_model *m
         put_tensor(writer, MODEL_STATE, &model->states[index]);
     }
     for (size_t index = 0; index < model->entry_count; index++) {
-        ULNA_TRY(put_signature(writer, &model->entries[index], model->state_count, error));
+        put_signature(writer, &model->entries[index], model->state_count);
     }
     const ulna_byte_stream *blob_list = &writer->blob_list;
     ulna_stream_append(&writer->description, blob_list->buffer.data, blob_list->size);

@@ -1,5 +1,4 @@
 /* Importing a .ulna file. Every node goes through the builder, so it is checked like any other. */
-#include "base/arithmetic.h"
 #include "builder/builder.h"
 #include "formats/ulna/reader.h"
 
@@ -11,7 +10,6 @@ typedef struct scope {
     ulna_value **values;
     size_t body_count; /* the signature's that are finished, which alone may be used */
     const struct scope *bodies;
-    size_t depth; /* of the bodies inside it */
 } scope;
 
 static bool is_sound(const scope *self) {
@@ -61,7 +59,7 @@ static ulna_value **look_up(const scope *self, ulna_protobuf message, uint32_t f
     return values;
 }
 
-static void read_bodies(scope *self, ulna_protobuf message, ulna_node_description *node) {
+static void read_bodies(const scope *self, ulna_protobuf message, ulna_node_description *node) {
     const ulna_native_numbers numbers =
         ulna_native_list(self->reader, message, NODE_BODY, ULNA_WIRE_VARINT);
     for (size_t index = 0; index < numbers.count; index++) {
@@ -69,10 +67,8 @@ static void read_bodies(scope *self, ulna_protobuf message, ulna_node_descriptio
         if (ulna_native_require(self->reader,
                                 index < ULNA_MAX_BODIES && place < self->body_count)) {
             node->bodies[index] = self->bodies[place].builder;
-            self->depth = ulna_max_size(self->depth, self->bodies[place].depth + 1);
         }
     }
-    ulna_native_require(self->reader, self->depth <= MOST_BODY_DEPTH);
 }
 
 static void read_node(scope *self, ulna_protobuf message) {
@@ -125,6 +121,7 @@ static void read_graph(scope *self, ulna_protobuf message, size_t state_count) {
                is_sound(self) ? ulna_add_borrowed_constant(self->builder, &constant) : nullptr);
     }
     const ulna_native_messages nodes = ulna_native_children(reader, message, GRAPH_NODE);
+    ulna_builder_may_hold(self->builder, nodes.count);
     for (size_t index = 0; is_sound(self) && index < nodes.count; index++) {
         read_node(self, nodes.items[index]);
     }

@@ -6,7 +6,7 @@
 
 #define ULNA_NATIVE_MAGIC "\x89ULNA\r\n\x1a"
 
-enum { NATIVE_VERSION = 1, BLOB_ALIGNMENT = 16, MOST_BODY_DEPTH = 256 };
+enum { NATIVE_VERSION = 1, BLOB_ALIGNMENT = 16 };
 
 /* Its numbers are little-endian. */
 typedef struct ulna_native_header {
