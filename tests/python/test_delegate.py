@@ -18,7 +18,7 @@ from dropin_marks import needs_a_device, needs_old_tflite
 from real_models import MODELS, parameter
 from tflite_cases import Draft, all_cases, drafts
 from tflite_cases_control import growing_loop, nested_loops
-from tflite_writer import FLOAT32, INT64, LiteRT, Model, options
+from tflite_writer import FLOAT32, INT64, LiteRT, Model, options, pack
 
 pytestmark = pytest.mark.filterwarnings("ignore::ulna.FallbackWarning")
 
@@ -216,6 +216,15 @@ def test_what_it_cannot_run_is_left_to_tflite(capfd):
     assert delegated.run(model.feed)[0].tolist() == [[10] * 3, [4] * 3]
     assert delegated.partitions() == 2
     assert "left to TFLite: node 'tensor" in capfd.readouterr().err
+
+
+def test_a_layer_with_a_quantisation_contract_of_its_own_is_left_to_tflite():
+    root = two_layers().tables()
+    root.operatorCodes[0].version = 15
+    assert Delegated(pack(root), disable_tflite_runtime_fallback=True).partitions() == 1
+    root.subgraphs[0].operators[0].builtinOptions.quantSpec = list(b"some later contract")
+    with pytest.raises(RuntimeError, match=r"fallback is set.*quant_spec"):
+        Delegated(pack(root), disable_tflite_runtime_fallback=True)
 
 
 def test_falling_back_can_be_forbidden():

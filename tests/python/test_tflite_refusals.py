@@ -41,6 +41,15 @@ def test_an_empty_or_foreign_file_is_named_with_its_path(tmp_path, content, caus
         load(tmp_path / "model.tflite")
 
 
+def test_a_layer_with_a_quantisation_contract_of_its_own_is_not_run_by_the_usual_rules():
+    model = Model()
+    weights = model.main.constant(X, Encoding("int8", 0.5))
+    settings = options("FullyConnected", quantSpec=list(b"some later contract"))
+    model.main.add("FULLY_CONNECTED", [model.main.input(X), weights, None], settings=settings)
+    with pytest.raises(ulna.UnsupportedError, match="quant_spec"):
+        load(model.pack())
+
+
 def test_a_format_is_known_from_content_and_not_from_the_name(tmp_path):
     (tmp_path / "model.onnx").write_bytes(adding().pack())
     assert load(tmp_path / "model.onnx").get_outputs()[0].name == "sum"

@@ -16,6 +16,16 @@ bool ulna_onnx_known_number(const ulna_value *value, double *number) {
     return true;
 }
 
+bool ulna_onnx_is_at_least(const ulna_value *value, double least) {
+    const size_t count = ulna_is_constant(value) ? ulna_shape_count(&value->tensor.shape) : 0;
+    size_t index = 0;
+    while (index < ulna_min_size(count, ULNA_MAX_RANK) &&
+           ulna_tensor_get(&value->tensor, index) >= least) {
+        index++;
+    }
+    return count > 0 && index == count;
+}
+
 int32_t ulna_onnx_needed_rank(ulna_onnx_call *call, const ulna_value *value) {
     if (rank_of(value) == ULNA_UNKNOWN) {
         unsupported(call, "the rank of '%.200s' must be known when the model is loaded",

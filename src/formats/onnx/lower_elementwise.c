@@ -1,4 +1,5 @@
 /* Operators that work element by element. */
+#include <float.h>
 #include <math.h>
 
 #include "formats/onnx/lowering.h"
@@ -23,13 +24,21 @@ static ulna_value *lower_mean(ulna_onnx_call *call) {
     return with_number(call, ULNA_DIVIDE, lower_variadic(call), (double)call->input_count);
 }
 
+/* Rounding an integer could make an odd power even. */
+static bool may_be_inexact_in_float32(const ulna_value *x) {
+    double known = 0;
+    return !ulna_is_float(&x->tensor) && ulna_traits(type_of(x))->bits > FLT_MANT_DIG &&
+           !(ulna_onnx_known_number(x, &known) && (float)known == known);
+}
+
 static ulna_value *lower_pow(ulna_onnx_call *call) {
     ulna_value *base = input(call, 0);
     ulna_value *exponent = input(call, 1);
-    const bool needs_floats = !ulna_is_float(&base->tensor) && ulna_is_float(&exponent->tensor);
+    const bool needs_doubles = ulna_is_float(&base->tensor) ? may_be_inexact_in_float32(exponent)
+                                                            : ulna_is_float(&exponent->tensor);
     const bool is_narrow = type_of(base) == ULNA_FLOAT16 || type_of(base) == ULNA_BFLOAT16;
-    ulna_type type = needs_floats ? ULNA_FLOAT64 : type_of(base);
-    type = is_narrow && type_of(exponent) != type ? ULNA_FLOAT32 : type;
+    ulna_type type = is_narrow && type_of(exponent) != type_of(base) ? ULNA_FLOAT32 : type_of(base);
+    type = needs_doubles ? ULNA_FLOAT64 : type;
     ulna_value *power =
         binary(call, ULNA_POWER, cast(call, base, type), cast(call, exponent, type));
     return cast(call, power, type_of(base));
@@ -116,8 +125,9 @@ static ulna_value *lower_clip(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
     ulna_value *least = input(call, 1);
     ulna_value *most = input(call, 2);
-    float low = ulna_onnx_real(call, "min", -INFINITY);
-    float high = ulna_onnx_real(call, "max", INFINITY);
+    const float widest = call->scope->opset < 11 ? FLT_MAX : INFINITY;
+    float low = ulna_onnx_real(call, "min", -widest);
+    float high = ulna_onnx_real(call, "max", widest);
     if (ulna_is_float(&x->tensor) && is_plain_bound(least, &low) && is_plain_bound(most, &high) &&
         low <= high) {
         return shaped_unary(call, ULNA_CLAMP, x, low, high);

@@ -58,10 +58,16 @@ static ulna_value *lower_constant_of_shape(ulna_onnx_call *call) {
     return ulna_add_fill(call->builder, input(call, 0), value);
 }
 
+/* ONNX counts the elements in double precision, where TFLite uses the operands' own. */
 static ulna_value *lower_range(ulna_onnx_call *call) {
-    ulna_value *start = as_scalar(call, input(call, 0));
-    ulna_value *limit = as_scalar(call, input(call, 1));
-    return emit(call, ULNA_OP_RANGE, nullptr, start, limit, as_scalar(call, input(call, 2)));
+    const ulna_type type = type_of(input(call, 0));
+    ulna_value *operands[3];
+    for (size_t index = 0; index < ULNA_COUNT(operands); index++) {
+        ulna_value *given = as_scalar(call, input(call, index));
+        operands[index] = type == ULNA_FLOAT32 ? cast(call, given, ULNA_FLOAT64) : given;
+    }
+    return cast(call, emit(call, ULNA_OP_RANGE, nullptr, operands[0], operands[1], operands[2]),
+                type);
 }
 
 static ulna_value *lower_eye_like(ulna_onnx_call *call) {

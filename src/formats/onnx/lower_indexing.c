@@ -80,13 +80,11 @@ static ulna_value *lower_reverse_sequence(ulna_onnx_call *call) {
 
 static ulna_value *lower_trilu(ulna_onnx_call *call) {
     ulna_value *x = input(call, 0);
-    ulna_value *diagonal = unsqueeze(call, places(call, x, -2), 1);
-    if (input(call, 1) != nullptr) {
-        diagonal = add(call, diagonal, input(call, 1));
-    }
+    ulna_value *diagonals =
+        subtract(call, places(call, x, -1), unsqueeze(call, places(call, x, -2), 1));
     const bool is_upper = ulna_onnx_flag(call, "upper", true);
-    ulna_value *kept = binary(call, is_upper ? ULNA_GREATER_EQUAL : ULNA_LESS_EQUAL,
-                              places(call, x, -1), diagonal);
+    ulna_value *kept = binary(call, is_upper ? ULNA_GREATER_EQUAL : ULNA_LESS_EQUAL, diagonals,
+                              input(call, 1) != nullptr ? input(call, 1) : integer(call, 0));
     return where(call, kept, x, number(call, 0, x));
 }
 

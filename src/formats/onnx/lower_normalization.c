@@ -114,8 +114,9 @@ static ulna_value *lower_rms_normalization(ulna_onnx_call *call) {
 
 static ulna_value *lower_mean_variance_normalization(ulna_onnx_call *call) {
     ulna_value *axes = ulna_onnx_listed(call, "axes");
+    axes = axes == nullptr ? list(call, 0, 2, 3) : axes;
     const moments found =
-        moments_of(call, input(call, 0), axes == nullptr ? list(call, 0, 2, 3) : axes);
+        moments_of(call, input(call, 0), ulna_onnx_known_size(axes, 0) == 0 ? nullptr : axes);
     ulna_value *deviation = unary(call, ULNA_SQRT, found.variance);
     return divide(call, found.centered,
                   with_number(call, ULNA_ADD, deviation, ulna_onnx_real(call, "epsilon", 1e-9F)));
@@ -126,16 +127,19 @@ static ulna_value *lower_lp_normalization(ulna_onnx_call *call) {
     const int32_t axis = ulna_onnx_integer(call, "axis", -1);
     const int32_t order = ulna_onnx_integer(call, "p", 2);
     ulna_value *x = input(call, 0);
-    if (order == 2) {
+    /* The primitive's least length is a float, and a double may be far smaller. */
+    if (order == 2 && type_of(x) != ULNA_FLOAT64) {
         const ulna_attributes length = {.normalize = {ULNA_NORMALIZE_LENGTH, axis, axis, FLT_MIN}};
         return emit(call, ULNA_OP_NORMALIZE, &length, x);
     }
-    if (order != 1) {
+    if (order != 1 && order != 2) {
         return invalid(call, "attribute 'p' must be 1 or 2");
     }
-    ulna_value *sum =
-        reduce(call, ULNA_REDUCE_SUM, unary(call, ULNA_ABS, x), list(call, axis), true);
-    return divide(call, x, with_number(call, ULNA_MAXIMUM, sum, FLT_MIN));
+    ulna_value *terms = unary(call, order == 1 ? ULNA_ABS : ULNA_SQUARE, x);
+    ulna_value *norm = reduce(call, ULNA_REDUCE_SUM, terms, list(call, axis), true);
+    norm = order == 1 ? norm : unary(call, ULNA_SQRT, norm);
+    return divide(call, x,
+                  where(call, with_number(call, ULNA_EQUAL, norm, 0), number(call, 1, x), norm));
 }
 
 static ulna_value *lower_lrn(ulna_onnx_call *call) {

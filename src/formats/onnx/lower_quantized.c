@@ -24,8 +24,9 @@ static ulna_onnx_parameters linear_parameters(ulna_onnx_call *call, ulna_type us
 }
 
 static ulna_value *lower_quantize_linear(ulna_onnx_call *call) {
-    const ulna_onnx_parameters parameters =
+    ulna_onnx_parameters parameters =
         linear_parameters(call, ulna_onnx_named_type(call, "output_dtype", ULNA_UINT8));
+    parameters.precision = ulna_onnx_named_type(call, "precision", ULNA_FLOAT32);
     return ulna_onnx_quantize(call, input(call, 0), &parameters);
 }
 

@@ -46,16 +46,6 @@ static ulna_value *resize(ulna_onnx_call *call, ulna_value *x, target goal,
         call->builder, emit(call, ULNA_OP_RESIZE, &attributes, image, sizes, scales), 4);
 }
 
-static bool may_shrink(const ulna_value *scales) {
-    const size_t count = ulna_is_constant(scales) ? ulna_shape_count(&scales->tensor.shape) : 0;
-    size_t index = 0;
-    while (index < ulna_min_size(count, ULNA_MAX_RANK) &&
-           ulna_tensor_get(&scales->tensor, index) >= 1) {
-        index++;
-    }
-    return count == 0 || index < count;
-}
-
 static ulna_value *given_scales(ulna_onnx_call *call) {
     const ulna_onnx_attribute *listed = ulna_onnx_find(call, "scales");
     if (listed == nullptr || listed->reals.count > ULNA_MAX_RANK) {
@@ -75,7 +65,7 @@ static ulna_value *lower_upsample(ulna_onnx_call *call) {
     ulna_resize_attributes resizing = {interpolation_of(call, false), ULNA_ALIGN_ORIGIN,
                                        ULNA_ROUND_UP};
     if (resizing.interpolation == ULNA_INTERPOLATE_NEAREST && call->scope->opset == 10 &&
-        may_shrink(scales)) {
+        !ulna_onnx_is_at_least(scales, 1)) {
         x = resize(call, x, scale_by(call, x, with_number(call, ULNA_MINIMUM, scales, 1), 0),
                    resizing);
         scales = with_number(call, ULNA_MAXIMUM, scales, 1);

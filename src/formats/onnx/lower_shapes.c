@@ -40,11 +40,24 @@ static ulna_value *lower_repetition(ulna_onnx_call *call) {
     return emit(call, (ulna_op)call->variant, nullptr, input(call, 0), input(call, 1));
 }
 
+/* A backward slice that starts before the first element takes it, where in NumPy it is empty. */
+static ulna_value *clamp_starts(ulna_onnx_call *call, ulna_value *starts, ulna_value *axes) {
+    ulna_value *sizes = gather(call, shape_of(call, input(call, 0)), 0,
+                               axes != nullptr ? axes : places(call, starts, 0));
+    ulna_value *least = with_number(call, ULNA_MINIMUM, unary(call, ULNA_NEGATE, sizes), -1);
+    return binary(call, ULNA_MAXIMUM, starts, cast(call, least, type_of(starts)));
+}
+
 static ulna_value *lower_slice(ulna_onnx_call *call) {
     ulna_value *starts = ulna_onnx_argument(call, 1, "starts");
     ulna_value *ends = ulna_onnx_argument(call, 2, "ends");
     ulna_value *axes = ulna_onnx_argument(call, 3, "axes");
-    return emit(call, ULNA_OP_SLICE, nullptr, input(call, 0), starts, ends, axes, input(call, 4));
+    ulna_value *steps = input(call, 4);
+    if (starts != nullptr && steps != nullptr && !ulna_onnx_is_at_least(steps, 0) &&
+        !ulna_onnx_is_at_least(starts, -1)) {
+        starts = clamp_starts(call, starts, axes);
+    }
+    return emit(call, ULNA_OP_SLICE, nullptr, input(call, 0), starts, ends, axes, steps);
 }
 
 static ulna_value *lower_concat(ulna_onnx_call *call) {

@@ -58,6 +58,9 @@ int64_t ulna_onnx_known_size(const ulna_value *value, int32_t axis);
 /* Whether the value is a constant of one element. */
 bool ulna_onnx_known_number(const ulna_value *value, double *number);
 
+/* Whether the value is a constant with a number for some axes, none of which is below `least`. */
+bool ulna_onnx_is_at_least(const ulna_value *value, double least);
+
 /* The rank, for a lowering that cannot do without it. A failure, and 0, if it is unknown. */
 int32_t ulna_onnx_needed_rank(ulna_onnx_call *call, const ulna_value *value);
 

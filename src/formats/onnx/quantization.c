@@ -77,12 +77,17 @@ static ulna_value *spread_as(ulna_onnx_call *call, ulna_value *parameter, ulna_t
 ulna_value *ulna_onnx_quantize(ulna_onnx_call *call, ulna_value *x,
                                const ulna_onnx_parameters *parameters) {
     ulna_tensor encoding;
-    if (ulna_onnx_encoding(call, parameters, x, &encoding)) {
+    const ulna_type precision = parameters->precision;
+    if (precision == ULNA_FLOAT32 && ulna_onnx_encoding(call, parameters, x, &encoding)) {
         return ulna_onnx_plain(call, ulna_emit_convert(call->builder, x, &encoding));
     }
-    x = cast(call, x, ULNA_FLOAT32);
-    ulna_value *scale = spread_as(call, parameters->scale, ULNA_FLOAT32, x, parameters);
-    ulna_value *steps = unary(call, ULNA_ROUND, divide(call, x, scale));
+    /* Each of a narrower division's three numbers is rounded, by a cast that the rewrites keep. */
+    const ulna_type wide = precision == ULNA_FLOAT64 ? precision : ULNA_FLOAT32;
+    x = cast(call, cast(call, x, precision), wide);
+    ulna_value *scale =
+        spread_as(call, cast(call, parameters->scale, precision), wide, x, parameters);
+    ulna_value *quotient = cast(call, cast(call, divide(call, x, scale), precision), wide);
+    ulna_value *steps = cast(call, unary(call, ULNA_ROUND, quotient), ULNA_FLOAT32);
     if (parameters->zero_point != nullptr) {
         steps =
             add(call, steps, spread_as(call, parameters->zero_point, ULNA_FLOAT32, x, parameters));

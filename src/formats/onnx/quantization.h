@@ -14,6 +14,7 @@ typedef struct ulna_onnx_parameters {
     ulna_type type;         /* of the integers */
     int32_t axis;           /* along which there are several of each */
     int32_t block;          /* places of the axis that share them, where they have x's rank; or 0 */
+    ulna_type precision;    /* of the division by the scale */
 } ulna_onnx_parameters;
 
 /* Whether the parameters make an encoding for x. With a null x, only a single scale does. */

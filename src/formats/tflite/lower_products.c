@@ -131,8 +131,13 @@ static ulna_value *unshuffle(ulna_builder *builder, ulna_value *stored) {
 }
 
 static ulna_value *lower_fully_connected(ulna_tflite_operator *op) {
-    enum { ACTIVATION, IS_SHUFFLED, KEEP_RANK };
+    enum { ACTIVATION, IS_SHUFFLED, KEEP_RANK, QUANTIZATION_CONTRACT = 5 };
     enum { WORKSPACE = 1 };
+    /* The schema forbids running such a layer by the usual rules. */
+    if (ulna_tflite_list(op, QUANTIZATION_CONTRACT, 1).count > 0) {
+        return ulna_builder_fail(op->builder, ULNA_UNSUPPORTED,
+                                 "its quant_spec asks for a kind of quantisation that Ulna lacks");
+    }
     const bool is_shuffled = ulna_tflite_flag(op, IS_SHUFFLED);
     ulna_value *x = op->inputs[0];
     if (is_shuffled && op->output_count > WORKSPACE) {
