@@ -88,7 +88,7 @@ def test_an_invalid_node_is_named(nodes, message):
 
 def test_a_tensor_that_claims_more_than_it_holds_is_refused():
     model = giving_w()
-    model.graph.initializer.add(name="w", data_type=1, dims=[1 << 36], float_data=[1])
+    model.graph.initializer.add(name="w", data_type=1, dims=[1 << 30], float_data=[1])
     with pytest.raises(ulna.InvalidModelError, match="holds 4 bytes"):
         load(model)
 
