@@ -6,9 +6,19 @@ RGB picture, channels last. A file that is no picture gets a row with its error;
 """
 
 import argparse
+import atexit
 import io
+import os
+import secrets
+import shutil
+import site
+import tempfile
 from pathlib import Path
 from typing import Any
+
+if os.environ.get("RAY_ADDRESS", "") in ("", "local"):
+    # Despite its name, this holds a Ray on Linux to loopback too. It is read as Ray is imported.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 import numpy as np
 import ray
@@ -46,6 +56,28 @@ class Classifier:
         return {"path": row["path"], "label": label, "score": score, "error": error}
 
 
+def start_local_ray(workers: int | None) -> None:
+    """Starts a Ray that talks to no other machine.
+
+    Even with its statistics off, Ray asks the clouds' metadata services who hosts it, unless a
+    cluster's settings in the home folder say so. Its daemons get a home that has such settings.
+    """
+    real_home = str(Path.home())
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", PYTHONUSERBASE=site.getuserbase())
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())  # Else it is kept in the home.
+    os.environ["HOME"] = home = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, home)
+    Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    ray.init(
+        "local",
+        num_cpus=workers and workers + 1,  # Reading and writing need a place beside the actors.
+        resources={"TPU": 0},  # Ray would ask such a service about a TPU too.
+        include_dashboard=False,
+        runtime_env={"env_vars": {"HOME": real_home}},
+    )
+    os.environ["HOME"] = real_home
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
@@ -57,6 +89,8 @@ def main() -> None:
 
     # The model travels as bytes, so that no other node needs the file.
     setup = arguments.model.read_bytes(), arguments.labels.read_text("utf-8-sig").splitlines()
+    if os.environ.get("RAY_ADDRESS", "") in ("", "local"):
+        start_local_ray(arguments.workers)
     files = ray.data.read_binary_files(arguments.pictures, include_paths=True)
     pool = ray.data.ActorPoolStrategy(size=arguments.workers)
     answers = files.map(Classifier, fn_constructor_args=setup, compute=pool, num_cpus=1)

@@ -4,6 +4,7 @@ import ast
 import os
 import shutil
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet
@@ -82,7 +83,27 @@ def test_embed_ranks_by_meaning_and_not_by_shared_words():
     assert float(scores[1]) > 0.5 > 0.2 > float(scores[2])
 
 
-def test_a_batch_job_on_ray_classifies_every_file_and_survives_a_bad_one(shared, tmp_path):
+# For every Python process: notes each host that it would look up or reach, and stops it if that is
+# not this machine.
+WATCH_HOSTS = """
+import os, socket, sys
+def watch(event, details):
+    if event == "socket.getaddrinfo":
+        host = details[0]
+    elif event in ("socket.connect", "socket.sendto") and isinstance(details[1], tuple):
+        host = details[1][0]
+    else:
+        return
+    is_local = host in (None, "localhost", "127.0.0.1", "::1", socket.gethostname())
+    with open(os.path.join(os.path.dirname(__file__), "hosts"), "a") as hosts:
+        print("local" if is_local else host, file=hosts)
+    if not is_local:
+        raise PermissionError(host)
+sys.addaudithook(watch)
+"""
+
+
+def test_a_batch_job_on_ray_keeps_to_the_machine_and_survives_a_bad_file(shared, tmp_path):
     model, _, labels = classification(shared)
     pictures = tmp_path / "pictures"
     pictures.mkdir()
@@ -93,9 +114,16 @@ def test_a_batch_job_on_ray_classifies_every_file_and_survives_a_bad_one(shared,
         shutil.copyfile(shared / "inputs" / f"{name}.jpg", pictures / file)
     (pictures / "notes.txt").write_text("not a picture")
 
-    with tempfile.TemporaryDirectory() as home:
+    (tmp_path / "sitecustomize.py").write_text(WATCH_HOSTS)
+    with tempfile.TemporaryDirectory() as folder:
         words = [EXAMPLES / "classify_on_ray.py", model, labels, pictures, tmp_path / "out"]
-        run(*ray_python(home), *words, "--workers", 2, PYTHONPATH=os.environ["PYTHONPATH"])
+        modules = f"{tmp_path}:{os.environ['PYTHONPATH']}"
+        run(*ray_python(folder), *words, "--workers", 2, PYTHONPATH=modules)
+        # Ray logs this just after the point at which it would ask who hosts it.
+        log = Path(folder, "ray/session_latest/logs/dashboard.log").read_text()
+    assert "Usage reporting is disabled" in log
+    assert set((tmp_path / "hosts").read_text().split()) == {"local"}
+
     rows = pyarrow.parquet.read_table(tmp_path / "out").to_pylist()
     answers = [
         (os.path.basename(row["path"]), row["label"].split(",")[0], bool(row["error"]))

@@ -52,30 +52,16 @@ def classification(shared):
     return model, inputs / "macaw.jpg", inputs / "imagenet-labels-1001.txt"
 
 
-# Runs a script on a new Ray of this machine's, and stops that afterwards.
-ON_LOCAL_RAY = """
-import os, runpy, sys, ray
-ray.init("local", num_cpus=3, num_gpus=0, include_dashboard=False, object_store_memory=100 << 20,
-         _node_ip_address="127.0.0.1", _temp_dir=os.environ["HOME"])
-del sys.argv[0]
-try:
-    runpy.run_path(sys.argv[0], run_name="__main__")
-finally:
-    ray.shutdown()
-"""
+def ray_python(folder):
+    """The words that stand for `python` in running a script that starts a Ray.
 
-
-def ray_python(home):
-    """The words that stand for `python` in running a script on Ray, with nothing but loopback.
-
-    Even with its statistics off, Ray asks cloud metadata services who hosts it, unless a cluster's
-    settings say so. It is given such settings, and a network of its own as well. `home` is an empty
-    folder whose path is short enough for sockets.
+    It gets a network of its own, with nothing but loopback, so that a fault in the script can reach
+    nobody. `folder` is for Ray's files, and its path must be short enough for sockets.
     """
     isolate = ["unshare", "--net", "--map-root-user"]
     if subprocess.run([*isolate, "true"], check=False).returncode:
         do_without("leave to make a network namespace")
-    (Path(home) / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    settings = [f"HOME={home}", "RAY_USAGE_STATS_ENABLED=0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0"]
     start = ["sh", "-c", 'PATH=$PATH:/usr/sbin ip link set lo up && exec env "$@"', "sh"]
-    return [*isolate, *start, *settings, sys.executable, "-c", ON_LOCAL_RAY]
+    patience = ["RAY_agent_register_timeout_ms=600000", "RAY_worker_register_timeout_seconds=600"]
+    settings = ["--unset=RAY_ADDRESS", f"RAY_TMPDIR={folder}", *patience]
+    return [*isolate, *start, *settings, sys.executable]
