@@ -28,6 +28,8 @@ enum { PENDING_PRODUCTS = 4 };
 #define AT_LANE(lane, CASES, ...)                                                                  \
     switch (lane) { CASES(__VA_ARGS__) default : __builtin_unreachable(); }
 
+/* NOLINTBEGIN(bugprone-branch-clone): it takes any two instructions for the same */
+
 /* Only the first 16 registers, which are the kind "x", can give a multiply a lane of 16 bits. This
  * keeps the sums out of enough of those for a tile's inputs and two weights. */
 INLINE void make_room_for_lanes(ulna_type type, size_t rows) {
@@ -129,6 +131,8 @@ INLINE int16x8_t multiply_bytes(vint x, vint y, size_t half) {
     }
     return products;
 }
+
+/* NOLINTEND(bugprone-branch-clone) */
 
 INLINE vint add_products(vint sum, int16x8_t products) {
     __asm__ volatile("sadalp %0.4s, %1.8h" : "+w"(sum) : "w"(products));
