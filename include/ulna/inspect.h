@@ -43,6 +43,8 @@ typedef struct ulna_survey {
     const char *const *missing;
     size_t property_count; /* an ONNX file's metadata */
     const ulna_property *properties;
+    /* The main graph's own layers in Graphviz's language, with the unsupported operators in red. */
+    const char *dot;
 } ulna_survey;
 
 /* They fail only if the file is unreadable, damaged or foreign. The context may be NULL. */

@@ -39,8 +39,11 @@ static ulna_status survey_as(const model_format *format, const source *from, uln
         return ulna_fail_memory(error);
     }
     *surveyor = (ulna_surveyor){{.format = format->name, .file_size = from->size}, model};
-    ULNA_TRY(format->survey(surveyor, from->bytes, from->size, error));
-    if (surveyor->is_out_of_memory) {
+    ulna_outline_open(&surveyor->outline, model->region.allocator, from->size);
+    const ulna_status status = format->survey(surveyor, from->bytes, from->size, error);
+    surveyor->survey.dot = ulna_outline_close(&surveyor->outline, &model->region);
+    ULNA_TRY(status);
+    if (surveyor->is_out_of_memory || surveyor->survey.dot == nullptr) {
         return ulna_fail_memory(error);
     }
     *survey = &surveyor->survey;

@@ -6,6 +6,7 @@
 
 #include "base/names.h"
 #include "graph/model.h"
+#include "inspect/outline.h"
 
 /* It lives in the region of an empty model, which a reader may also use for its own work. What is
  * given to it is copied. */
@@ -14,6 +15,7 @@ typedef struct ulna_surveyor {
     ulna_model *model;
     ulna_names operator_places;
     ulna_names missing;
+    ulna_outline outline;
     bool is_out_of_memory;
 } ulna_surveyor;
 

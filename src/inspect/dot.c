@@ -97,13 +97,13 @@ static const char *colour_of(const char *backend) {
             return COLOURS[index][1];
         }
     }
-    return "#eeeeee";
+    return ULNA_PLAIN_COLOUR;
 }
 
 static void put_port(const ulna_drawing *drawing, const char *role, size_t index,
                      const char *name) {
-    ulna_stream_print(drawing->text, "[style=\"filled\" fillcolor=\"#fff6cc\" label=<<b>%s %zu</b>",
-                      role, index);
+    ulna_stream_print(drawing->text, "[style=\"filled\" fillcolor=\"%s\" label=<<b>%s %zu</b>",
+                      ULNA_PORT_COLOUR, role, index);
     put_remark(drawing->text, name, MOST_NAME_LINES);
     ulna_stream_print(drawing->text, ">]\n");
 }
@@ -122,14 +122,26 @@ static void put_edge_label(ulna_byte_stream *out, const ulna_value *value) {
     ulna_stream_print(out, "\"]\n");
 }
 
+void ulna_dot_heading(ulna_byte_stream *out) {
+    ulna_stream_print(
+        out, "digraph model {\ngraph [compound=true ranksep=0.25 fontname=\"sans-serif\"]\n"
+             "node [shape=box style=\"rounded,filled\" color=\"#707070\" "
+             "fontname=\"sans-serif\" fontsize=11]\n"
+             "edge [color=\"#707070\" arrowsize=0.7 fontname=\"sans-serif\" fontsize=9]\n");
+}
+
+void ulna_dot_box(ulna_byte_stream *out, const char *colour, const char *title, const char *name) {
+    ulna_stream_print(out, "[fillcolor=\"%s\" label=<<b>", colour);
+    put_text(out, title[0] == '\0' ? "?" : title, 1);
+    ulna_stream_print(out, "</b>");
+    put_remark(out, name, MOST_NAME_LINES);
+    ulna_stream_print(out, ">]\n");
+}
+
 void ulna_dot_begin(const ulna_drawing *drawing) {
     ulna_byte_stream *out = drawing->text;
     if (drawing->signature != nullptr) {
-        ulna_stream_print(
-            out, "digraph model {\ngraph [compound=true ranksep=0.25 fontname=\"sans-serif\"]\n"
-                 "node [shape=box style=\"rounded,filled\" color=\"#707070\" "
-                 "fontname=\"sans-serif\" fontsize=11]\n"
-                 "edge [color=\"#707070\" arrowsize=0.7 fontname=\"sans-serif\" fontsize=9]\n");
+        ulna_dot_heading(out);
     } else {
         ulna_stream_print(out, "subgraph cluster%zu {\nstyle=dashed\n", drawing->number);
     }

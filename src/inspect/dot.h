@@ -7,6 +7,13 @@
 #include "base/byte_stream.h"
 #include "graph/graph.h"
 
+#define ULNA_PORT_COLOUR "#fff6cc"
+#define ULNA_PLAIN_COLOUR "#eeeeee"
+
+/* The start of any drawing, and the attributes of a box whose number has just been written. */
+void ulna_dot_heading(ulna_byte_stream *out);
+void ulna_dot_box(ulna_byte_stream *out, const char *colour, const char *title, const char *name);
+
 /* A signature's own graph, which has the number 0, or else a body. */
 typedef struct ulna_drawing {
     ulna_byte_stream *text;

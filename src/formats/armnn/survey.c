@@ -35,6 +35,28 @@ static void survey_ports(ulna_surveyor *surveyor, ulna_armnn_file *file, ulna_di
     }
 }
 
+/* A layer stands for all of its outputs. */
+static void draw(ulna_outline *outline, ulna_armnn_file *file) {
+    for (size_t index = 0; index < file->node_count; index++) {
+        const ulna_armnn_node *node = &file->nodes[index];
+        const bool is_port = node->kind == ULNA_ARMNN_INPUT || node->kind == ULNA_ARMNN_OUTPUT;
+        const ulna_box_kind kind =
+            ulna_armnn_is_supported(node->kind) ? ULNA_BOX_LAYER : ULNA_BOX_MISSING;
+        ulna_outline_box(outline, is_port ? ULNA_BOX_PORT : kind,
+                         ulna_armnn_name_kind(node->kind).text, ulna_armnn_name(file, node));
+        bool has_room = ulna_outline_link_number(outline, ULNA_MAKES, index);
+        for (size_t input = 0; has_room && input < node->inputs.count; input++) {
+            const ulna_armnn_node *source = ulna_armnn_source_of(file, node, input).node;
+            has_room =
+                source != nullptr &&
+                ulna_outline_link_number(outline, ULNA_READS, (size_t)(source - file->nodes));
+        }
+        if (!has_room) {
+            return;
+        }
+    }
+}
+
 ulna_status ulna_armnn_survey(ulna_surveyor *surveyor, const void *bytes, size_t size,
                               ulna_error *error) {
     ulna_armnn_file file;
@@ -43,6 +65,7 @@ ulna_status ulna_armnn_survey(ulna_surveyor *surveyor, const void *bytes, size_t
         survey_layers(surveyor, &file);
         survey_ports(surveyor, &file, ULNA_INWARD);
         survey_ports(surveyor, &file, ULNA_OUTWARD);
+        draw(&surveyor->outline, &file);
         status = ulna_builder_status(file.builder, error);
     }
     return ulna_armnn_close(&file, status, error);

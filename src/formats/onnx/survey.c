@@ -54,6 +54,48 @@ static ulna_port port_of(const ulna_onnx_scope *scope, const ulna_onnx_input *de
     return port;
 }
 
+static void draw_links(ulna_outline *outline, ulna_link_kind kind, ulna_onnx_texts values) {
+    for (size_t index = 0; index < values.count; index++) {
+        if (values.items[index][0] != '\0') {
+            ulna_outline_link(outline, kind, values.items[index]);
+        }
+    }
+}
+
+/* A node also reads what its bodies take from outside. */
+static void draw_reads(ulna_outline *outline, const ulna_onnx_node *node) {
+    draw_links(outline, ULNA_READS, node->inputs);
+    for (size_t index = 0; index < node->attributes.count; index++) {
+        const ulna_onnx_graph *body = node->attributes.items[index].graph;
+        for (size_t place = 0; body != nullptr && place < body->node_count; place++) {
+            draw_reads(outline, &body->nodes[place]);
+        }
+    }
+}
+
+static void draw(ulna_outline *outline, const ulna_survey *survey, const ulna_onnx_graph *graph) {
+    for (size_t index = 0; index < survey->input_count; index++) {
+        ulna_outline_box(outline, ULNA_BOX_PORT, "input", survey->inputs[index].tensor.name);
+        ulna_outline_link(outline, ULNA_MAKES, survey->inputs[index].tensor.name);
+    }
+    for (size_t index = 0; index < graph->node_count; index++) {
+        const ulna_onnx_node *node = &graph->nodes[index];
+        const bool is_supported = node->function != nullptr || node->row != nullptr;
+        const bool is_nameless = node->name[0] == '\0' && node->outputs.count > 0;
+        if (strcmp(node->operator_name, "Constant") != 0) {
+            ulna_outline_box(outline, is_supported ? ULNA_BOX_LAYER : ULNA_BOX_MISSING,
+                             node->operator_name,
+                             is_nameless ? node->outputs.items[0] : node->name);
+            draw_reads(outline, node);
+            draw_links(outline, ULNA_MAKES, node->outputs);
+        }
+    }
+    for (size_t index = 0; index < graph->outputs.count; index++) {
+        ulna_outline_box(outline, ULNA_BOX_PORT, "output", graph->outputs.items[index]);
+        ulna_outline_link(outline, ULNA_READS, graph->outputs.items[index]);
+    }
+}
+
 ulna_status ulna_onnx_survey_file(ulna_onnx_scope *scope, const ulna_onnx_file *file,
                                   ulna_error *error) {
     ulna_surveyor *surveyor = scope->importer->surveyor;
@@ -76,6 +118,9 @@ ulna_status ulna_onnx_survey_file(ulna_onnx_scope *scope, const ulna_onnx_file *
     for (size_t index = 0; index + 1 < file->metadata.count; index += 2) {
         const char **pair = &file->metadata.items[index];
         ulna_survey_property(surveyor, (ulna_property){pair[0], pair[1]});
+    }
+    if (!surveyor->is_out_of_memory) {
+        draw(&surveyor->outline, &surveyor->survey, graph);
     }
     /* The builder's other failures are the reasons why the model cannot run. */
     return ulna_builder_status(scope->builder, nullptr) == ULNA_OUT_OF_MEMORY

@@ -7,7 +7,8 @@
 
 /* The schema's field numbers that more than one part reads. */
 enum { SUBGRAPH_TENSORS, SUBGRAPH_INPUTS, SUBGRAPH_OUTPUTS, SUBGRAPH_OPERATORS, SUBGRAPH_NAME };
-enum { OPERATOR_CODE_INDEX };
+enum { OPERATOR_CODE_INDEX, OPERATOR_INPUTS, OPERATOR_OUTPUTS };
+enum { TENSOR_NAME = 3 };
 
 /* What opening a table and reading a field or two counts for, in the model's allowance. */
 enum { WORK_FOR_EACH_GLANCE = 32 };

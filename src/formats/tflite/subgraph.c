@@ -4,8 +4,6 @@
 #include "formats/tflite/importer.h"
 
 enum {
-    OPERATOR_INPUTS = 1,
-    OPERATOR_OUTPUTS = 2,
     OPERATOR_OPTIONS = 4,
     OPERATOR_CUSTOM_OPTIONS = 5,
     OPERATOR_INTERMEDIATES = 8,
