@@ -48,7 +48,8 @@ static void define(scope *self, ulna_value *value) {
 static ulna_value **look_up(const scope *self, ulna_protobuf message, uint32_t field,
                             size_t *count) {
     const ulna_native_numbers numbers =
-        ulna_native_list(self->reader, message, field, ULNA_WIRE_VARINT);
+        is_sound(self) ? ulna_native_list(self->reader, message, field, ULNA_WIRE_VARINT)
+                       : (ulna_native_numbers){};
     ulna_value **values = ulna_native_array(self->reader, numbers.count, sizeof(ulna_value *));
     for (size_t index = 0; is_sound(self) && index < numbers.count; index++) {
         if (ulna_native_require(self->reader, numbers.items[index] < self->value_count)) {
@@ -101,11 +102,22 @@ static void read_node(scope *self, ulna_protobuf message) {
     }
 }
 
+static size_t count_nodes(ulna_protobuf graph) {
+    size_t count = 0;
+    for (ulna_protobuf_field field; ulna_protobuf_next(&graph, &field);) {
+        count += field.number == GRAPH_NODE;
+    }
+    return count;
+}
+
 /* Adds all but the outputs. Only a signature's own graph has states. */
 static void read_graph(scope *self, ulna_protobuf message, size_t state_count) {
     ulna_native_reader *reader = self->reader;
-    ulna_native_check_fields(reader, message, GRAPH_END);
     define(self, nullptr);
+    if (!ulna_builder_may_hold(self->builder, count_nodes(message))) {
+        return;
+    }
+    ulna_native_check_fields(reader, message, GRAPH_END);
     const ulna_native_messages inputs = ulna_native_children(reader, message, GRAPH_INPUT);
     for (size_t index = 0; is_sound(self) && index < inputs.count; index++) {
         const ulna_tensor input = read_tensor(self, inputs.items[index], false);
@@ -121,7 +133,6 @@ static void read_graph(scope *self, ulna_protobuf message, size_t state_count) {
                is_sound(self) ? ulna_add_borrowed_constant(self->builder, &constant) : nullptr);
     }
     const ulna_native_messages nodes = ulna_native_children(reader, message, GRAPH_NODE);
-    ulna_builder_may_hold(self->builder, nodes.count);
     for (size_t index = 0; is_sound(self) && index < nodes.count; index++) {
         read_node(self, nodes.items[index]);
     }
