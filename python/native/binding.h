@@ -74,12 +74,15 @@ typedef struct ulna_py_source {
 /* A converter for "O&", from a pair of a bytes object and whether that is a path. */
 int ulna_py_read_source(PyObject *pair, void *source);
 
+/* The same, from a tuple of the fields of ulna_limits. */
+int ulna_py_read_limits(PyObject *fields, void *limits);
+
 /* It needs no GIL. */
 ulna_status ulna_py_load(ulna_context *context, const ulna_py_source *source, ulna_model **model,
                          ulna_error *error);
 
 PyObject *ulna_py_convert(PyObject *module, PyObject *arguments);
-PyObject *ulna_py_survey(PyObject *module, PyObject *source);
+PyObject *ulna_py_survey(PyObject *module, PyObject *arguments);
 
 /* ---- plan.c ---- */
 
@@ -109,6 +112,7 @@ int ulna_py_read_precision(PyObject *name, void *precision);
 
 PyObject *ulna_py_create_plan(PyObject *module, PyObject *arguments);
 PyObject *ulna_py_describe_plan(PyObject *module, PyObject *capsule);
+PyObject *ulna_py_account(PyObject *module, PyObject *capsule);
 
 /* ---- reports.c ---- */
 

@@ -15,11 +15,26 @@ int ulna_py_read_source(PyObject *pair, void *source) {
     return !is_path || PyArg_Parse(bytes, "y", &result->path);
 }
 
+int ulna_py_read_limits(PyObject *fields, void *limits) {
+    ulna_limits *result = limits;
+    return PyArg_Parse(fields, "(nnnnnn)", &result->memory, &result->tensor_size, &result->nodes,
+                       &result->nesting, &result->expansion, &result->folding);
+}
+
 ulna_status ulna_py_load(ulna_context *context, const ulna_py_source *source, ulna_model **model,
                          ulna_error *error) {
     return source->path != nullptr
                ? ulna_model_load(context, source->path, model, error)
                : ulna_model_load_bytes(context, source->bytes, source->size, model, error);
+}
+
+/* One with no threads of its own, since it runs nothing. */
+static ulna_context *create_context(const ulna_limits *limits) {
+    const ulna_context_options options = {.size = sizeof options, .threads = 1, .limits = *limits};
+    ulna_context *context = nullptr;
+    ulna_error error;
+    return ulna_py_check(ulna_context_create(&options, &context, &error), &error) ? context
+                                                                                  : nullptr;
 }
 
 /* ---- Converting ---- */
@@ -34,21 +49,28 @@ static bool write_to_stream(void *stream, const void *bytes, size_t size) {
 
 PyObject *ulna_py_convert(PyObject *Py_UNUSED(module), PyObject *arguments) {
     ulna_py_source source;
+    ulna_limits limits;
     PyObject *target = nullptr;
     const char *path = nullptr;
-    if (!PyArg_ParseTuple(arguments, "O&O", ulna_py_read_source, &source, &target) ||
+    if (!PyArg_ParseTuple(arguments, "O&O&O", ulna_py_read_source, &source, ulna_py_read_limits,
+                          &limits, &target) ||
         (PyBytes_Check(target) && !PyArg_Parse(target, "y", &path))) {
+        return nullptr;
+    }
+    ulna_context *context = create_context(&limits);
+    if (context == nullptr) {
         return nullptr;
     }
     ulna_error error;
     ulna_model *model = nullptr;
     PyThreadState *thread = PyEval_SaveThread();
-    ulna_status status = ulna_py_load(nullptr, &source, &model, &error);
+    ulna_status status = ulna_py_load(context, &source, &model, &error);
     if (status == ULNA_OK) {
         status = path != nullptr ? ulna_model_save(model, path, &error)
                                  : ulna_model_write(model, write_to_stream, target, &error);
     }
     ulna_model_free(model);
+    ulna_context_free(context);
     PyEval_RestoreThread(thread);
     return ulna_py_check(status, &error) ? Py_NewRef(Py_None) : nullptr;
 }
@@ -76,27 +98,35 @@ static PyObject *describe_property(const void *item) {
     return Py_BuildValue("NN", ulna_py_text(property->key), ulna_py_text(property->value));
 }
 
-PyObject *ulna_py_survey(PyObject *Py_UNUSED(module), PyObject *source) {
+static PyObject *describe_survey(const ulna_survey *survey) {
+    return Py_BuildValue(
+        "sNNNNN", survey->format, ULNA_PY_LIST(survey->inputs, survey->input_count, describe_port),
+        ULNA_PY_LIST(survey->outputs, survey->output_count, describe_port),
+        ULNA_PY_LIST(survey->operators, survey->operator_count, describe_operator),
+        ULNA_PY_LIST(survey->missing, survey->missing_count, describe_text),
+        ULNA_PY_LIST(survey->properties, survey->property_count, describe_property));
+}
+
+PyObject *ulna_py_survey(PyObject *Py_UNUSED(module), PyObject *arguments) {
     ulna_py_source from;
-    if (!ulna_py_read_source(source, &from)) {
+    ulna_limits limits;
+    if (!PyArg_ParseTuple(arguments, "O&O&", ulna_py_read_source, &from, ulna_py_read_limits,
+                          &limits)) {
+        return nullptr;
+    }
+    ulna_context *context = create_context(&limits);
+    if (context == nullptr) {
         return nullptr;
     }
     ulna_error error;
     ulna_survey *survey = nullptr;
     PyThreadState *thread = PyEval_SaveThread();
     const ulna_status status =
-        from.path != nullptr ? ulna_survey_file(nullptr, from.path, &survey, &error)
-                             : ulna_survey_bytes(nullptr, from.bytes, from.size, &survey, &error);
+        from.path != nullptr ? ulna_survey_file(context, from.path, &survey, &error)
+                             : ulna_survey_bytes(context, from.bytes, from.size, &survey, &error);
     PyEval_RestoreThread(thread);
-    if (!ulna_py_check(status, &error)) {
-        return nullptr;
-    }
-    PyObject *result = Py_BuildValue(
-        "sNNNNN", survey->format, ULNA_PY_LIST(survey->inputs, survey->input_count, describe_port),
-        ULNA_PY_LIST(survey->outputs, survey->output_count, describe_port),
-        ULNA_PY_LIST(survey->operators, survey->operator_count, describe_operator),
-        ULNA_PY_LIST(survey->missing, survey->missing_count, describe_text),
-        ULNA_PY_LIST(survey->properties, survey->property_count, describe_property));
+    PyObject *result = ulna_py_check(status, &error) ? describe_survey(survey) : nullptr;
     ulna_survey_free(survey);
+    ulna_context_free(context);
     return result;
 }

@@ -31,6 +31,8 @@ static const char *exception_name(ulna_status status) {
         return "DeviceError";
     case ULNA_CANCELLED:
         return "CancelledError";
+    case ULNA_TIMED_OUT:
+        return "TimedOutError";
     default:
         return "Error";
     }
@@ -105,10 +107,11 @@ static PyMethodDef functions[] = {
     {"rewrite_names", rewrite_names, METH_NOARGS, "The names that `disabled_rewrites` accepts."},
     {"create_plan", ulna_py_create_plan, METH_VARARGS, nullptr},
     {"describe_plan", ulna_py_describe_plan, METH_O, nullptr},
+    {"account", ulna_py_account, METH_O, nullptr},
     {"create_session", ulna_py_create_session, METH_O, nullptr},
     {"run", (PyCFunction)(void (*)(void))ulna_py_run, METH_FASTCALL, nullptr},
     {"reset", ulna_py_reset, METH_O, nullptr},
-    {"survey", ulna_py_survey, METH_O, nullptr},
+    {"survey", ulna_py_survey, METH_VARARGS, nullptr},
     {"convert", ulna_py_convert, METH_VARARGS, nullptr},
     {"report", ulna_py_report, METH_VARARGS, nullptr},
     {"compare", ulna_py_compare, METH_VARARGS, nullptr},

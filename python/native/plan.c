@@ -148,11 +148,9 @@ static ulna_tensor *read_input_shapes(PyObject *pairs) {
     return tensors;
 }
 
-static ulna_status load(ulna_py_plan *plan, const ulna_py_source *source, size_t threads,
-                        ulna_error *error) {
-    const ulna_context_options options = {
-        .size = sizeof options, .threads = threads, .log = keep_warning, .log_user = plan};
-    ulna_status status = ulna_context_create(&options, &plan->context, error);
+static ulna_status load(ulna_py_plan *plan, const ulna_py_source *source,
+                        const ulna_context_options *options, ulna_error *error) {
+    ulna_status status = ulna_context_create(options, &plan->context, error);
     if (status == ULNA_OK) {
         status = ulna_py_load(plan->context, source, &plan->model, error);
     }
@@ -171,9 +169,10 @@ static bool follow_recipe(ulna_py_plan *plan) {
     *options = (ulna_plan_options){.size = sizeof *options, .device_options = device};
     *device = (ulna_device_options){.size = sizeof *device, .user = plan};
     ulna_py_source source;
-    Py_ssize_t threads = 0;
+    ulna_context_options context = {.size = sizeof context, .log = keep_warning, .log_user = plan};
     PyObject *pairs = nullptr;
-    if (!PyArg_ParseTuple(plan->recipe, "O&nzO&zO!zzzO&O", ulna_py_read_source, &source, &threads,
+    if (!PyArg_ParseTuple(plan->recipe, "O&O&nzO&zO!zzzO&O", ulna_py_read_source, &source,
+                          ulna_py_read_limits, &context.limits, &context.threads,
                           &options->backends, ulna_py_read_precision, &options->precision,
                           &options->disabled_rewrites, &PyTuple_Type, &pairs, &device->device,
                           &device->cache_folder, &device->features, read_tuning, &device->tuning,
@@ -188,7 +187,7 @@ static bool follow_recipe(ulna_py_plan *plan) {
     }
     ulna_error error;
     PyThreadState *thread = PyEval_SaveThread();
-    const ulna_status status = load(plan, &source, (size_t)threads, &error);
+    const ulna_status status = load(plan, &source, &context, &error);
     PyEval_RestoreThread(thread);
     return ulna_py_conclude(plan, status, &error);
 }
@@ -253,4 +252,16 @@ PyObject *ulna_py_describe_plan(PyObject *Py_UNUSED(module), PyObject *capsule) 
                          device == nullptr ? Py_NewRef(Py_None)
                                            : ulna_py_describe_device(ulna_device_describe(device)),
                          signatures);
+}
+
+PyObject *ulna_py_account(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const ulna_py_plan *plan = ulna_py_plan_of(capsule);
+    if (plan == nullptr) {
+        return nullptr;
+    }
+    const ulna_limits *limits = ulna_context_limits(plan->context);
+    return Py_BuildValue("{sksksksksksk}k", "memory", limits->memory, "tensor_size",
+                         limits->tensor_size, "nodes", limits->nodes, "nesting", limits->nesting,
+                         "expansion", limits->expansion, "folding", limits->folding,
+                         ulna_context_memory(plan->context));
 }

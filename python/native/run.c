@@ -10,6 +10,7 @@ enum {
     OBSERVER,
     WANTS_DATA,
     RUN_OPTIONS,
+    TIMEOUT,
     TARGETS,
     DEVICE_BUFFERS,
     ARGUMENT_COUNT
@@ -176,7 +177,9 @@ static PyObject *run(ulna_py_plan *plan, const ulna_py_worker *worker, size_t si
                      PyObject *inputs, PyObject *const *extras) {
     const ulna_signature *signature = ulna_plan_signature(plan->plan, signature_index);
     ulna_py_watcher watcher = {Py_None, false, Py_None};
+    uint64_t timeout = 0;
     if (extras != nullptr) {
+        timeout = PyLong_AsUnsignedLongLongMask(extras[TIMEOUT]);
         watcher =
             (ulna_py_watcher){extras[OBSERVER], extras[WANTS_DATA] == Py_True, extras[RUN_OPTIONS]};
     }
@@ -186,7 +189,8 @@ static PyObject *run(ulna_py_plan *plan, const ulna_py_worker *worker, size_t si
                                 .on_layer =
                                     watcher.observer != Py_None ? ulna_py_observe_layer : nullptr,
                                 .should_stop = ulna_py_should_stop,
-                                .user = &watcher};
+                                .user = &watcher,
+                                .timeout_nanoseconds = timeout};
     PyObject *outputs = PyList_New((Py_ssize_t)signature->output_count);
     if (outputs != nullptr &&
         !(ulna_py_bind_inputs(signature, inputs, worker->inputs) &&

@@ -16,10 +16,12 @@ from ulna._errors import (
     InvalidModelError,
     OutOfMemoryError,
     SystemCallError,
+    TimedOutError,
     UnsupportedError,
 )
 from ulna._files import Port, Survey, convert, survey
 from ulna._layers import Layer
+from ulna._limits import Limits
 from ulna._native import rewrite_names
 from ulna._onnxruntime import (
     ExecutionMode,
@@ -54,6 +56,7 @@ __all__ = [
     "InvalidArgumentError",
     "InvalidModelError",
     "Layer",
+    "Limits",
     "ModelMetadata",
     "Node",
     "OutOfMemoryError",
@@ -66,6 +69,7 @@ __all__ = [
     "SystemCallError",
     "Tensor",
     "TensorInfo",
+    "TimedOutError",
     "UnsupportedError",
     "convert",
     "delegate_path",

@@ -21,7 +21,7 @@ class UnsupportedError(Error, NotImplementedError):
 
 
 class OutOfMemoryError(Error, MemoryError):
-    """An allocation failed."""
+    """An allocation failed, or would have passed the limit on memory."""
 
 
 class SystemCallError(Error, OSError):
@@ -34,6 +34,10 @@ class DeviceError(Error, RuntimeError):
 
 class CancelledError(Error):
     """The run's options had `terminate` set."""
+
+
+class TimedOutError(Error, TimeoutError):
+    """The run passed its deadline."""
 
 
 class FallbackWarning(RuntimeWarning):

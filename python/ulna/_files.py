@@ -5,10 +5,10 @@ from __future__ import annotations
 import hashlib
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from ulna import _native
+from ulna._limits import Limits, native_limits
 from ulna._tensors import Quantization
 
 Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -16,7 +16,8 @@ Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 def source_of(model: Model) -> _native.Source:
     if isinstance(model, str | os.PathLike):
-        return os.fsencode(Path(model).absolute()), True
+        name = os.fsencode(model)
+        return name if os.path.isabs(name) else os.path.join(os.getcwdb(), name), True
     return model if type(model) is bytes else bytes(memoryview(model)), False
 
 
@@ -67,20 +68,22 @@ def _ports(described: list[tuple[_native.Description, str]]) -> list[Port]:
     ]
 
 
-def survey_source(source: _native.Source) -> Survey:
-    kind, inputs, outputs, operators, missing, metadata = _native.survey(source)
+def survey_source(source: _native.Source, limits: _native.Limits) -> Survey:
+    kind, inputs, outputs, operators, missing, metadata = _native.survey(source, limits)
     return Survey(kind, _ports(inputs), _ports(outputs), dict(operators), missing, dict(metadata))
 
 
-def survey(model: Model) -> Survey:
+def survey(model: Model, *, limits: Limits | None = None) -> Survey:
     """Describes a model, from a path or from bytes, whether or not Ulna can run it."""
-    return survey_source(source_of(model))
+    return survey_source(source_of(model), native_limits(limits))
 
 
-def convert(model: Model, target: str | os.PathLike[str] | BinaryIO) -> None:
+def convert(
+    model: Model, target: str | os.PathLike[str] | BinaryIO, *, limits: Limits | None = None
+) -> None:
     """Writes a model as a .ulna file: to a path, atomically, or to a buffered binary stream.
 
     A path may already hold a .ulna file, but no other kind.
     """
     place = os.fsencode(target) if isinstance(target, str | os.PathLike) else target
-    _native.convert(source_of(model), place)
+    _native.convert(source_of(model), native_limits(limits), place)

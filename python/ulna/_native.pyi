@@ -10,6 +10,8 @@ Buffer = NewType("Buffer", object)
 
 # A path or a file's contents, and whether it is a path.
 Source: TypeAlias = tuple[bytes, bool]
+# The fields of ulna_limits.
+Limits: TypeAlias = tuple[int, ...]
 # Scales, zero points and axis.
 Encoding: TypeAlias = tuple[NDArray[np.float32], NDArray[np.int32], int]
 # Name, shape, type and encoding.
@@ -32,11 +34,11 @@ Comparer: TypeAlias = Callable[[Verdict, Description, Figures | None, Figures | 
 
 def version() -> str: ...
 def rewrite_names() -> list[str]: ...
-def convert(source: Source, target: bytes | BinaryIO, /) -> None: ...
+def convert(source: Source, limits: Limits, target: bytes | BinaryIO, /) -> None: ...
 
 # The format, the inputs and outputs with their types' names, operators, what is missing, metadata.
 def survey(
-    source: Source, /
+    source: Source, limits: Limits, /
 ) -> tuple[
     str,
     list[tuple[Description, str]],
@@ -47,6 +49,7 @@ def survey(
 ]: ...
 def create_plan(
     source: Source,
+    limits: Limits,
     threads: int,
     backends: str | None,
     precision: str,
@@ -64,6 +67,9 @@ def create_plan(
 def describe_plan(
     plan: Plan, /
 ) -> tuple[int, str, DeviceFacts | None, list[tuple[str, Ports, Ports]]]: ...
+
+# Its limits with the defaults filled in, and the bytes that it and its sessions hold.
+def account(plan: Plan, /) -> tuple[dict[str, int], int]: ...
 def report(plan: Plan, signature: int, is_rewritten: bool, /) -> Report: ...
 def compare(
     plan: Plan,
@@ -87,6 +93,7 @@ def run(
     observer: Observer | None = ...,
     wants_data: bool = ...,
     run_options: object = ...,
+    timeout_nanoseconds: int = ...,
     targets: tuple[NDArray[Any] | None, ...] = ...,
     buffers: tuple[Buffer | None, ...] = ...,
     /,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import weakref
@@ -16,6 +17,7 @@ from ulna._devices import Device, DeviceArray, buffer_of, on_host
 from ulna._errors import CancelledError, DeviceError, InvalidArgumentError, InvalidModelError
 from ulna._files import Model, digest_of, source_of, stamp_of, survey_source
 from ulna._layers import Layer, observer_for
+from ulna._limits import Limits, native_limits
 from ulna._onnxruntime import (
     GraphOptimizationLevel,
     ModelMetadata,
@@ -34,6 +36,7 @@ class _Recipe(NamedTuple):
     """The arguments of `_native.create_plan`: all that another process needs to make the plan."""
 
     source: _native.Source
+    limits: _native.Limits
     threads: int
     backends: str | None
     precision: str
@@ -57,6 +60,13 @@ def _joined(names: str | Iterable[str] | None) -> str | None:
     return names if names is None or isinstance(names, str) else ",".join(names)
 
 
+def _nanoseconds(timeout: float | None) -> int:
+    """0 stands for any time."""
+    if timeout is not None and not timeout > 0:
+        raise InvalidArgumentError(f"a timeout is above zero, and {timeout} is not")
+    return 0 if timeout is None else math.ceil(min(float(timeout) * 1e9, 2.0**63))
+
+
 class InferenceSession:
     """A model, from a path or from bytes, planned and ready to run.
 
@@ -74,6 +84,7 @@ class InferenceSession:
         disabled_rewrites: names from `rewrite_names()`, or "all".
         input_shapes: shapes by input name, in place of the model's own. A dimension given as None
             may change from run to run.
+        limits: on memory, and on what the model may ask for.
         device: for "opencl": a place in `devices()`, a kind such as "gpu", or part of a name.
         cache_folder: where its compiled programs and tuning are kept; "" for nowhere.
         device_features: changes to what is chosen for the device.
@@ -93,26 +104,29 @@ class InferenceSession:
         precision: str = "fp32",
         disabled_rewrites: str | Iterable[str] | None = None,
         input_shapes: Mapping[str, Iterable[int | None]] | None = None,
+        limits: Limits | None = None,
         device: int | str | None = None,
         cache_folder: str | os.PathLike[str] | None = None,
         device_features: str | Iterable[str] | None = None,
         tuning: str = "none",
         on_progress: Callable[[int, int], object] | None = None,
     ) -> None:
-        options = SessionOptions() if sess_options is None else sess_options
-        if not isinstance(options, SessionOptions):
-            raise InvalidArgumentError(
-                f"sess_options must be a ulna.SessionOptions, not {type(options).__name__}"
-            )
-        warn_of_unmet_wishes(options, providers)
-        threads = options.intra_op_num_threads if threads is None else threads
-        if threads < 0:
+        if sess_options is not None or providers is not None:
+            options = SessionOptions() if sess_options is None else sess_options
+            if not isinstance(options, SessionOptions):
+                raise InvalidArgumentError(
+                    f"sess_options must be a ulna.SessionOptions, not {type(options).__name__}"
+                )
+            warn_of_unmet_wishes(options, providers)
+            threads = options.intra_op_num_threads if threads is None else threads
+            if options.graph_optimization_level is GraphOptimizationLevel.ORT_DISABLE_ALL:
+                disabled_rewrites = "all"
+        if threads is not None and threads < 0:
             raise InvalidArgumentError(f"{threads} threads were asked for")
-        if options.graph_optimization_level is GraphOptimizationLevel.ORT_DISABLE_ALL:
-            disabled_rewrites = "all"
         recipe = _Recipe(
             source_of(path_or_bytes),
-            threads,
+            native_limits(limits),
+            threads or 0,
             _joined(backends),
             precision,
             _joined(disabled_rewrites),
@@ -139,6 +153,16 @@ class InferenceSession:
         """What `opencl` runs on, if the session uses that."""
         return self._device
 
+    @property
+    def limits(self) -> Limits:
+        """With the defaults filled in."""
+        return Limits(**_native.account(self._plan)[0])
+
+    @property
+    def memory(self) -> int:
+        """The bytes that now count towards the limit on memory."""
+        return _native.account(self._current_plan())[1]
+
     def get_providers(self) -> list[str]:
         return get_available_providers()
 
@@ -153,7 +177,7 @@ class InferenceSession:
     def get_modelmeta(self) -> ModelMetadata:
         """An ONNX file's metadata, which is read from the file again."""
         self._check_file()
-        return ModelMetadata(survey_source(self._recipe.source).metadata)
+        return ModelMetadata(survey_source(self._recipe.source, self._recipe.limits).metadata)
 
     def get_inputs(self, signature: str | None = None) -> list[TensorInfo]:
         return list(self._signatures[signature].inputs.tensors)
@@ -180,6 +204,7 @@ class InferenceSession:
         signature: str | None = None,
         out: Feed | None = None,
         on_layer: Callable[[Layer], object] | None = None,
+        timeout: float | None = None,
     ) -> list[NDArray[Any]]:
         """Runs once, and returns the outputs named, or all in the file's order.
 
@@ -189,21 +214,25 @@ class InferenceSession:
             out: arrays to write outputs into and return, by name or in the order of the result.
                 The other outputs are new arrays.
             on_layer: called after each layer. An exception from it ends the run, and is raised.
+            timeout: seconds after which the run ends with TimedOutError, at its next layer.
         """
         chosen = self._signatures[signature]
-        find = chosen.outputs.positions
         if isinstance(output_names, str):
             raise InvalidArgumentError(f"output names are given as a list: [{output_names!r}]")
-        positions = None if output_names is None else [find[name] for name in output_names]
+        positions = (
+            None
+            if output_names is None
+            else [chosen.outputs.positions[name] for name in output_names]
+        )
         outputs = None
-        if on_layer is None and out is None and run_options is None:
+        if on_layer is None and out is None and run_options is None and timeout is None:
             # The usual call goes straight to C: for a tiny model each frame here counts.
             session = self._session or self._reopen()
             outputs = _native.run(session, chosen.index, chosen.inputs.names, input_feed)
         if outputs is None:
             observer = None if on_layer is None else observer_for(on_layer)
             targets = chosen.targets(out, positions)
-            outputs = self._run(chosen, input_feed, targets, observer, True, run_options)
+            outputs = self._run(chosen, input_feed, targets, observer, True, run_options, timeout)
         return [outputs[position] for position in positions] if positions else outputs
 
     def profile(self, input_feed: Feed, *, signature: str | None = None) -> list[Layer]:
@@ -267,6 +296,7 @@ class InferenceSession:
         observer: _native.Observer | None,
         wants_data: bool = False,
         run_options: RunOptions | None = None,
+        timeout: float | None = None,
     ) -> list[NDArray[Any]]:
         if run_options is not None and run_options.terminate:
             raise CancelledError("the run's options have `terminate` set")
@@ -281,6 +311,7 @@ class InferenceSession:
             observer,
             wants_data,
             run_options,
+            _nanoseconds(timeout),
             places,
             tuple(map(buffer_of, values + targets)),
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -28,36 +29,51 @@ def quoted(names: Iterable[object]) -> str:
 class Index(dict[Any, Value]):
     """A dict whose missing key is the caller's mistake."""
 
-    def __init__(self, role: str, entries: Mapping[Any, Value], choices: Iterable[str]) -> None:
+    def __init__(self, role: str, entries: Mapping[Any, Value], choices: Sequence[str]) -> None:
         super().__init__(entries)
         self.role = role
-        self.choices = quoted(choices)
+        self.choices = choices
 
     def __missing__(self, name: object) -> Value:
-        raise InvalidArgumentError(f"the model has no {self.role} {name!r}; it has {self.choices}")
+        raise InvalidArgumentError(
+            f"the model has no {self.role} {name!r}; it has {quoted(self.choices)}"
+        )
 
 
 class Ports:
     """A signature's inputs or outputs, found by their tensors' names or the signature's keys."""
 
     def __init__(self, role: str, ports: _native.Ports) -> None:
-        self.tensors: list[TensorInfo] = []
-        by_name: dict[str, int] = {}
-        for position, (_, (name, shape, dtype, encoding)) in enumerate(ports):
-            while name in by_name:  # A file need not name its tensors apart.
+        self._role = role
+        self._ports = ports
+        self._by_name: dict[str, int] = {}
+        for position, (_, description) in enumerate(ports):
+            name = description[0]
+            while name in self._by_name:  # A file need not name its tensors apart.
                 name += f"#{position}"
-            by_name[name] = position
-            self.tensors.append(TensorInfo(name, shape, dtype, Quantization.of(encoding)))
-        self.names = tuple(by_name)
-        self.keys = [key for key, _ in ports]
+            self._by_name[name] = position
+        self.names = tuple(self._by_name)
+
+    @cached_property
+    def tensors(self) -> list[TensorInfo]:
+        return [
+            TensorInfo(name, shape, dtype, Quantization.of(encoding))
+            for name, (_, (_, shape, dtype, encoding)) in zip(self.names, self._ports, strict=True)
+        ]
+
+    @property
+    def keys(self) -> list[str]:
+        return [key for key, _ in self._ports]
+
+    @cached_property
+    def positions(self) -> Index[int]:
         by_key = {key: position for position, key in enumerate(self.keys)}
-        self.positions = Index(role, by_key | by_name, self.names)
+        return Index(self._role, by_key | self._by_name, self.names)
 
     def by_position(self, values: Mapping[str, Any]) -> dict[int, Any]:
         given = {self.positions[name]: value for name, value in values.items()}
         if len(given) != len(values):
-            role = self.positions.role
-            raise InvalidArgumentError(f"one {role} is given twice among {quoted(values)}")
+            raise InvalidArgumentError(f"one {self._role} is given twice among {quoted(values)}")
         return given
 
 
