@@ -5,6 +5,7 @@ outputs = session.run(None, {session.get_inputs()[0].name: image})
 """
 
 from ulna import _native
+from ulna._binding import IOBinding, OrtValue
 from ulna._delegate import delegate_path
 from ulna._devices import Device, DeviceArray, devices
 from ulna._errors import (
@@ -37,6 +38,7 @@ from ulna._reports import Deviation, Difference, Node, Report
 from ulna._session import InferenceSession
 from ulna._signatures import Feed
 from ulna._tensors import Quantization, Tensor, TensorInfo
+from ulna._trace import write_trace
 
 __version__ = _native.version()
 
@@ -52,6 +54,7 @@ __all__ = [
     "FallbackWarning",
     "Feed",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InvalidArgumentError",
     "InvalidModelError",
@@ -59,6 +62,7 @@ __all__ = [
     "Limits",
     "ModelMetadata",
     "Node",
+    "OrtValue",
     "OutOfMemoryError",
     "Port",
     "Quantization",
@@ -79,4 +83,5 @@ __all__ = [
     "rewrite_names",
     "set_default_logger_severity",
     "survey",
+    "write_trace",
 ]

@@ -94,8 +94,6 @@ def warn_of_unmet_wishes(options: SessionOptions, providers: Providers | None) -
         for name in names
         if name != CPU_PROVIDER
     ]
-    if options.enable_profiling:
-        messages.append("enable_profiling writes no file; call the session's profile()")
     if options.optimized_model_filepath:
         messages.append("optimized_model_filepath writes no file; see ulna.convert()")
     issue_warnings(messages)

@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ulna import _native
+from ulna._binding import IOBinding, OrtValue
 from ulna._devices import Device, DeviceArray, buffer_of, on_host
 from ulna._errors import CancelledError, DeviceError, InvalidArgumentError, InvalidModelError
 from ulna._files import Model, digest_of, source_of, stamp_of, survey_source
@@ -30,6 +33,7 @@ from ulna._onnxruntime import (
 from ulna._reports import Difference, Report, comparer_for
 from ulna._signatures import Feed, Signature, check_apart, index_signatures
 from ulna._tensors import TensorInfo
+from ulna._trace import Trace
 
 
 class _Recipe(NamedTuple):
@@ -92,6 +96,8 @@ class InferenceSession:
         on_progress: called as (done, total) while it does.
     """
 
+    _trace: Trace | None = None
+
     def __init__(
         self,
         path_or_bytes: Model,
@@ -138,6 +144,11 @@ class InferenceSession:
             on_progress,
         )
         self._load(recipe)
+        if options.enable_profiling:
+            self._trace = Trace()
+            moment = time.strftime("%Y-%m-%d_%H-%M-%S")
+            name = f"{options.profile_file_prefix or 'ulna_profile'}_{moment}_{uuid4().hex[:6]}"
+            self._save_trace = weakref.finalize(self, self._trace.save, f"{name}.json")
 
     @property
     def threads(self) -> int:
@@ -225,6 +236,9 @@ class InferenceSession:
             else [chosen.outputs.positions[name] for name in output_names]
         )
         outputs = None
+        wants_data = on_layer is not None
+        if self._trace is not None:
+            on_layer = self._trace.recording(on_layer)
         if on_layer is None and out is None and run_options is None and timeout is None:
             # The usual call goes straight to C: for a tiny model each frame here counts.
             session = self._session or self._reopen()
@@ -232,8 +246,31 @@ class InferenceSession:
         if outputs is None:
             observer = None if on_layer is None else observer_for(on_layer)
             targets = chosen.targets(out, positions)
-            outputs = self._run(chosen, input_feed, targets, observer, True, run_options, timeout)
+            outputs = self._run(
+                chosen, input_feed, targets, observer, wants_data, run_options, timeout
+            )
         return [outputs[position] for position in positions] if positions else outputs
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        iobinding._run(self, run_options)
+
+    def end_profiling(self) -> str:
+        """Writes the trace that `enable_profiling` began, and gives its path, or else ""."""
+        trace, self._trace = self._trace, None
+        return "" if trace is None else self._save_trace() or ""
 
     def profile(self, input_feed: Feed, *, signature: str | None = None) -> list[Layer]:
         """Runs once, and returns the layers without their data, whose copying upsets the caches."""

@@ -82,10 +82,10 @@ def test_the_options_that_have_a_meaning_take_effect():
 
 def test_what_ulna_will_not_do_is_warned_of():
     options = ulna.SessionOptions()
-    options.enable_profiling, options.optimized_model_filepath = True, "optimised.onnx"
+    options.optimized_model_filepath = "optimised.onnx"
     with pytest.warns(ulna.FallbackWarning) as caught:
         ulna.InferenceSession(arithmetic(), options, ["CUDAExecutionProvider"])
-    words = ["CUDAExecutionProvider", "enable_profiling", "optimized_model_filepath"]
+    words = ["CUDAExecutionProvider", "optimized_model_filepath"]
     assert all(word in str(each.message) for word, each in zip(words, caught, strict=True))
     assert {each.filename for each in caught} == {__file__}
 
