@@ -47,7 +47,6 @@ ulna_status ulna_context_create(const ulna_context_options *options, ulna_contex
                                            &block, &allocator, error));
     ulna_context *made = block;
     *made = (ulna_context){.allocator = allocator,
-                           .limits = *ulna_limits_of(&allocator),
                            .threads = chosen.threads,
                            .instruction_set = instruction_set,
                            .log = chosen.log,
@@ -76,7 +75,7 @@ size_t ulna_context_threads(const ulna_context *context) {
 }
 
 const ulna_limits *ulna_context_limits(const ulna_context *context) {
-    return &context->limits;
+    return ulna_settled_limits(&context->allocator);
 }
 
 size_t ulna_context_memory(const ulna_context *context) {
