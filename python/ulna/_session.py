@@ -144,7 +144,7 @@ class InferenceSession:
             on_progress,
         )
         self._load(recipe)
-        if options.enable_profiling:
+        if sess_options is not None and sess_options.enable_profiling:
             self._trace = Trace()
             moment = time.strftime("%Y-%m-%d_%H-%M-%S")
             name = f"{options.profile_file_prefix or 'ulna_profile'}_{moment}_{uuid4().hex[:6]}"
