@@ -130,7 +130,6 @@ ulna_status ulna_limited_allocator_create(const ulna_allocator *source, const ul
     }
     *books = (account){*source, complete(limits), PTHREAD_MUTEX_INITIALIZER,
                        given_or(limits->memory, SURE_MEMORY)};
-    settle(books);
     *limited = (ulna_allocator){allocate_within_limit, release_to_source, books};
     *first = ulna_allocate(limited, size);
     if (*first != nullptr) {
