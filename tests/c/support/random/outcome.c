@@ -78,9 +78,18 @@ void run_one_way(const judge *self, const way *chosen, outcome *result) {
     ulna_plan *plan = nullptr;
     ulna_session *session = nullptr;
     ulna_error error;
-    if (chosen->plan == nullptr) {
-        require(self, ulna_plan_create(model, &chosen->options, &plan, &error), &error);
+    const ulna_status status = chosen->plan != nullptr
+                                   ? ULNA_OK
+                                   : ulna_plan_create(model, &chosen->options, &plan, &error);
+    /* Its rewrites have found that every run would fail. */
+    if (status == ULNA_INVALID_MODEL) {
+        error.status = ULNA_INVALID_ARGUMENT;
+        for (size_t run = 0; run < MOST_GRAPH_RUNS; run++) {
+            result->errors[run] = error;
+        }
+        return;
     }
+    require(self, status, &error);
     require(self, ulna_session_create(plan != nullptr ? plan : chosen->plan, &session, &error),
             &error);
     for (size_t run = 0; run < self->graph->run_count; run++) {
