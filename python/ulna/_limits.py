@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
-from numbers import Integral
+
+import numpy as np
 
 from ulna._errors import InvalidArgumentError
 
@@ -32,7 +33,7 @@ class Limits:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value is not None and not (isinstance(value, Integral) and value > 0):
+            if value is not None and not (isinstance(value, int | np.integer) and value > 0):
                 raise InvalidArgumentError(
                     f"the limit on {name} is a whole number above zero, or None; {value!r} is not"
                 )
