@@ -10,8 +10,7 @@
 | output | each line must be among those that the block before printed, numbers and `...` aside |
 | text | a diagram or a format; it must hold no command |
 
-Any other block fails, an indented one too. A block that cannot be run here has the line
-`<!-- not run: why -->` above it. It is then checked as far as it can be, and reported as skipped.
+Any other block fails, an indented one too.
 """
 
 import ast
@@ -80,17 +79,14 @@ class Block:
     line: int
     language: str
     code: str
-    excuse: str | None
 
 
 def blocks_in(page):
-    lines = ["", *page.splitlines()]
     blocks = []
     for token in MarkdownIt().parse(page):
         is_raw = token.type == "html_block" and "<pre" in token.content
         if token.type in ("fence", "code_block") or is_raw:
-            excuse = re.fullmatch(r"\s*<!-- not run: (.+) -->", lines[token.map[0]])
-            blocks.append(Block(token.map[0] + 1, token.info, token.content, excuse and excuse[1]))
+            blocks.append(Block(token.map[0] + 1, token.info, token.content))
     return blocks
 
 
@@ -102,8 +98,8 @@ def pattern_for(line):
 class Reader:
     """Follows one page, in a folder of its own."""
 
-    def __init__(self, folder, environment, make_targets):
-        self.folder, self.environment, self.make_targets = folder, environment, make_targets
+    def __init__(self, folder, environment):
+        self.folder, self.environment = folder, environment
         self.printed = None
         self.interpreter = None
 
@@ -113,7 +109,7 @@ class Reader:
 
     def take(self, block):
         """Raises BlockError unless the block holds."""
-        method = getattr(self, f"{'check' if block.excuse else 'run'}_{block.language}", None)
+        method = getattr(self, f"run_{block.language}", None)
         if method is None:
             raise BlockError(f"nothing here runs a block whose language is {block.language!r}")
         before, self.printed = self.printed, None
@@ -138,12 +134,6 @@ class Reader:
 
     run_sh = shell
 
-    def check_sh(self, code):
-        self.shell(f"set -n\n{code}")
-        for words in re.findall(r"^\s*make((?: +[a-z][\w-]*(?=\s))*)", code, re.MULTILINE):
-            if unknown := set(words.split()) - self.make_targets:
-                raise BlockError(f"there is no make target {unknown}")
-
     def run_python(self, code):
         self.interpreter = self.interpreter or subprocess.Popen(
             [sys.executable, "-c", INTERPRETER],
@@ -159,18 +149,9 @@ class Reader:
             raise BlockError(failure)
         return printed
 
-    def check_python(self, code):
-        try:
-            ast.parse(code)
-        except SyntaxError as error:
-            raise BlockError(error) from error
-
-    def check_c(self, code):
+    def run_c(self, code):
         (self.folder / "main.c").write_text(code if " main(" in code else FRAGMENT % code)
         self.shell("cc -Wall -Werror -Iinclude main.c build/lib/libulna.a -lm -o main")
-
-    def run_c(self, code):
-        self.check_c(code)
         return self.shell("./main")
 
     def run_cmake(self, code):
@@ -190,7 +171,7 @@ class Reader:
 
     def run_output(self, code, printed):
         if printed is None:
-            raise BlockError("no block that was run comes just before this output")
+            raise BlockError("no block that prints comes just before this output")
         lines = iter(NUMBER.sub("0", printed).splitlines())
         for wanted in code.splitlines():
             if wanted.strip(" .") and not any(re.fullmatch(pattern_for(wanted), x) for x in lines):
@@ -199,6 +180,3 @@ class Reader:
     def run_text(self, code):
         if command := COMMAND.search(code):
             raise BlockError(f"{command[0]!r} starts a command, which belongs in an sh block")
-
-    def check_output(self, code, printed):
-        """What a block that was not run prints cannot be known."""

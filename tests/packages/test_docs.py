@@ -13,7 +13,7 @@ import onnx
 import pytest
 
 from code_blocks import BlockError, Reader, blocks_in
-from users import BUILD, ROOT, environment, ray_python, run
+from users import BUILD, ROOT, environment, ray_python, run, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PAGES += [path for path in ROOT.glob("*.md") if path not in PAGES]
@@ -41,6 +41,17 @@ for target in {made}; do
     case " $* " in *" $target "*=* | *=*" $target "*) ;; *) old="$old --old-file=$target" ;; esac
 done
 exec {make} $old compile=@: "$@"
+"""
+
+# The pages' board is a folder, whose programs run under emulation. These know no other host.
+SCP = """#!/bin/bash -e
+[ "${{@: -1}}" = board: ]
+cp "${{@:1:$#-1}}" {board}
+"""
+SSH = """#!/bin/bash -e
+[ "$1" = board ]
+cd {board}
+exec qemu-aarch64 -cpu cortex-a53 "${{@:2}}"
 """
 
 
@@ -87,6 +98,9 @@ def reader(tmp_path, make_rules, shared, prefix):
     programs.mkdir()
     made = " ".join(made_by("test", make_rules) - {"|"})
     write_script(programs / "make", MAKE.format(made=made, make=shutil.which("make")))
+    (board := tmp_path / "board").mkdir()
+    for name, script in {"scp": SCP, "ssh": SSH}.items():
+        write_script(programs / name, script.format(board=shlex.quote(str(board))))
     with tempfile.TemporaryDirectory() as home:
         write_script(
             programs / "python",
@@ -103,7 +117,7 @@ def reader(tmp_path, make_rules, shared, prefix):
             ULNA_CACHE_FOLDER=tmp_path / "cache",
             ORT_DISABLE_TELEMETRY=1,
         )
-        with closing(Reader(folder, settings, set(make_rules))) as opened:
+        with closing(Reader(folder, settings)) as opened:
             yield opened
 
 
@@ -124,16 +138,6 @@ def test_a_pages_blocks_hold(path, reader):
     follow(path.read_text(), reader)
 
 
-EXCUSED = [(path, block) for path in PAGES for block in blocks_in(path.read_text()) if block.excuse]
-
-
-def test_blocks_that_are_not_run_are_reported(subtests):
-    for path, block in EXCUSED:
-        with subtests.test():
-            pytest.skip(f"{name_of(path)}:{block.line} is checked but not run: {block.excuse}")
-    assert len(EXCUSED) < sum(len(blocks_in(path.read_text())) for path in PAGES) / 2
-
-
 @pytest.mark.parametrize("path", PAGES, ids=name_of)
 def test_a_pages_links_lead_somewhere(path):
     targets = re.findall(r"\]\((?!\w+:|#)([^)#\s]+)", path.read_text())
@@ -146,6 +150,13 @@ def test_the_make_targets_in_a_pages_prose_exist(path, make_rules):
     assert set(" ".join(commands).split()) - set(make_rules) == set()
 
 
+def test_the_long_benchmarks_are_given_options_that_exist():
+    pages = "".join(path.read_text() for path in PAGES)
+    commands = " ".join(re.findall(r'`make bench [^`]*BENCH_OPTIONS="([^"]*)"', pages))
+    known = run_python("-m", "bench", "--help", cwd=ROOT)
+    assert set() < set(re.findall(r"--[\w-]+", commands)) <= set(re.findall(r"--[\w-]+", known))
+
+
 FAULTY = {
     "Indented:\n\n    true\n": "nothing here runs",
     "```\ntrue\n```": "nothing here runs",
@@ -154,8 +165,6 @@ FAULTY = {
     "```sh\nmake nothing\n```": "No rule to make target",
     "```sh\nmake bench MODELS=nowhere\n```": "holds no .tflite or .onnx file",
     "```sh\nmake demo demo=jump\n```": "is not a command",
-    "<!-- not run: slow -->\n```sh\nmake nothing\n```": "no make target",
-    "<!-- not run: slow -->\n```sh\nif then\n```": "syntax error",
     "```python\nx = 0\n```\n```python\n1 / x\n```": "ZeroDivisionError",
     "```c\nulna_session_run(session, &input, 2, NULL, &error);\n```": "exit status 1",
     "```sh\necho 1 cat\n```\n```output\n2 dog\n```": "is missing",
