@@ -44,7 +44,8 @@ void ulna_stream_print(ulna_byte_stream *stream, const char *format, ...) {
 const char *ulna_stream_take_text(ulna_byte_stream *stream, ulna_region *region) {
     const char *data = reserve(stream, 0);
     const char *text = data == nullptr ? nullptr : ulna_region_text(region, data, stream->size);
-    stream->size = 0;
+    ulna_stream_clear(stream);
+    stream->has_failed = text == nullptr;
     return text;
 }
 
