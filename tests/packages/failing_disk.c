@@ -20,10 +20,10 @@ static long number_in(const char *variable) {
 static bool is_watched(int descriptor) {
     const char *folder = getenv("FAILING_FOLDER");
     char link[PATH_MAX];
-    char path[PATH_MAX] = {};
+    char target[PATH_MAX] = {};
     (void)snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
-    return folder != nullptr && readlink(link, path, sizeof path - 1) > 0 &&
-           strncmp(path, folder, strlen(folder)) == 0;
+    return folder != nullptr && readlink(link, target, sizeof target - 1) > 0 &&
+           strncmp(target, folder, strlen(folder)) == 0;
 }
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
