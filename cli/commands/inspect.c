@@ -36,6 +36,14 @@ static bool draw_original(const inspection *self, GError **error) {
             ulna_cli_save_drawing(graph->dot, self->original_path, error));
 }
 
+/* A model that does not load has no graph but its file's. */
+static bool draw_survey(const inspection *self, const ulna_survey *survey, GError **error) {
+    if (self->original_path || self->rewritten_path)
+        ulna_cli_say("Drawing the file's own layers, with the missing operators in red");
+    return ulna_cli_save_drawing(survey->dot, self->original_path, error) &&
+           ulna_cli_save_drawing(survey->dot, self->rewritten_path, error);
+}
+
 /* One run shows what no reckoning could: the packed weights, the fusions and each kernel's scratch.
  * The session is then freed, to see how much was its own. */
 static bool measure_memory(const inspection *self, size_t file_size, GError **error) {
@@ -137,12 +145,13 @@ static bool describe(const inspection *self, GError **error) {
     else
         ulna_cli_report_declared_ports(survey, self->report);
     ulna_cli_report_operators(survey, self->report);
-    if (model->model && !draw_original(self, error))
+    if (!(model->model ? draw_original(self, error) : draw_survey(self, survey, error)))
         return false;
-    bool lacks_drawing = self->rewritten_path || (self->original_path && !model->model);
     if (!is_planned)
         return ulna_cli_fail(error, "%s%s", refusal->message,
-                             lacks_drawing ? "\nso the graph was not drawn" : "");
+                             self->rewritten_path && model->model
+                                 ? "\nso the graph after rewriting was not drawn"
+                                 : "");
     return describe_plan(self, survey->file_size, error);
 }
 

@@ -1,6 +1,7 @@
 """ulna inspect, and the surveys and reports behind it."""
 
 import csv
+import html
 import os
 import re
 from xml.etree import ElementTree
@@ -8,7 +9,9 @@ from xml.etree import ElementTree
 import onnx
 import pytest
 
+from armnn_writer import Network
 from cli_driver import DEMO_MODEL, echo_model, report_of, save, ulna, written
+from native_files import converted, pack, unpack
 from onnx_writer import noise, write
 from small_models import (
     AWKWARD_NAMES,
@@ -150,6 +153,56 @@ def test_the_graph_is_drawn_before_and_after_rewriting(tmp_path):
     assert texts_in(before).count("TRANSPOSE") == 3  # the weights' is folded away
     assert texts_in(after).count("TRANSPOSE") == 2
     assert {"first", "second", "image", "\xa0of Conv\xa0on cpu"} <= set(texts_in(after))
+
+
+def outline_of(model, folder, option="--original-graph"):
+    """The edges between the boxes' titles, and the titles of those in red."""
+    ulna("inspect", model, option, folder / "g.svg", status=1)
+    ulna("inspect", model, option, folder / "g.dot", status=1)
+    dot = (folder / "g.dot").read_text()
+    boxes = re.findall(r'^(b\d+) \[fillcolor="(#\w+)" label=<<b>(.*?)</b>', dot, re.MULTILINE)
+    titles = {box: html.unescape(title) for box, _, title in boxes}
+    assert set(titles.values()) <= set(texts_in(folder / "g.svg"))
+    edges = re.findall(r"^(b\d+) -> (b\d+)$", dot, re.MULTILINE)
+    red = [titles[box] for box, colour, _ in boxes if colour == "#ffb3b3"]
+    return [f"{titles[source]} > {titles[target]}" for source, target in edges], red
+
+
+@pytest.mark.parametrize("option", ["--original-graph", "--graph"])
+def test_an_onnx_model_that_does_not_load_is_drawn_in_its_own_terms(tmp_path, option):
+    text = """g (float[2] x, bool c) => (float[2] y) {
+        a = local.Strange (x, weights)
+        y = If (c) <then_branch = t () => (float[2] b) { b = Neg (a) },
+                    else_branch = e () => (float[2] d) { d = Abs (weights) }>
+    }"""
+    model = written(tmp_path, write(text, weights=noise(2)).SerializeToString())
+    edges = ["input > Strange", "input > If", "Strange > If", "If > output"]
+    assert outline_of(model, tmp_path, option) == (edges, ["Strange"])
+
+
+def test_a_tflite_model_is_too(tmp_path):
+    model = Model()
+    x = model.main.input([1.0, 2.0])
+    model.main.add("ADD", [model.main.add("<b>&", [x, None, [1]], FLOAT32, b""), x])
+    strange = "custom '<b>&'"
+    edges = [f"input > {strange}", f"{strange} > ADD", "input > ADD", "ADD > output"]
+    assert outline_of(save(model, tmp_path), tmp_path) == (edges, [strange])
+
+
+def test_an_armnn_model_is_too(tmp_path):
+    network = Network()
+    given = network.input(FLOAT32, noise(2))
+    network.output(*network.layer("StandIn", [given], [FLOAT32], {"numInputs": 1, "numOutputs": 1}))
+    edges = ["Input > StandIn", "StandIn > Output"]
+    assert outline_of(written(tmp_path, network.pack()), tmp_path) == (edges, ["StandIn"])
+
+
+def test_a_ulna_file_from_a_later_release_is_too(tmp_path):
+    text = "g (float[2] x) => (float[2] y) { a = Add (x, w)  y = Sin (a) }"
+    model, blobs = unpack(converted(write(text, w=noise(2)).SerializeToString()))
+    model.signature[0].graph.node[1].primitive = "WAVELET"
+    edges = ["input > BINARY", "BINARY > WAVELET", "WAVELET > output"]
+    assert outline_of(written(tmp_path, pack(model, blobs)), tmp_path) == (edges, ["WAVELET"])
 
 
 def test_a_loops_body_is_drawn_in_a_frame(tmp_path):
