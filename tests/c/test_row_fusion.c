@@ -28,7 +28,7 @@ static ulna_value *add_layer(cpu_trial *trial, ulna_value *x) {
     ulna_builder *builder = trial->builder;
     const int64_t channels = x->tensor.shape.dims[3];
     const int32_t stride = (int32_t)RANDOM_CHOICE(trial, 1, 1, 1, 2);
-    switch (random_integer(trial, 0, 7)) {
+    switch (random_integer(trial, 0, 8)) {
     case 0:
         return convolve(trial, x, ULNA_OP_CONVOLUTION, RANDOM_CHOICE(trial, 8, 16, 32), false, 3,
                         stride);
@@ -53,6 +53,9 @@ static ulna_value *add_layer(cpu_trial *trial, ulna_value *x) {
             builder, 3,
             ULNA_VALUES(x,
                         ulna_emit_unary(builder, (ulna_unary_attributes){ULNA_ABS}, x, nullptr)));
+    case 6: /* wide enough for the depthwise kernel that slides */
+        return convolve(trial, convolve(trial, x, ULNA_OP_CONVOLUTION, 64, false, 1, 1),
+                        ULNA_OP_CONVOLUTION, 64, true, 3, stride);
     default: {
         ulna_value *branch =
             convolve(trial, x, ULNA_OP_CONVOLUTION, channels, one_in(trial, 2), 3, 1);

@@ -46,7 +46,8 @@ typedef struct ulna_reader {
 void ulna_reader_start(ulna_reader *reader, const ulna_kernels *kernels,
                        const ulna_broadcast *broadcast, const ulna_frame *frame, ulna_type type);
 
-/* Up to a block of values, valid until the next call. */
+/* Up to a block of values, or any number from a dense tensor of the reader's own type, valid until
+ * the next call. */
 const void *ulna_reader_get(ulna_reader *reader, size_t first, size_t count);
 
 #endif

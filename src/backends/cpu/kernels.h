@@ -115,7 +115,9 @@ typedef struct ulna_staging {
 
 typedef void (*ulna_staging_kernel)(const ulna_staging *staging);
 
-/* A step holds `depth` inputs and as many weights: one float32, or two floats of 16 bits. */
+/* A step holds `depth` inputs and as many weights: one float32, or two numbers of 16 bits. If those
+ * are integers, so are the sums, which only an epilogue with no bias, residual, slope or bound
+ * leaves whole. */
 typedef struct ulna_float_product_kernels {
     ulna_panel_shape panels;
     size_t depth;

@@ -130,10 +130,12 @@ static void spread_band(const resize_plan *plan, const ulna_frame *frame, size_t
 }
 
 /* Long pixels of floats are quicker the other way round: each row is blended at the source's width
- * and then widened, so that the source and the target both stream without a break. */
+ * and then widened, so that the source and the target both stream without a break. The order
+ * changes the rounding, so the choice is the same for every width of vector. */
 static bool blends_rows(const resize_plan *plan) {
     const ulna_resize_pass *before = plan->before;
-    return before != nullptr && before->weights != nullptr && before->spreading.starts == nullptr &&
+    return before != nullptr && before->weights != nullptr &&
+           2 * before->inner * sizeof(float) > ULNA_MAX_VECTOR_BYTES &&
            before->output >= before->input && plan->source.tensor.type == ULNA_FLOAT32 &&
            plan->target.tensor.type == ULNA_FLOAT32;
 }

@@ -318,6 +318,7 @@ static void gather_panel(const ulna_part *part, const ulna_tile *tile, size_t do
 
 static void compute_winograd(const ulna_part *part, const ulna_tile *tile) {
     static const float ZEROS[ULNA_MOST_PANEL_CHANNELS];
+    /* It does no arithmetic, so integer sums pass through it too. */
     static const ulna_float_epilogue PLAIN = {ZEROS, nullptr, -INFINITY, INFINITY};
     static const uint32_t ONLY_SEGMENT = 0;
     const winograd_plan *plan = part->details;
