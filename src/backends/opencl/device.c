@@ -118,14 +118,9 @@ static ulna_status prepare(ulna_device *device, ulna_error *error) {
         return ulna_fail_memory(error);
     }
     ULNA_TRY(connect(device, error));
-    ulna_error cause;
-    if (device->has[ULNA_CL_TENSOR_CORES] &&
-        ulna_cl_check_tensor_cores(device, &cause) != ULNA_OK) {
+    /* Other kinds of product are checked when a model first needs them. */
+    if (device->has[ULNA_CL_TENSOR_CORES] && !ulna_cl_passes_check(device, ULNA_CL_HALVES)) {
         device->has[ULNA_CL_TENSOR_CORES] = false;
-        ulna_log(device->context, ULNA_LOG_WARNING,
-                 "opencl falls back to its portable kernels, since the check of the tensor cores "
-                 "failed: %s",
-                 cause.message);
     }
     ulna_log(device->context, ULNA_LOG_INFO, "opencl runs on the %s '%.200s'", device->info->kind,
              device->info->name);

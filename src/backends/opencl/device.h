@@ -15,6 +15,15 @@ typedef enum ulna_cl_feature {
     ULNA_CL_FEATURE_COUNT
 } ulna_cl_feature;
 
+/* As kernels/fragments.cl names them. */
+typedef enum ulna_cl_core {
+    ULNA_CL_SINGLES,
+    ULNA_CL_TENSOR_FLOATS,
+    ULNA_CL_HALVES,
+    ULNA_CL_SIGNED_BYTES,
+    ULNA_CL_UNSIGNED_BYTES,
+} ulna_cl_core;
+
 struct ulna_device {
     const ulna_context *context;
     ulna_cl_survey *survey;
@@ -34,6 +43,8 @@ struct ulna_device {
     const char *cache_folder;    /* null: none */
     uint64_t identity;           /* a hash of the device, its driver and the build options */
     atomic_bool has_pruned;
+    atomic_uint sound_cores; /* a bit for each that has passed its check, or failed it */
+    atomic_uint faulty_cores;
     pthread_mutex_t lock; /* over the rest */
     struct ulna_cl_program *programs;
 };
@@ -48,8 +59,11 @@ struct ulna_device_buffer {
     void *mapped;
 };
 
-/* Runs a small product on them (check.c). */
-ulna_status ulna_cl_check_tensor_cores(ulna_device *device, ulna_error *error);
+/* What a core's tiles hold (check.c). */
+ulna_type ulna_cl_core_type(ulna_cl_core core);
+
+/* Whether the tensor cores get a small product right. It is run once, and warns if they do not. */
+bool ulna_cl_passes_check(ulna_device *device, ulna_cl_core core);
 
 /* Device memory that starts as a copy of `contents`, unless that is null. */
 ulna_status ulna_cl_allocate(const ulna_device *device, size_t size, const void *contents,

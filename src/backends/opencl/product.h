@@ -105,15 +105,6 @@ void ulna_cl_emit_direct(ulna_cl_compiler *compiler, const ulna_cl_product *prod
 
 /* ---- tiling.c ---- */
 
-/* As kernels/fragments.cl names them. */
-typedef enum ulna_cl_core {
-    ULNA_CL_SINGLES,
-    ULNA_CL_TENSOR_FLOATS,
-    ULNA_CL_HALVES,
-    ULNA_CL_SIGNED_BYTES,
-    ULNA_CL_UNSIGNED_BYTES,
-} ulna_cl_core;
-
 typedef struct ulna_cl_tiling {
     const ulna_cl_product *product;
     ulna_cl_core core;

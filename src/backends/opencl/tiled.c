@@ -4,8 +4,6 @@
 
 enum { LANE_COLUMNS = 8, LEAST_COLUMNS = 8, FILTER_SIZE = 3, MOST_EXPANDED_DEPTH = 256 };
 
-static const ulna_type TYPES[] = {ULNA_FLOAT32, ULNA_FLOAT32, ULNA_FLOAT16, ULNA_INT8, ULNA_INT8};
-
 static bool choose_core(const ulna_cl_compiler *compiler, const ulna_cl_product *product,
                         ulna_cl_core *core) {
     const ulna_node *node = product->node;
@@ -59,7 +57,7 @@ static const ulna_node *find_depthwise(const ulna_cl_compiler *compiler,
 
 static void define_depthwise(ulna_cl_compiler *compiler, const ulna_cl_tiling *tiling,
                              const ulna_node *between, const ulna_node *node) {
-    const ulna_tensor middle = {.type = TYPES[tiling->core]};
+    const ulna_tensor middle = {.type = ulna_cl_core_type(tiling->core)};
     ulna_value *first = tiling->product->node->outputs[0];
     ulna_cl_chain chain = ulna_cl_chain_begin(compiler, "between", "RESULT", &first->tensor, first);
     if (between != nullptr) {
@@ -96,7 +94,7 @@ static bool define_weights(ulna_cl_compiler *compiler, const ulna_cl_tiling *til
     const int64_t elements = ULNA_CL_CHUNK_SIZE / tiling->element_size;
     const int64_t depth = product->taps * product->depth;
     const int64_t padded = (int64_t)ulna_round_up((size_t)depth, (size_t)elements);
-    const ulna_cl_layout layout = {TYPES[tiling->core],
+    const ulna_cl_layout layout = {ulna_cl_core_type(tiling->core),
                                    {product->columns * padded, padded, 1},
                                    weights->tensor.type == ULNA_UINT8 ? -INT8_MIN : 0};
     ulna_cl_read_weights(compiler, product, ulna_is_constant(weights) ? &layout : nullptr);
@@ -114,11 +112,16 @@ bool ulna_cl_emit_tiled(ulna_cl_compiler *compiler, const ulna_cl_product *produ
         product->columns < LEAST_COLUMNS || !choose_core(compiler, product, &tiling.core)) {
         return false;
     }
+    if (compiler->device->has[ULNA_CL_TENSOR_CORES] && tiling.core != ULNA_CL_SINGLES &&
+        !ulna_cl_passes_check(compiler->partition->session->plan->device, tiling.core)) {
+        return false;
+    }
     const bool is_integer = product->kind == ULNA_PRODUCT_INTEGER;
-    tiling.element_size = (int64_t)ulna_type_size(TYPES[tiling.core]);
+    tiling.element_size = (int64_t)ulna_type_size(ulna_cl_core_type(tiling.core));
     const bool gathers_input =
         !ulna_cl_reads_vectors(product, ULNA_CL_CHUNK_SIZE / tiling.element_size) ||
-        (!is_integer && product->input_rows.operand.encoding.type != TYPES[tiling.core]);
+        (!is_integer &&
+         product->input_rows.operand.encoding.type != ulna_cl_core_type(tiling.core));
     const ulna_node *between = nullptr;
     const ulna_node *depthwise = find_depthwise(compiler, product, &between);
     const bool is_half = tiling.core == ULNA_CL_HALVES;
