@@ -360,3 +360,21 @@ def test_work_that_one_work_item_would_do_alone_falls_back(kind, inputs, words):
     source = model([node(kind, inputs)], feed, axis=np.array(0), places=feed["x"][::-1])
     with pytest.warns(ulna.FallbackWarning, match=words):
         assert_agrees(on_device(source), source, feed)
+
+
+def test_float32_products_are_as_precise_on_any_kernel():
+    """Sums of one sign show a bias, such as that of tensor cores, which round towards zero."""
+    feed, weights = {"x": np.abs(noise(70, 4096))}, np.abs(noise(4096, 64))
+    source = model([node("MatMul", "x w")], feed, w=weights)
+    (y,) = on_device(source, device_features="local-memory").run(None, feed)
+    agreement.assert_agrees(y, (feed["x"].astype("f8") @ weights).astype("f4"), relative=2e-6)
+
+
+def test_a_product_keeps_infinities_and_the_largest_floats():
+    feed = {"x": noise(5, 64)}
+    feed["x"][:4, 3] = [np.inf, -np.inf, np.nan, np.finfo("f4").max]
+    weights = np.round(noise(64, 32)).clip(-1, 1) / 2
+    source = model([node("MatMul", "x w")], feed, w=weights)
+    (y,) = on_device(source, device_features="local-memory").run(None, feed)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(y, feed["x"].astype("f8") @ weights, rtol=1e-5, atol=1e-5)
