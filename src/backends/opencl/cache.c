@@ -120,12 +120,12 @@ static int compare_newest_first(const void *first, const void *second) {
 }
 
 /* Lists none if memory runs out. */
-static size_t list_entries(DIR *folder, ulna_region *region, listed **entries) {
+static size_t list_entries(DIR *folder, int descriptor, ulna_region *region, listed **entries) {
     size_t count = 0;
     for (const struct dirent *file = readdir(folder); file != nullptr; file = readdir(folder)) {
         struct stat facts;
         if (!is_entry(file->d_name) ||
-            fstatat(dirfd(folder), file->d_name, &facts, AT_SYMLINK_NOFOLLOW) != 0) {
+            fstatat(descriptor, file->d_name, &facts, AT_SYMLINK_NOFOLLOW) != 0) {
             continue;
         }
         const char *name = ulna_region_text(region, file->d_name, strlen(file->d_name));
@@ -140,13 +140,18 @@ static size_t list_entries(DIR *folder, ulna_region *region, listed **entries) {
 
 /* Removes the entries that have gone longest unused, until the rest fit. */
 static void prune(const ulna_device *device) {
-    DIR *folder = opendir(device->cache_folder);
+    const int descriptor = open(device->cache_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0) {
+        return;
+    }
+    DIR *folder = fdopendir(descriptor);
     if (folder == nullptr) {
+        close(descriptor);
         return;
     }
     ulna_region region = {.allocator = &device->context->allocator};
     listed *entries = nullptr;
-    const size_t count = list_entries(folder, &region, &entries);
+    const size_t count = list_entries(folder, descriptor, &region, &entries);
     if (count > 0) {
         qsort(entries, count, sizeof *entries, compare_newest_first);
     }
@@ -154,7 +159,7 @@ static void prune(const ulna_device *device) {
     for (size_t index = 0; index < count; index++) {
         total += entries[index].size;
         if (total > MOST_FOLDER_SIZE) {
-            unlinkat(dirfd(folder), entries[index].name, 0);
+            unlinkat(descriptor, entries[index].name, 0);
         }
     }
     ulna_region_clear(&region);
