@@ -8,8 +8,8 @@
 enum { IMAGE, REGIONS, BATCHES, INPUT_COUNT };
 enum { HEIGHT = 1, WIDTH, CHANNELS, RANK };
 enum { REGION_SIZE = 4 };
-constexpr int CORNERS = 4;
-constexpr int MOST_SAMPLES = 4096;
+static constexpr int CORNERS = 4;
+static constexpr int MOST_SAMPLES = 4096;
 
 static ulna_status infer(const ulna_node *node, ulna_error *error) {
     const ulna_roi_align_attributes *align = &node->attributes.roi_align;

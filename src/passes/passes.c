@@ -24,8 +24,8 @@ enum {
 };
 
 /* Beyond the context's limits, a plan may do this much for each byte of the model. */
-constexpr double STEPS_PER_BYTE = 128;
-constexpr uint64_t COPIES_OF_BODIES = 4;
+static constexpr double STEPS_PER_BYTE = 128;
+static constexpr uint64_t COPIES_OF_BODIES = 4;
 
 const ulna_rewrite ulna_rewrites[] = {
     [ULNA_FUSE_LAYERS] = {"fuse-layers"},
@@ -169,6 +169,7 @@ static ulna_effort most_effort(const ulna_graph *graph, const ulna_model *model)
 ulna_status ulna_rewrite_for_plan(ulna_graph *graph, ulna_rewrite_set rewrites,
                                   ulna_constant_store *store, ulna_error *error) {
     ulna_rewriter rewriter = {.rewrites = rewrites,
+                              .phase = ULNA_PHASE_SETTLE,
                               .store = store,
                               .allowance = allowance_for(graph),
                               .effort = &store->effort,
@@ -185,6 +186,7 @@ ulna_status ulna_rewrite_for_plan(ulna_graph *graph, ulna_rewrite_set rewrites,
 ulna_status ulna_rewrite_for_shapes(ulna_graph *graph, ulna_rewrite_set rewrites,
                                     ulna_error *error) {
     ulna_rewriter rewriter = {.rewrites = rewrites,
+                              .phase = ULNA_PHASE_SHAPES,
                               .allowance = SESSION_ALLOWANCE,
                               .effort = &(ulna_effort){},
                               .most_effort = most_effort(graph, nullptr)};

@@ -11,7 +11,7 @@ enum {
 };
 
 /* So shape arithmetic always folds. */
-constexpr double FREE_STEPS = 256;
+static constexpr double FREE_STEPS = 256;
 
 void *ulna_rewriter_check(ulna_rewriter *rewriter, void *memory) {
     if (memory == nullptr && !ulna_rewriter_failed(rewriter)) {

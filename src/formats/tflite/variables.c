@@ -21,13 +21,17 @@ static void *grow(const ulna_tflite_scope *scope, void *array, size_t count, siz
 static size_t place_of(const ulna_tflite_scope *scope, ulna_names *places, const char *name,
                        size_t next) {
     size_t *place = ulna_names_find(places, name);
-    if (place == nullptr && (place = ulna_tflite_scratch(scope, 1, sizeof *place)) != nullptr) {
+    if (place != nullptr) {
+        return ulna_builder_failed(scope->builder) ? SIZE_MAX : *place;
+    }
+    place = ulna_tflite_scratch(scope, 1, sizeof *place);
+    if (place != nullptr) {
         *place = next;
         if (!ulna_names_put(places, &scope->file->scratch, name, place)) {
             ulna_builder_fail(scope->builder, ULNA_OUT_OF_MEMORY, "out of memory");
         }
     }
-    return place == nullptr || ulna_builder_failed(scope->builder) ? SIZE_MAX : *place;
+    return ulna_builder_failed(scope->builder) ? SIZE_MAX : next;
 }
 
 static const char *text_of(ulna_flat_vector text) {
