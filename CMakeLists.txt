@@ -18,6 +18,7 @@ option(ULNA_BUILD_PYTHON "Build the Python extension, which needs Python's heade
 option(ULNA_BUILD_TESTS "Build the C tests, which need cmocka" OFF)
 option(ULNA_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
 option(ULNA_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+option(ULNA_FUZZ "Build tests/fuzz with libFuzzer, which needs Clang, ULNA_SANITIZE and the program" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
@@ -61,4 +62,8 @@ endif()
 if(ULNA_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/c)
+endif()
+
+if(ULNA_FUZZ OR (ULNA_BUILD_TESTS AND ULNA_BUILD_CLI))
+  add_subdirectory(tests/fuzz)
 endif()
