@@ -135,6 +135,23 @@ static bool observe(void *user, const ulna_layer *layer) {
     return true;
 }
 
+static bool is_usual(const ulna_tensor *tensor) {
+    return tensor->type == ULNA_FLOAT32 && ulna_shape_count(&tensor->shape) > 0;
+}
+
+/* The reference is there only for sorting, Fourier transforms and unusual types. */
+static bool observe_device(void *user, const ulna_layer *layer) {
+    const observer *watcher = user;
+    const char *kernel = watcher->trial->kernel == nullptr ? "" : watcher->trial->kernel;
+    if (strcmp(layer->backend, "reference") == 0 && layer->input_count > 0 &&
+        is_usual(&layer->inputs[0]) && is_usual(&layer->outputs[0]) &&
+        strcmp(kernel, "top-k") != 0 && strcmp(kernel, "fourier") != 0) {
+        fail_msg("seed %" PRIu64 ": opencl did not take %s", watcher->trial->seed,
+                 layer->operator_name);
+    }
+    return true;
+}
+
 static void run(const cpu_trial *trial, const ulna_model *model, const ulna_tensor *inputs,
                 const ulna_tensor *output, const char *backend) {
     ulna_error error;
@@ -162,8 +179,12 @@ static void run(const cpu_trial *trial, const ulna_model *model, const ulna_tens
     observer watcher = {trial};
     const ulna_buffer buffer = {memset(output->data, POISON, ulna_tensor_size(output)),
                                 ulna_tensor_size(output)};
-    const ulna_run_options options = {
+    ulna_run_options options = {
         .output_buffers = &buffer, .on_layer = is_cpu ? observe : nullptr, .user = &watcher};
+    /* A watched run waits after each layer, so every other trial is left unwatched. */
+    if (strstr(backend, "opencl") != nullptr && trial->seed % 2 == 0) {
+        options.on_layer = observe_device;
+    }
     require(trial, ulna_session_run(session, inputs, trial->input_count, &options, &error), &error);
     if (is_cpu && trial->step_count != 0 && watcher.steps != trial->step_count) {
         fail_msg("seed %" PRIu64 ": %zu steps ran, not %zu", trial->seed, watcher.steps,
@@ -259,7 +280,7 @@ static void check_instruction_sets(const cpu_trial *trial, const ulna_model *mod
     }
 }
 
-/* Which layers a device takes, and how it fuses them, is left to its own tests. */
+/* How a device fuses layers is left to its own tests. */
 static void check_device(const cpu_trial *trial, const ulna_model *model, const ulna_tensor *inputs,
                          const ulna_tensor outputs[RUNS]) {
     run(trial, model, inputs, &outputs[0], "reference");
