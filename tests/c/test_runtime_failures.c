@@ -17,6 +17,8 @@
 
 /* ---- Allocations ---- */
 
+enum { MOST_STEPS = 500, LARGEST_TENSOR = 1 << 20 };
+
 typedef enum phase { LOADING, PLANNING, OPENING, RUNNING, PHASES } phase;
 
 typedef struct subject {
@@ -31,7 +33,14 @@ typedef struct subject {
 
 static size_t failure_count;
 
+/* A file's loop may be endless on the inputs that it is given here. */
+static bool has_run_enough(void *steps) {
+    return ++*(size_t *)steps > MOST_STEPS;
+}
+
 static ulna_status take_step(subject *self, phase step) {
+    size_t steps = 0;
+    const ulna_run_options bounded_run = {.should_stop = has_run_enough, .user = &steps};
     trial *tried = &self->tried;
     switch (step) {
     case LOADING:
@@ -45,7 +54,7 @@ static ulna_status take_step(subject *self, phase step) {
         return ulna_session_create(tried->plan, &tried->session, &tried->error);
     default:
         return ulna_session_run(tried->session, self->inputs,
-                                ulna_model_signature(tried->model, 0)->input_count, nullptr,
+                                ulna_model_signature(tried->model, 0)->input_count, &bounded_run,
                                 &tried->error);
     }
 }
@@ -103,7 +112,11 @@ static bool has_reached(const trial *tried, phase step) {
 static void fail_each_allocation(subject self) {
     const ulna_allocator allocator = ulna_system_allocator();
     ulna_region region = {.allocator = &allocator};
-    self.context = ledger_context(&self.counts);
+    const ulna_context_options options = {.threads = 1,
+                                          .allocator = ledger_allocator(&self.counts),
+                                          .limits.tensor_size = LARGEST_TENSOR};
+    assert_success(ulna_context_create(&options, &self.context, &self.tried.error),
+                   &self.tried.error);
     if (getenv("ULNA_TEST_OPENCL") != nullptr) {
         assert_success(
             ulna_device_open(self.context, nullptr, &self.options.device, &self.tried.error),
@@ -169,9 +182,11 @@ static void any_allocation_may_fail_for_a_random_graph(void **state) {
 static size_t starts_left = SIZE_MAX;
 static size_t live_threads;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's choice. */
-typeof(pthread_create) __real_pthread_create, __wrap_pthread_create;
-typeof(pthread_join) __real_pthread_join, __wrap_pthread_join;
+/* NOLINTBEGIN(misc-use-internal-linkage,readability-identifier-naming): the linker's names. */
+typedef int starter(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+typedef int joiner(pthread_t, void **);
+starter __real_pthread_create, __wrap_pthread_create;
+joiner __real_pthread_join, __wrap_pthread_join;
 
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*start)(void *), void *argument) {
@@ -186,7 +201,7 @@ int __wrap_pthread_join(pthread_t thread, void **result) {
     live_threads--;
     return __real_pthread_join(thread, result);
 }
-/* NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming) */
+/* NOLINTEND(misc-use-internal-linkage,readability-identifier-naming) */
 
 static void any_thread_may_fail_to_start(void **state) {
     (void)state;

@@ -33,6 +33,7 @@ typedef struct campaign {
     size_t magnifying;
     size_t unbounded;
     size_t refused;
+    size_t device_steps;
 } campaign;
 
 static uint64_t setting(const char *name, uint64_t usual) {
@@ -63,6 +64,11 @@ static bool note_kernel(void *user, const ulna_layer *layer) {
     for (size_t index = 0; index < ULNA_COUNT(FUSIONS); index++) {
         all->is_reached[index] |= strcmp(layer->kernel, FUSIONS[index]) == 0;
     }
+    return true;
+}
+
+static bool count_device_step(void *user, const ulna_layer *layer) {
+    ((campaign *)user)->device_steps += strcmp(layer->backend, "opencl") == 0;
     return true;
 }
 
@@ -140,7 +146,9 @@ static void try_graph(campaign *all) {
     memset(all->is_reached, 0, sizeof all->is_reached);
     if (all->device != nullptr) {
         try_agreement(&self,
-                      &(way){.options = {.backends = "opencl,reference", .device = all->device}},
+                      &(way){.options = {.backends = "opencl,reference", .device = all->device},
+                             .on_layer = all->seed % 2 == 0 ? count_device_step : nullptr,
+                             .user = all},
                       "on opencl");
     } else {
         try_instruction_sets(all, &self);
@@ -170,6 +178,7 @@ static void random_graphs_give_the_references_results(void **state) {
         print_message("%zu reach %s\n", all->reached[index], FUSIONS[index]);
         assert_true(all->reached[index] > 0 || count < USUAL_GRAPHS);
     }
+    assert_true(all->device == nullptr || count < 4 || all->device_steps > 0);
     all->seed = UINT64_MAX;
 }
 

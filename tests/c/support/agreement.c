@@ -330,7 +330,7 @@ void run_trials(size_t count, ulna_value *(*build)(cpu_trial *)) {
     if (device_trials != nullptr) {
         ulna_error error;
         require(&(cpu_trial){}, ulna_device_open(context, nullptr, &device, &error), &error);
-        stride = ulna_divide_up(count, strtoul(device_trials, nullptr, 10)) | 1;
+        stride = ulna_divide_up(count, ulna_max_size(strtoul(device_trials, nullptr, 10), 1)) | 1;
     }
     for (uint64_t seed = 0; seed < count; seed += stride) {
         cpu_trial trial = {seed, seed * UINT64_C(0x9E3779B97F4A7C15), context, .magnitude = 1,
