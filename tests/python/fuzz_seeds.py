@@ -28,6 +28,10 @@ RECORDED_TESTS = [
     ),
     *(f"tflite_{topic}" for topic in ("files", "pitfalls", "refusals")),
 ]
+# Words in the names of tests that would add only the same files again, or damaged ones.
+REPETITIVE = ["reference", "damage", "truncat", "corrupt"]
+# And of those whose files hold a time, a temporary path or a random name.
+UNREPEATABLE = ["appended_metadata", "outside_the_folder", "as_onnx_writes_it"]
 CATALOGUE = "elementwise encodings movement reductions windows sampling recurrences searches"
 
 
@@ -54,8 +58,7 @@ def recorded_models():
     tests = [str(Path(__file__).with_name(f"test_{name}.py")) for name in RECORDED_TESTS]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ulna.InferenceSession, "__init__", record)
-        # Those left out would add only the same files again, or damaged ones.
-        chosen = "not reference and not damage and not truncat and not corrupt"
+        chosen = " and ".join(f"not {word}" for word in REPETITIVE + UNREPEATABLE)
         assert pytest.main(["--quiet", "-m", "not slow", "-k", chosen, *tests]) == 0
     return models
 
