@@ -167,7 +167,7 @@ def test_a_sub_graph_must_suit_its_call():
 def test_a_sparse_tensor_cannot_ask_for_terabytes():
     model = next(drafts("DENSIFY", "float32")).model
     model.main.tensors[0].table.shape = [2**19, 2**19]
-    with pytest.raises(ulna.UnsupportedError, match="past the limit of .* bytes for a tensor"):
+    with pytest.raises(ulna.UnsupportedError, match=r"past the limit of .* bytes for a tensor"):
         load(model.pack())
 
 
