@@ -15,8 +15,7 @@ runtime.armhf := gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 for_arm = -DCMAKE_TOOLCHAIN_FILE=cmake/$(toolchain.$(1)).cmake -DULNA_STATIC_CLI=ON \
           -DULNA_SYSROOT=$(abspath build/sysroot-$(architecture.$(1)))
 
-.PHONY: cross cross-armv7 build-aarch64 build-armv7 build-musl test-arm test-arm-fully \
-        test-thread-order pipeline
+.PHONY: cross cross-armv7 build-aarch64 build-armv7 build-musl test-arm test-arm-fully pipeline
 checks += test-arm
 
 cross: build/sysroot-arm64/.unpacked ## build build/aarch64/bin/ulna, statically linked, and its libraries
@@ -66,7 +65,7 @@ test-arm: build-aarch64 build-armv7 build-gcc
 	$(call model_loops,build/test/aarch64)
 	$(call pytest,gcc) tests/python/test_bench_pipeline.py
 
-test-arm-fully: test-arm build-musl test-thread-order
+test-arm-fully: test-arm build-musl test-threads
 	$(call ctest_on,aarch64,cortex-a53,4096,portable) -R test_cpu_
 	$(call ctest_on,armv7,cortex-a9$(comma)neon=off,4096,portable) -R test_cpu_
 	$(arm_models) -m slow
@@ -79,10 +78,3 @@ endef
 
 pipeline: cross $(venv)/bench.group ## model the Arm kernels' inner loops with llvm-mca
 	$(call model_loops,build/aarch64)
-
-# Emulation on x86 never reorders memory as Arm does, but ThreadSanitizer judges by C11's rules.
-test-thread-order: test-tools
-	cmake -S . -B build/test/threads --log-level=WARNING $(strict) -DCMAKE_BUILD_TYPE=Debug \
-	    -DCMAKE_C_COMPILER=gcc -DCMAKE_C_FLAGS_DEBUG="-O1 -g1 -fsanitize=thread"
-	cmake --build build/test/threads --parallel $(JOBS) --target test_base_threads
-	build/test/threads/tests/test_base_threads
