@@ -17,7 +17,9 @@
 
 /* ---- Allocations ---- */
 
-enum { MOST_STEPS = 500, LARGEST_TENSOR = 1 << 20 };
+/* The cost grows as the square of a model's size, so a large one is tried up to its refusal. */
+static const ulna_limits LIMITS = {.tensor_size = 1 << 20, .nodes = 200, .expansion = 1 << 18};
+enum { MOST_STEPS = 500 };
 
 typedef enum phase { LOADING, PLANNING, OPENING, RUNNING, PHASES } phase;
 
@@ -112,9 +114,8 @@ static bool has_reached(const trial *tried, phase step) {
 static void fail_each_allocation(subject self) {
     const ulna_allocator allocator = ulna_system_allocator();
     ulna_region region = {.allocator = &allocator};
-    const ulna_context_options options = {.threads = 1,
-                                          .allocator = ledger_allocator(&self.counts),
-                                          .limits.tensor_size = LARGEST_TENSOR};
+    const ulna_context_options options = {
+        .threads = 1, .allocator = ledger_allocator(&self.counts), .limits = LIMITS};
     assert_success(ulna_context_create(&options, &self.context, &self.tried.error),
                    &self.tried.error);
     if (getenv("ULNA_TEST_OPENCL") != nullptr) {
