@@ -124,10 +124,10 @@ static PyMethodDef functions[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ulna._native",
                                  .m_methods = functions};
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): Python's choice. */
+/* NOLINTBEGIN(misc-use-internal-linkage,readability-identifier-naming): Python's choice. */
 PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void) {
     return PyArray_ImportNumPyAPI() < 0 ? nullptr : PyModuleDef_Init(&definition);
 }
-/* NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming) */
+/* NOLINTEND(misc-use-internal-linkage,readability-identifier-naming) */

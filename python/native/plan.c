@@ -105,13 +105,13 @@ static const char *tuning_name(int index) {
 
 int ulna_py_read_precision(PyObject *name, void *precision) {
     const int index = find_name(name, "precision", precision_name);
-    *(ulna_precision *)precision = (ulna_precision)index;
+    *(ulna_precision *)precision = (ulna_precision)(index < 0 ? 0 : index);
     return index >= 0;
 }
 
 static int read_tuning(PyObject *name, void *tuning) {
     const int index = find_name(name, "level of tuning", tuning_name);
-    *(ulna_tuning *)tuning = (ulna_tuning)index;
+    *(ulna_tuning *)tuning = (ulna_tuning)(index < 0 ? 0 : index);
     return index >= 0;
 }
 
