@@ -44,7 +44,8 @@ coverage: test-tools $(venv)/coverage.group ## measure how much of src/ the test
 	$(ctest) build/test/coverage
 	ULNA_TEST_OPENCL=3 $(ctest) build/test/coverage -R 'test_cpu_(products|layers|elementwise)'
 	$(call opencl_runs,coverage)
-	$(call pytest,coverage) -m "not slow" --ignore tests/python/test_limits.py tests/python $(opencl_suites)
+	$(call pytest,coverage) -m "not slow" --ignore tests/python/test_limits.py
+	$(call pytest,coverage) -m "not slow" $(opencl_suites)
 	mkdir -p build/coverage
 	$(venv)/gcovr -j $(JOBS) --filter src/ $(unrun) --merge-lines --merge-mode-functions=separate \
 	    --gcov-ignore-parse-errors=all --html-details build/coverage/index.html \
