@@ -10,7 +10,9 @@
 enum { MOST_RUNS = 10000000, DEFAULT_WARMUP_RUNS = 3 };
 
 /* Without --runs: for this long, but within these counts. */
-enum { DEFAULT_MILLISECONDS = 2000, FEWEST_DEFAULT_RUNS = 5, MOST_DEFAULT_RUNS = 10000 };
+constexpr int DEFAULT_MILLISECONDS = 2000;
+constexpr int FEWEST_DEFAULT_RUNS = 5;
+constexpr int MOST_DEFAULT_RUNS = 10000;
 
 struct poptOption ulna_cli_schedule_options(schedule *self) {
     const struct poptOption table[TIMING_OPTION_COUNT + 1] = {
@@ -32,7 +34,7 @@ bool ulna_cli_schedule_read(schedule *self, GError **error) {
 }
 
 bool ulna_cli_needs_another_run(const schedule *self, size_t runs, double milliseconds) {
-    enum { WHOLE = 1000 };
+    constexpr int WHOLE = 1000;
     double by_clock = fmax(milliseconds / DEFAULT_MILLISECONDS, (double)runs / MOST_DEFAULT_RUNS);
     double share = self->runs ? (double)runs / (double)self->runs
                               : fmin(by_clock, (double)runs / FEWEST_DEFAULT_RUNS);

@@ -7,12 +7,10 @@
 #include "base/float_mode.h"
 #include "ops/primitive.h"
 
-enum {
-    LEAST_SHARE_CYCLES = 2000, /* less work is not worth handing to another core */
-    /* Several tasks a thread let a fast one make up for a slow one, if each is this long. */
-    LEAST_SPARE_CYCLES = 20000,
-    MOST_TASKS_A_THREAD = 8,
-};
+constexpr double LEAST_SHARE_CYCLES = 2000; /* less work is not worth handing to another core */
+/* Several tasks a thread let a fast one make up for a slow one, if each is this long. */
+constexpr double LEAST_SPARE_CYCLES = 20000;
+constexpr double MOST_TASKS_A_THREAD = 8;
 
 typedef struct stage_job {
     const ulna_scheduled_stage *scheduled;

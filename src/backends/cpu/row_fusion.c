@@ -124,7 +124,8 @@ static double saving_of(const ulna_row_group *group, size_t threads) {
         const double trip = size > (double)(threads * LEAST_SHARE_SIZE) ? size : 0;
         saving += member == last ? 0 : trip - size * (0.1 + kept / rows / 3);
     }
-    const bool fits = held <= BUDGET && repeated * (double)(threads - 1) * REPEATED_PART <= cycles;
+    const bool fits =
+        held <= (double)BUDGET && repeated * (double)((threads - 1) * REPEATED_PART) <= cycles;
     return fits ? saving : 0;
 }
 

@@ -76,7 +76,7 @@ INLINE vfloat vfloat_exp2_plus(vfloat x, vfloat addend) {
     /* A minimax fit of 2^f for |f| <= 1/2. */
     static const float FIT[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
                                 0.240222424F,   0.693147004F,   1};
-    const vfloat magic = vfloat_splat(0x1.8p23F + EXPONENT_BIAS);
+    const vfloat magic = vfloat_splat(0x1.8p23F + (float)EXPONENT_BIAS);
     const vfloat shifted = x + magic;
     const vfloat fraction = vfloat_polynomial(x - (shifted - magic), FIT, ULNA_COUNT(FIT));
     return vfloat_fma(fraction, (vfloat)((vuint)shifted << FRACTION_BITS), addend);

@@ -106,7 +106,8 @@ static double merged_cost(const ulna_convolution *convolution, int64_t merged) {
 /* Whether vectors along the inputs take fewer cycles than vectors of channels would, with so many
  * outputs merged. Folding and storing a tile of those takes about FOLD_CYCLES. */
 static bool suits_narrow(const ulna_convolution *convolution, int64_t merged) {
-    enum { FOLD_CYCLES = 40, LATENCY = 4 };
+    constexpr double FOLD_CYCLES = 40;
+    constexpr double LATENCY = 4;
     const ulna_geometry *geometry = &convolution->geometry;
     const ulna_window_axis *width = &geometry->axes[ULNA_WIDTH];
     const double lanes = (double)convolution->kernels->lanes;

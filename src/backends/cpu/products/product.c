@@ -266,7 +266,7 @@ ulna_convolution ulna_describe_product(ulna_compiler *compiler, const ulna_node 
 /* Plans measure the padded image and the strides across it in bytes, which a narrow size_t may not
  * hold even though the image itself is small. */
 static bool padded_image_fits(const ulna_node *node) {
-    enum { MOST_BYTES_AN_ELEMENT = 16 };
+    constexpr double MOST_BYTES_AN_ELEMENT = 16;
     if (node->op == ULNA_OP_MATMUL) {
         return true;
     }

@@ -78,7 +78,7 @@ static double cost_of(const ulna_convolution *convolution, size_t block) {
     const double transforms =
         block == 1 ? 0 : costs.transform * points * blocks * (ceil(inputs / lanes) + vectors);
     const double weight_size = points * steps * vectors * lanes * sizeof(float);
-    const double fetching = weight_size > ULNA_SECOND_CACHE ? weight_size / 8 : 0;
+    const double fetching = weight_size > (double)ULNA_SECOND_CACHE ? weight_size / 8 : 0;
     return fmax(products, fetching) + fmin(products, fetching) / 3 + transforms;
 }
 

@@ -1,5 +1,5 @@
-/* The matrix kernel for pairs of 16-bit floats, whose sums are still float32. It is compiled once
- * for each format that some instruction set multiplies faster than float32. */
+/* The matrix kernel for pairs of 16-bit numbers, whose sums have 32 bits. It is compiled once for
+ * each format that some instruction set multiplies faster than float32, and for int16 on AVX2. */
 #include "backends/cpu/kernels/float_tiles.h"
 #include "backends/cpu/kernels/staging.h"
 #include "backends/cpu/kernels/tables.h"
