@@ -17,9 +17,10 @@
 
 /* ---- Allocations ---- */
 
-/* The cost grows as the square of a model's size, so a large one is tried up to its refusal. */
+/* The cost grows as the square of a step's calls. So a large model is tried up to its refusal, and
+ * a long step's later calls are only sampled. */
 static const ulna_limits LIMITS = {.tensor_size = 1 << 20, .nodes = 200, .expansion = 1 << 18};
-enum { MOST_STEPS = 500 };
+enum { MOST_STEPS = 500, MOST_CALLS_IN_TURN = 2000 };
 
 typedef enum phase { LOADING, PLANNING, OPENING, RUNNING, PHASES } phase;
 
@@ -131,7 +132,8 @@ static void fail_each_allocation(subject self) {
     }
     const trial reached = self.tried;
     for (phase step = LOADING; step < PHASES && has_reached(&reached, step); step++) {
-        for (size_t call = 1; fail_one(&self, step, call, false, usual); call++) {
+        for (size_t call = 1; fail_one(&self, step, call, false, usual);
+             call += call < MOST_CALLS_IN_TURN ? 1 : call / 4) {
             fail_one(&self, step, call, true, usual);
         }
     }
