@@ -2,14 +2,15 @@
 #ifndef ULNA_BASE_ARITHMETIC_H
 #define ULNA_BASE_ARITHMETIC_H
 
+#include <stdckdint.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define ULNA_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Each stores its result and is true if that fitted the result's type. */
-#define ulna_checked_add(a, b, result) (!__builtin_add_overflow(a, b, result))
-#define ulna_checked_multiply(a, b, result) (!__builtin_mul_overflow(a, b, result))
+#define ulna_checked_add(a, b, result) (!ckd_add(result, a, b))
+#define ulna_checked_multiply(a, b, result) (!ckd_mul(result, a, b))
 
 static inline size_t ulna_min_size(size_t a, size_t b) {
     return a < b ? a : b;

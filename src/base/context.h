@@ -9,7 +9,6 @@
 
 struct ulna_context {
     ulna_allocator allocator; /* the caller's, kept within the limit on memory */
-    ulna_limits limits;
     size_t threads;
     ulna_thread_pool *pool;
     ulna_instruction_set instruction_set;
