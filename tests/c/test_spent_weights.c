@@ -139,6 +139,11 @@ static ulna_value *two_layers(ulna_builder *b, int64_t rows) {
     return dense(b, apply(b, ULNA_ABS, dense(b, float_input(b, DIMS(rows, SIDE)))));
 }
 
+/* Without the header that a context puts before each block; the sanitizers' build has thousands. */
+static size_t bytes_in_use(const ledger *counts) {
+    return counts->live_bytes - counts->live_blocks * ULNA_ALIGNMENT;
+}
+
 static void the_packed_form_takes_the_place_of_the_folded_one(void **state) {
     enum { LAYERS = 32 };
     const ledger *counts = &((fixture *)*state)->counts;
@@ -148,10 +153,10 @@ static void the_packed_form_takes_the_place_of_the_folded_one(void **state) {
         y = dense(b, y);
     }
     trial tried = start_trial(b, y, nullptr);
-    const size_t planned = counts->live_bytes;
+    const size_t planned = bytes_in_use(counts);
     const ulna_tensor x = input_for(tried.plan, 0);
     run_trial(&tried, &x, 1);
-    assert_true(counts->live_bytes < planned + LAYERS * WEIGHTS_SIZE / 2);
+    assert_true(bytes_in_use(counts) < planned + LAYERS * WEIGHTS_SIZE / 2);
     end_trial(&tried);
 }
 
