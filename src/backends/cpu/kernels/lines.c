@@ -292,43 +292,50 @@ static void softmax(const ulna_float_lines *lines, const ulna_softmax_attributes
     }
 }
 
-INLINE vfloat moment_term(vfloat value, const vfloat *mean) {
-    return mean == nullptr ? value : (value - *mean) * (value - *mean);
+INLINE vfloat moment_term(vfloat value, vfloat origin, bool squares) {
+    return squares ? (value - origin) * (value - origin) : value - origin;
 }
 
-/* Of the values or, given their means, of their squared distances from those. */
-INLINE vfloat sum_group(const float *values, group own, const vfloat *means) {
+/* Of the distances of each line's values from its origin, or of their squares. */
+INLINE vfloat sum_group(const float *values, group own, const vfloat *origins, bool squares) {
     vfloat totals[LANES];
     for (size_t walk = 0; walk < own.walks; walk++) {
-        const vfloat own_mean = means == nullptr ? (vfloat){} : for_walk(own, means, walk);
-        const vfloat *mean = means == nullptr ? nullptr : &own_mean;
+        const vfloat origin = for_walk(own, origins, walk);
         long_sum sum = {};
         size_t at = 0;
         for (; has_bundle(own, at); at += SUMS * own.step) {
             vfloat terms[SUMS];
             UNROLLED for (size_t index = 0; index < SUMS; index++) {
-                terms[index] =
-                    moment_term(load_bundled(own, values, walk, at + index * own.step), mean);
+                terms[index] = moment_term(load_bundled(own, values, walk, at + index * own.step),
+                                           origin, squares);
             }
             add_term(&sum, (terms[0] + terms[1]) + (terms[2] + terms[3]));
         }
         for (; at < own.reach; at += own.step) {
-            sum.recent +=
-                trimmed(FLOAT_SUM, own, at, moment_term(load_at(own, values, walk, at), mean));
+            sum.recent += trimmed(FLOAT_SUM, own, at,
+                                  moment_term(load_at(own, values, walk, at), origin, squares));
         }
         totals[walk] = sum.carried + sum.recent;
     }
     return finish_group(FLOAT_SUM, own, totals);
 }
 
+/* It is measured from each line's first value, so that a constant line's is exact. */
+INLINE vfloat mean_of_group(const float *values, group own, size_t length) {
+    vfloat firsts = own.is_along ? (vfloat){} : load_at(own, values, 0, 0);
+    for (size_t walk = 0; own.is_along && walk < own.walks; walk++) {
+        firsts[walk] = values[own.first + walk * own.reach];
+    }
+    return firsts + sum_group(values, own, &firsts, false) / (float)length;
+}
+
 INLINE void moments_of_lines(ulna_float_lines lines, bool is_along, bool centered, float *means,
                              float *squares) {
     for (size_t line = 0; line < lines.count;) {
         const group own = group_from(&lines, is_along, line);
-        const vfloat mean =
-            centered ? sum_group(lines.values, own, nullptr) / (float)lines.length : (vfloat){};
+        const vfloat mean = centered ? mean_of_group(lines.values, own, lines.length) : (vfloat){};
         vfloat_store_upto(means + line, mean, own.lines);
-        vfloat_store_upto(squares + line, sum_group(lines.values, own, &mean), own.lines);
+        vfloat_store_upto(squares + line, sum_group(lines.values, own, &mean, true), own.lines);
         line += own.lines;
     }
 }
