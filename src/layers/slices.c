@@ -21,7 +21,7 @@ typedef struct slicing {
 } slicing;
 
 static bool has_bit(uint32_t mask, int32_t bit) {
-    return mask >> bit & 1U;
+    return bit >= 0 && mask >> bit & 1U;
 }
 
 /* `if_true` where a one-element vector compares so with `bound`, and else `if_false`. */

@@ -52,6 +52,7 @@ target_compile_definitions(racing PRIVATE $<TARGET_PROPERTY:ulna_kernels_portabl
 target_compile_options(racing PUBLIC -fsanitize=thread -O0 -g1 -fwrapv)
 target_link_options(racing PUBLIC -fsanitize=thread)
 target_link_libraries(racing PRIVATE ulna_internal)
+set_target_properties(racing PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # or clang-tidy reads each twice
 foreach(name base_threads runtime_threads)
   add_executable(racing_${name} EXCLUDE_FROM_ALL test_${name}.c)
   target_link_libraries(racing_${name} PRIVATE racing test_support)
