@@ -150,7 +150,7 @@ test-avx512: kernel_tests := build/test/gcc/tests/test_cpu_*
 test-avx512: build-gcc
 ifeq ($(shell uname -m)$(shell grep -o -m1 avx512_vnni /proc/cpuinfo),x86_64)
 	$(install) $(emulator_packages)
-	scripts/run-on-avx512.sh -e ULNA_TEST_ISA=avx512 -e ULNA_TEST_IN_BOCHS=1 \
+	scripts/run-on-avx512.sh -t 1800 -e ULNA_TEST_ISA=avx512 -e ULNA_TEST_IN_BOCHS=1 \
 	    $$(printf -- '-f %s ' $(kernel_tests)) \
 	    /bin/sh -c 'status=0; for test in $(kernel_tests); do $$test || status=1; done; exit $$status'
 else

@@ -10,9 +10,9 @@
 enum { MOST_RUNS = 10000000, DEFAULT_WARMUP_RUNS = 3 };
 
 /* Without --runs: for this long, but within these counts. */
-constexpr int DEFAULT_MILLISECONDS = 2000;
-constexpr int FEWEST_DEFAULT_RUNS = 5;
-constexpr int MOST_DEFAULT_RUNS = 10000;
+static constexpr int DEFAULT_MILLISECONDS = 2000;
+static constexpr int FEWEST_DEFAULT_RUNS = 5;
+static constexpr int MOST_DEFAULT_RUNS = 10000;
 
 struct poptOption ulna_cli_schedule_options(schedule *self) {
     const struct poptOption table[TIMING_OPTION_COUNT + 1] = {

@@ -146,7 +146,7 @@ bool ulna_cli_resize_picture(picture *image, size_t width, size_t height, GError
     if (!ulna_cli_allocate_picture(&resized, error))
         return false;
     bool done = resize_bytes(image->pixels, (int)image->width, (int)image->height, 0,
-                             resized.pixels, (int)width, (int)height, 0, (int)COLOURS);
+                             resized.pixels, (int)width, (int)height, 0, COLOURS);
     ulna_cli_picture_clear(image);
     *image = resized;
     return done || ulna_cli_fail(error, "not enough memory to resize the picture");

@@ -42,9 +42,7 @@ static void put(const char *root, const char *name, const char *text) {
         *slash = '/';
     }
     FILE *file = fopen(path, "w");
-    assert_non_null(file);
-    fputs(text, file);
-    fclose(file);
+    assert_true(file != nullptr && fputs(text, file) >= 0 && fclose(file) == 0);
 }
 
 static void no_files_and_no_limit_mean_no_quota(void **state) {

@@ -20,10 +20,12 @@ static void expect_refusal(fixture *graph, const char *words) {
 static void bad_image_parameters_are_named(void **state) {
     (void)state;
     fixture at = start();
+    /* NOLINTBEGIN(clang-analyzer-optin.core.EnumCastOutOfRange): that is the mistake */
     ulna_add_activation(at.builder, at.x, (ulna_activation){ULNA_ACTIVATION_GELU + 1}, nullptr);
     expect_refusal(&at, "no activation function");
     ulna_add_depth_to_space(at.builder, at.x, 1, ULNA_CHANNELS_FIRST + 1);
     expect_refusal(&at, "no layout");
+    /* NOLINTEND(clang-analyzer-optin.core.EnumCastOutOfRange) */
     ulna_add_space_to_depth(at.builder, at.x, 3, ULNA_CHANNELS_LAST);
     expect_refusal(&at, "the height, 4, must be a multiple of 3");
     ulna_add_batch_to_space(at.builder, at.x, ulna_emit_list(at.builder, 2),

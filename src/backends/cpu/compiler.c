@@ -7,10 +7,11 @@
 #include "base/float_mode.h"
 #include "ops/primitive.h"
 
-constexpr double LEAST_SHARE_CYCLES = 2000; /* less work is not worth handing to another core */
+static constexpr double LEAST_SHARE_CYCLES =
+    2000; /* less work is not worth handing to another core */
 /* Several tasks a thread let a fast one make up for a slow one, if each is this long. */
-constexpr double LEAST_SPARE_CYCLES = 20000;
-constexpr double MOST_TASKS_A_THREAD = 8;
+static constexpr double LEAST_SPARE_CYCLES = 20000;
+static constexpr double MOST_TASKS_A_THREAD = 8;
 
 typedef struct stage_job {
     const ulna_scheduled_stage *scheduled;

@@ -149,7 +149,7 @@ static void gather_outputs(const ulna_squares *squares, const ulna_square_finish
 #if defined(ULNA_TARGET_AVX2)
 
 /* The smaller block's transforms only add and subtract, so they are exact in integers. */
-INLINE void transform_pairs(size_t, const vfloat *d, vfloat *v) {
+INLINE void transform_pairs([[maybe_unused]] size_t block, const vfloat *d, vfloat *v) {
     typedef int16_t vshorts __attribute__((vector_size(VECTOR_BYTES)));
     v[0] = (vfloat)((vshorts)d[0] - (vshorts)d[2]);
     v[1] = (vfloat)((vshorts)d[1] + (vshorts)d[2]);
@@ -157,7 +157,7 @@ INLINE void transform_pairs(size_t, const vfloat *d, vfloat *v) {
     v[3] = (vfloat)((vshorts)d[3] - (vshorts)d[1]);
 }
 
-INLINE void transform_sums(size_t, const vfloat *m, vfloat *y) {
+INLINE void transform_sums([[maybe_unused]] size_t block, const vfloat *m, vfloat *y) {
     y[0] = (vfloat)((vint)m[0] + (vint)m[1] + (vint)m[2]);
     y[1] = (vfloat)((vint)m[1] - (vint)m[2] + (vint)m[3]);
 }
