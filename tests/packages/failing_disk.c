@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 static long number_in(const char *variable) {
@@ -43,4 +44,20 @@ ssize_t write(int descriptor, const void *bytes, size_t size) {
         (void)raise(SIGKILL);
     }
     return written;
+}
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+ssize_t writev(int descriptor, const struct iovec *pieces, int count) {
+    ssize_t total = 0;
+    for (int index = 0; index < count; index++) {
+        const ssize_t written = write(descriptor, pieces[index].iov_base, pieces[index].iov_len);
+        if (written < 0) {
+            return total > 0 ? total : written;
+        }
+        total += written;
+        if ((size_t)written < pieces[index].iov_len) {
+            break;
+        }
+    }
+    return total;
 }
