@@ -75,7 +75,7 @@ def test_a_missing_device_is_an_error_or_a_reported_fallback():
 
 
 def test_tensor_cores_that_fail_their_check_are_not_used():
-    with pytest.warns(ulna.FallbackWarning, match="check of the tensor cores failed"):
+    with pytest.warns(ulna.FallbackWarning, match="tensor cores in float16 failed"):
         session = on_device(DENSE, device="cpu", device_features="local-memory,tensor-cores")
     assert_agrees(session, DENSE, FEED)
 
